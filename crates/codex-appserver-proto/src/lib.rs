@@ -1,0 +1,1 @@
+//! Generated types for the Codex app-server protocol.

@@ -1,0 +1,1 @@
+//! Spawn a process and own every descendant until all are gone.

@@ -1,0 +1,1 @@
+//! The subagent command: delegate a task to a coding agent.

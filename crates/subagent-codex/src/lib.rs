@@ -1,0 +1,1 @@
+//! Delegate a task to OpenAI Codex and get back one trustworthy answer.

@@ -1,0 +1,1 @@
+//! The contract between an agent harness and the agents it delegates to.

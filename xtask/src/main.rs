@@ -1,0 +1,2 @@
+//! Code generation, upgrades, the test matrix and benchmarks.
+fn main() {}
