@@ -1,1 +1,23 @@
 //! Spawn a process and own every descendant until all are gone.
+
+mod command;
+mod containment;
+mod environment;
+mod error;
+mod sink;
+mod stderr;
+mod tree;
+
+#[cfg(unix)]
+#[path = "unix/mod.rs"]
+mod platform;
+#[cfg(windows)]
+#[path = "windows.rs"]
+mod platform;
+
+pub use command::Command;
+pub use containment::Containment;
+pub use environment::is_credential;
+pub use error::{SpawnError, StopError};
+pub use sink::StderrSink;
+pub use tree::{Exit, Pipes, ProcessTree};
