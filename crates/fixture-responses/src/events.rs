@@ -1,0 +1,174 @@
+//! Turns the parts of a reply into the Responses API's streaming events.
+
+use std::time::UNIX_EPOCH;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use serde_json::{Value, json};
+
+use crate::reply::{Ending, Part, Usage};
+
+pub(crate) type Events = BoxStream<'static, Value>;
+
+/// One response under way: what its closing event has to repeat.
+pub(crate) struct Transcript {
+    number: usize,
+    model: String,
+    created_at: u64,
+    output: Vec<Value>,
+    usage: Usage,
+    ending: Ending,
+}
+
+impl Transcript {
+    /// `number` keeps ids unique among the responses of one fixture.
+    pub(crate) fn new(number: usize, model: &str) -> Self {
+        Self {
+            number,
+            model: model.to_owned(),
+            created_at: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            output: Vec::new(),
+            usage: Usage::default(),
+            ending: Ending::Completed,
+        }
+    }
+
+    pub(crate) fn open(&self) -> Events {
+        let events = ["response.created", "response.in_progress"]
+            .map(|kind| json!({"type": kind, "response": self.response("in_progress")}));
+        stream::iter(events).boxed()
+    }
+
+    pub(crate) fn push(&mut self, part: Part) -> Events {
+        match part {
+            Part::Message { pieces, phase } => return self.message(pieces, phase),
+            Part::Call { namespace, name, arguments } => {
+                return self.call(namespace, &name, &arguments);
+            }
+            Part::Usage(usage) => self.usage = usage,
+            Part::Ending(ending) => self.ending = ending,
+        }
+        stream::empty().boxed()
+    }
+
+    pub(crate) fn close(self) -> Events {
+        let (kind, status, error) = match &self.ending {
+            Ending::Completed => ("response.completed", "completed", Value::Null),
+            Ending::Failed { code, message } => {
+                ("response.failed", "failed", json!({"code": code, "message": message}))
+            }
+            Ending::Cut | Ending::HttpError { .. } => return stream::empty().boxed(),
+            Ending::Hold => return stream::pending().boxed(),
+        };
+        let Usage { input, cached, output, reasoning } = self.usage;
+        let mut response = self.response(status);
+        response["error"] = error;
+        response["usage"] = json!({
+            "input_tokens": input,
+            "input_tokens_details": {"cached_tokens": cached},
+            "output_tokens": output,
+            "output_tokens_details": {"reasoning_tokens": reasoning},
+            "total_tokens": input.saturating_add(output),
+        });
+        stream::iter([json!({"type": kind, "response": response})]).boxed()
+    }
+
+    fn response(&self, status: &str) -> Value {
+        json!({
+            "id": format!("resp_{}", self.number),
+            "object": "response",
+            "created_at": self.created_at,
+            "model": self.model,
+            "status": status,
+            "output": self.output,
+            "error": null,
+            "incomplete_details": null,
+            "usage": null,
+        })
+    }
+
+    fn message(&mut self, pieces: Vec<String>, phase: Option<String>) -> Events {
+        let text = pieces.concat();
+        let part = |text: &str| json!({"type": "output_text", "text": text, "annotations": []});
+        let mut item =
+            json!({"type": "message", "id": self.id("msg"), "role": "assistant", "content": []});
+        if let Some(phase) = phase {
+            item["phase"] = phase.into();
+        }
+        let added = json!({"type": "response.content_part.added", "part": part("")});
+        // Lazy, so that a million deltas are never in memory as JSON at once.
+        let deltas = pieces.into_iter().map(
+            |delta| json!({"type": "response.output_text.delta", "delta": delta, "logprobs": []}),
+        );
+        let done = [
+            json!({"type": "response.output_text.done", "text": text, "logprobs": []}),
+            json!({"type": "response.content_part.done", "part": part(&text)}),
+        ];
+        let progress = [added].into_iter().chain(deltas).chain(done).map(|mut event| {
+            event["content_index"] = 0.into();
+            event
+        });
+        self.item(item, progress, "content", json!([part(&text)]))
+    }
+
+    fn call(&mut self, namespace: Option<String>, name: &str, arguments: &str) -> Events {
+        let mut item = json!({
+            "type": "function_call",
+            "id": self.id("fc"),
+            "call_id": self.id("call"),
+            "name": name,
+            "arguments": "",
+        });
+        if let Some(namespace) = namespace {
+            item["namespace"] = namespace.into();
+        }
+        let progress = [
+            json!({"type": "response.function_call_arguments.delta", "delta": arguments}),
+            json!({
+                "type": "response.function_call_arguments.done",
+                "name": name,
+                "arguments": arguments,
+            }),
+        ];
+        self.item(item, progress.into_iter(), "arguments", arguments.into())
+    }
+
+    /// Announces `item`, streams its `progress`, and repeats it with `field` filled in.
+    fn item(
+        &mut self,
+        mut item: Value,
+        progress: impl Iterator<Item = Value> + Send + 'static,
+        field: &str,
+        filled: Value,
+    ) -> Events {
+        let (index, id) = (self.output.len(), item["id"].clone());
+        item["status"] = "in_progress".into();
+        let added = json!({"type": "response.output_item.added", "item": item});
+        item["status"] = "completed".into();
+        item[field] = filled;
+        let done = json!({"type": "response.output_item.done", "item": item});
+        self.output.push(item);
+
+        let progress = progress.map(move |mut event| {
+            event["item_id"] = id.clone();
+            event
+        });
+        let events = [added].into_iter().chain(progress).chain([done]).map(move |mut event| {
+            event["output_index"] = index.into();
+            event
+        });
+        stream::iter(events).boxed()
+    }
+
+    fn id(&self, prefix: &str) -> String {
+        format!("{prefix}_{}_{}", self.number, self.output.len())
+    }
+}
+
+/// Numbers the events and frames them as server-sent events.
+pub(crate) fn frame(events: Events) -> BoxStream<'static, String> {
+    let frames = events.enumerate().map(|(sequence_number, mut event)| {
+        event["sequence_number"] = sequence_number.into();
+        format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
+    });
+    frames.boxed()
+}

@@ -1,0 +1,215 @@
+use std::collections::VecDeque;
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use crate::Request;
+
+/// The longest that Codex waits for a command before it reports it as still running.
+const YIELD_TIME_MS: u32 = 30_000;
+
+/// What the model does in response to one request.
+///
+/// A reply streams its items in order and then completes, unless it is given another ending. Of
+/// several endings or usages, the last counts.
+#[derive(Debug)]
+#[must_use]
+pub struct Reply {
+    steps: VecDeque<Step>,
+}
+
+enum Step {
+    Ready(Part),
+    Deferred(Box<dyn FnOnce(Request) -> BoxFuture<'static, Reply> + Send>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Part {
+    Message { pieces: Vec<String>, phase: Option<String> },
+    Call { namespace: Option<String>, name: String, arguments: String },
+    Usage(Usage),
+    Ending(Ending),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Usage {
+    pub(crate) input: u64,
+    pub(crate) cached: u64,
+    pub(crate) output: u64,
+    pub(crate) reasoning: u64,
+}
+
+#[derive(Debug)]
+pub(crate) enum Ending {
+    Completed,
+    Failed { code: String, message: String },
+    HttpError { status: u16, body: String },
+    Cut,
+    Hold,
+}
+
+/// The caller's closure or future panicked, with this message.
+pub(crate) struct Panicked(pub(crate) String);
+
+impl Reply {
+    /// A message with the phase `final_answer`.
+    pub fn answer(text: impl Into<String>) -> Self {
+        Self::deltas([text])
+    }
+
+    /// A message with the phase `commentary`.
+    pub fn commentary(text: impl Into<String>) -> Self {
+        Self::message_with_phase(text, "commentary")
+    }
+
+    /// A message without a phase.
+    pub fn message(text: impl Into<String>) -> Self {
+        Self::of(Part::Message { pieces: vec![text.into()], phase: None })
+    }
+
+    /// A message with any phase, even one that the client does not know.
+    pub fn message_with_phase(text: impl Into<String>, phase: impl Into<String>) -> Self {
+        Self::of(Part::Message { pieces: vec![text.into()], phase: Some(phase.into()) })
+    }
+
+    /// A final answer, streamed as one delta for each piece.
+    pub fn deltas(pieces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let pieces = pieces.into_iter().map(Into::into).collect();
+        Self::of(Part::Message { pieces, phase: Some("final_answer".into()) })
+    }
+
+    /// A call of Codex's shell tool, which waits up to 30 seconds for the command.
+    pub fn shell_call(command: impl Into<String>) -> Self {
+        let arguments = json!({"cmd": command.into(), "yield_time_ms": YIELD_TIME_MS});
+        Self::tool_call("exec_command", arguments)
+    }
+
+    /// A [`shell_call`](Self::shell_call) that asks to run outside the sandbox.
+    pub fn escalated_shell_call(command: impl Into<String>) -> Self {
+        let arguments = json!({
+            "cmd": command.into(),
+            "yield_time_ms": YIELD_TIME_MS,
+            "sandbox_permissions": "require_escalated",
+            "justification": "The script asks to leave the sandbox.",
+        });
+        Self::tool_call("exec_command", arguments)
+    }
+
+    /// A call of any function tool.
+    pub fn tool_call(name: impl Into<String>, arguments: Value) -> Self {
+        Self::of(Part::Call {
+            namespace: None,
+            name: name.into(),
+            arguments: arguments.to_string(),
+        })
+    }
+
+    /// A call of a tool in a namespace. Codex puts an MCP server's tools in `mcp__SERVER`.
+    pub fn namespaced_tool_call(
+        namespace: impl Into<String>,
+        name: impl Into<String>,
+        arguments: Value,
+    ) -> Self {
+        Self::of(Part::Call {
+            namespace: Some(namespace.into()),
+            name: name.into(),
+            arguments: arguments.to_string(),
+        })
+    }
+
+    /// This HTTP status and body in place of a stream.
+    ///
+    /// It must open its reply, and the status must be from 200 to 999. Otherwise
+    /// [`Fixture::finish`](crate::Fixture::finish) reports it.
+    pub fn http_error(status: u16, body: impl Into<String>) -> Self {
+        Self::of(Part::Ending(Ending::HttpError { status, body: body.into() }))
+    }
+
+    /// Ends with `response.failed` and an error code such as `context_length_exceeded`.
+    pub fn failed(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::of(Part::Ending(Ending::Failed { code: code.into(), message: message.into() }))
+    }
+
+    /// Starts a response and stays silent until the client leaves or the fixture stops.
+    pub fn hold() -> Self {
+        Self::of(Part::Ending(Ending::Hold))
+    }
+
+    /// Works out the reply from the request that it answers.
+    pub fn from_fn(reply: impl FnOnce(&Request) -> Reply + Send + 'static) -> Self {
+        Self::deferred(|request| async move { reply(&request) }.boxed())
+    }
+
+    /// Goes on with `more` in the same response.
+    pub fn and(mut self, mut more: Reply) -> Self {
+        self.steps.append(&mut more.steps);
+        self
+    }
+
+    /// Sends the items, then [holds](Self::hold).
+    pub fn then_hold(self) -> Self {
+        self.and(Self::hold())
+    }
+
+    /// Sends the items, then ends the stream without `response.completed`.
+    pub fn then_cut(self) -> Self {
+        self.and(Self::of(Part::Ending(Ending::Cut)))
+    }
+
+    /// Reports these token counts in place of zeros. As in the API, `input` includes `cached` and
+    /// `output` includes `reasoning`.
+    pub fn usage(self, input: u64, cached: u64, output: u64, reasoning: u64) -> Self {
+        self.and(Self::of(Part::Usage(Usage { input, cached, output, reasoning })))
+    }
+
+    /// Sends nothing, not even headers, until `gate` resolves. It is first polled when the request
+    /// has been recorded.
+    ///
+    /// `first.and(second.after(gate))` pauses in the middle of a response.
+    pub fn after(self, gate: impl Future + Send + 'static) -> Self {
+        Self::deferred(|_| gate.map(|_| self).boxed())
+    }
+
+    /// Takes the next part, running the caller's closures and gates on the way to it.
+    pub(crate) async fn next_part(&mut self, request: &Request) -> Result<Option<Part>, Panicked> {
+        while let Some(step) = self.steps.pop_front() {
+            let resolve = match step {
+                Step::Ready(part) => return Ok(Some(part)),
+                Step::Deferred(resolve) => resolve,
+            };
+            // A failed assertion would otherwise vanish with the connection's task.
+            let resolved = AssertUnwindSafe(resolve(request.clone())).catch_unwind().await;
+            let reply = resolved.map_err(|payload| {
+                let formatted = payload.downcast_ref::<String>().map(String::as_str);
+                let message = formatted.or(payload.downcast_ref::<&str>().copied());
+                Panicked(message.unwrap_or("no message").to_owned())
+            })?;
+            for step in reply.steps.into_iter().rev() {
+                self.steps.push_front(step);
+            }
+        }
+        Ok(None)
+    }
+
+    fn of(part: Part) -> Self {
+        Self { steps: [Step::Ready(part)].into() }
+    }
+
+    fn deferred(
+        resolve: impl FnOnce(Request) -> BoxFuture<'static, Reply> + Send + 'static,
+    ) -> Self {
+        Self { steps: [Step::Deferred(Box::new(resolve))].into() }
+    }
+}
+
+impl fmt::Debug for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ready(part) => part.fmt(f),
+            Self::Deferred(_) => f.write_str("Deferred"),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+use std::fmt;
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use serde_json::Value;
+
+/// One request that a client sent to the model. Clones share its body.
+#[derive(Clone)]
+pub struct Request {
+    bearer: Option<String>,
+    body: Arc<Value>,
+}
+
+impl Request {
+    pub(crate) fn parse(headers: &HeaderMap, body: &[u8]) -> serde_json::Result<Self> {
+        let bearer = headers
+            .get(AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))
+            .map(str::to_owned);
+        Ok(Self { bearer, body: Arc::new(Value::Object(serde_json::from_slice(body)?)) })
+    }
+
+    /// The key in the `Authorization: Bearer` header.
+    pub fn bearer(&self) -> Option<&str> {
+        self.bearer.as_deref()
+    }
+
+    /// The model asked for; empty if the request names none.
+    pub fn model(&self) -> &str {
+        self.body["model"].as_str().unwrap_or_default()
+    }
+
+    /// The whole JSON body.
+    pub fn body(&self) -> &Value {
+        &self.body
+    }
+
+    /// Every text with the role `user`, oldest first. Codex puts context of its own before the task.
+    pub fn user_texts(&self) -> Vec<&str> {
+        match &self.body["input"] {
+            Value::String(text) => vec![text],
+            input => elements(input)
+                .filter(|item| item["role"] == "user")
+                .flat_map(|item| texts(&item["content"]))
+                .collect(),
+        }
+    }
+
+    /// What each function call so far returned, oldest first. Newlines join an output's parts.
+    pub fn tool_outputs(&self) -> Vec<String> {
+        elements(&self.body["input"])
+            .filter(|item| item["type"] == "function_call_output")
+            .map(|item| texts(&item["output"]).join("\n"))
+            .collect()
+    }
+
+    /// The tools on offer. A namespace is followed by its members, and a tool without a name, such
+    /// as `web_search`, goes by its type.
+    pub fn tool_names(&self) -> Vec<String> {
+        elements(&self.body["tools"])
+            .flat_map(|tool| std::iter::once(tool).chain(elements(&tool["tools"])))
+            .filter_map(|tool| tool["name"].as_str().or(tool["type"].as_str()))
+            .map(str::to_owned)
+            .collect()
+    }
+}
+
+/// A summary without the key: a whole body is tens of kilobytes of instructions.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let excerpt = |text: &str| text.chars().take(200).collect::<String>();
+        f.debug_struct("Request")
+            .field("model", &excerpt(self.model()))
+            .field("last_user_text", &self.user_texts().pop().map(excerpt))
+            .field("last_tool_output", &self.tool_outputs().pop().as_deref().map(excerpt))
+            .finish_non_exhaustive()
+    }
+}
+
+fn elements(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}
+
+/// The API takes content either as one string or as a list of typed parts.
+fn texts(content: &Value) -> Vec<&str> {
+    match content {
+        Value::String(text) => vec![text],
+        parts => elements(parts)
+            .filter(|part| part["type"] == "input_text")
+            .filter_map(|part| part["text"].as_str())
+            .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn request(body: Value) -> Request {
+        Request::parse(&HeaderMap::new(), body.to_string().as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn reads_content_as_strings_and_as_parts() {
+        let part = |text| json!({"type": "input_text", "text": text});
+        let mixed = request(json!({"input": [
+            {"role": "developer", "content": [part("rules")]},
+            {"role": "user", "content": [part("a"), {"type": "input_image"}, part("b")]},
+            {"type": "function_call_output", "output": "plain"},
+            {"type": "function_call_output", "output": [part("x"), part("y")]},
+            {"role": "user", "content": "c"},
+        ]}));
+        assert_eq!(mixed.user_texts(), ["a", "b", "c"]);
+        assert_eq!(mixed.tool_outputs(), ["plain", "x\ny"]);
+        assert_eq!(request(json!({"input": "bare"})).user_texts(), ["bare"]);
+    }
+
+    #[test]
+    fn lists_functions_namespaces_and_built_in_tools() {
+        let request = request(json!({"tools": [
+            {"type": "function", "name": "exec_command"},
+            {"type": "namespace", "name": "agents", "tools": [{"type": "function", "name": "spawn"}]},
+            {"type": "web_search"},
+        ]}));
+        assert_eq!(request.tool_names(), ["exec_command", "agents", "spawn", "web_search"]);
+    }
+
+    #[test]
+    fn fields_of_the_wrong_type_read_as_absent() {
+        let request =
+            request(json!({"model": 1, "input": [1, null, {"role": "user"}], "tools": 2}));
+        assert_eq!((request.bearer(), request.model()), (None, ""));
+        assert!(request.user_texts().is_empty());
+        assert!(request.tool_outputs().is_empty());
+        assert!(request.tool_names().is_empty());
+    }
+}
