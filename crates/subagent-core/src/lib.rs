@@ -1,1 +1,37 @@
-//! The contract between an agent harness and the agents it delegates to.
+#![doc = include_str!("../README.md")]
+
+mod approval;
+mod capability;
+#[cfg(feature = "child")]
+pub mod child;
+mod diagnostic;
+mod error;
+mod event;
+mod owned_task;
+mod provider;
+mod registry;
+mod request;
+mod result;
+mod run;
+pub mod session;
+#[cfg(feature = "structured")]
+mod structured;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+mod workspace;
+
+pub use approval::{Approval, ApprovalKind, Decision};
+pub use capability::{Capabilities, Capability, ToolKind};
+pub use diagnostic::{Diagnostic, PermissionFact, Remedy, category};
+pub use error::{ControlError, RequestError, StartError};
+pub use event::{Event, Events, PlanStep, Status};
+pub use provider::Provider;
+pub use registry::{Registry, RegistryError};
+pub use request::Request;
+pub use result::{Block, ConversationId, RunResult, StopReason, Usage};
+pub use run::{Run, RunId};
+#[cfg(feature = "structured")]
+pub use structured::{OutputSchema, SchemaError, TypedError, run_typed};
+pub use tokio_util::sync::CancellationToken;
+pub use workspace::{Workspace, WorkspaceError};

@@ -1,0 +1,84 @@
+//! What a provider can do beyond one unattended turn.
+
+use std::fmt;
+
+/// An optional feature of a provider. A request that needs one that is missing is refused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Capability {
+    /// The agent sees its parent's conversation. Out-of-process agents never do.
+    InheritsContext,
+    /// [`Request::subscribe`](crate::Request::subscribe).
+    Events,
+    /// [`RunResult::usage`](crate::RunResult::usage) and token budgets.
+    Usage,
+    /// An answer in the shape of a JSON Schema.
+    StructuredOutput,
+    /// [`Request::with_persona`](crate::Request::with_persona).
+    Persona,
+    /// [`Request::with_model`](crate::Request::with_model).
+    Model,
+    /// [`Request::with_effort`](crate::Request::with_effort).
+    Effort,
+    /// [`Request::without_tool`](crate::Request::without_tool).
+    ToolSwitches,
+    /// [`Run::follow_up`](crate::Run::follow_up).
+    FollowUp,
+    /// [`Run::steer`](crate::Run::steer).
+    Steer,
+    /// [`Run::interrupt`](crate::Run::interrupt).
+    Interrupt,
+    /// Keeping a conversation, and resuming it from another process.
+    Resume,
+    /// [`Request::with_approvals`](crate::Request::with_approvals).
+    Approvals,
+}
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::InheritsContext => "the parent's context",
+            Self::Events => "events",
+            Self::Usage => "token usage and budgets",
+            Self::StructuredOutput => "structured output",
+            Self::Persona => "a persona",
+            Self::Model => "choosing the model",
+            Self::Effort => "choosing the effort",
+            Self::ToolSwitches => "switching tools off",
+            Self::FollowUp => "follow-up turns",
+            Self::Steer => "steering",
+            Self::Interrupt => "interrupting",
+            Self::Resume => "keeping and resuming conversations",
+            Self::Approvals => "approvals",
+        })
+    }
+}
+
+/// A set of [`Capability`] values. The default is empty.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Capabilities(u32);
+
+impl Capabilities {
+    /// Whether `capability` is in the set.
+    pub fn contains(self, capability: Capability) -> bool {
+        self.0 & 1 << capability as u32 != 0
+    }
+}
+
+impl FromIterator<Capability> for Capabilities {
+    fn from_iter<I: IntoIterator<Item = Capability>>(capabilities: I) -> Self {
+        Self(capabilities.into_iter().fold(0, |bits, capability| bits | 1 << capability as u32))
+    }
+}
+
+/// A group of an agent's own tools that a request can switch off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ToolKind {
+    /// Running commands.
+    Shell,
+    /// Searching the web.
+    WebSearch,
+    /// Starting agents of its own.
+    Subagents,
+}

@@ -1,0 +1,111 @@
+//! What a child process is given, and how it is stopped.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Command, StderrSink, secrets};
+
+const DEFAULT_GRACE: Duration = Duration::from_secs(3);
+const MAX_GRACE_MS: u128 = i32::MAX as u128;
+
+/// The settings that every out-of-process provider has. `Debug` never shows a variable's value.
+#[derive(Clone)]
+pub struct Settings {
+    env: Arc<BTreeMap<OsString, OsString>>,
+    pub(super) grace: Duration,
+    stderr: StderrSink,
+}
+
+/// A setting that no process could be started with.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettingsError {
+    /// The grace period is out of range.
+    #[error("the dispose grace must be from 1 to {MAX_GRACE_MS} ms")]
+    Grace,
+    /// A variable's name is empty or holds `=` or NUL. It may hold a value, so it is not shown.
+    #[error("an environment variable's name is empty, or holds `=` or NUL")]
+    EnvName,
+    /// The value of this variable holds NUL.
+    #[error("the value of the environment variable {0:?} holds NUL")]
+    EnvValue(OsString),
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { env: Arc::default(), grace: DEFAULT_GRACE, stderr: StderrSink::host() }
+    }
+}
+
+impl Settings {
+    /// Lays a variable over the host's environment, from which credentials are scrubbed.
+    pub fn set_env(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        Arc::make_mut(&mut self.env).insert(name.into(), value.into());
+    }
+
+    /// Sets the wait between SIGTERM and SIGKILL. The default is 3 s.
+    pub fn set_dispose_grace(&mut self, grace: Duration) {
+        self.grace = grace;
+    }
+
+    /// Sets where the child's stderr goes. The default is the host's.
+    pub fn set_stderr(&mut self, sink: StderrSink) {
+        self.stderr = sink;
+    }
+
+    /// The wait between SIGTERM and SIGKILL.
+    pub fn dispose_grace(&self) -> Duration {
+        self.grace
+    }
+
+    /// The value that a child would see for `name`.
+    pub fn var(&self, name: impl AsRef<OsStr>) -> Option<OsString> {
+        let name = name.as_ref();
+        let inherited = || std::env::var_os(name).filter(|_| !proc_tree::is_credential(name));
+        self.env.get(name).cloned().or_else(inherited)
+    }
+
+    /// Checks the settings. Providers call this once, when they are built.
+    ///
+    /// # Errors
+    ///
+    /// If the grace or a variable is not acceptable.
+    pub fn check(&self) -> Result<(), SettingsError> {
+        if !(1..=MAX_GRACE_MS).contains(&self.grace.as_millis()) {
+            return Err(SettingsError::Grace);
+        }
+        for (name, value) in &*self.env {
+            if name.is_empty() || name.as_encoded_bytes().iter().any(|byte| b"=\0".contains(byte)) {
+                return Err(SettingsError::EnvName);
+            }
+            if value.as_encoded_bytes().contains(&0) {
+                return Err(SettingsError::EnvValue(name.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The agent's words, fit for the operator: no forwarded credentials, no terminal escapes.
+    pub fn mask(&self, text: &str) -> String {
+        let secrets = self.env.iter().filter(|(name, value)| secrets::may_be_secret(name, value));
+        let secrets = secrets.map(|(_, value)| value.to_string_lossy());
+        secrets::mask(&strip_ansi_escapes::strip_str(text), secrets)
+    }
+
+    pub(super) fn apply(&self, command: &mut Command) {
+        command.scrub_credentials().envs(self.env.iter()).stderr(self.stderr.clone());
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("env", &self.env.keys())
+            .field("grace", &self.grace)
+            .field("stderr", &self.stderr)
+            .finish()
+    }
+}

@@ -1,0 +1,250 @@
+//! Why a run failed, for two audiences: fixed labels for the parent model, the cause for the operator.
+
+use std::fmt::{self, Write};
+use std::process::ExitStatus;
+
+/// The most bytes of a diagnostic's text, and of its cause.
+const MAX_BYTES: usize = 4096;
+
+/// The categories that mean the same for every provider. Providers add their own.
+pub mod category {
+    /// Anything unrecognised or malformed.
+    pub const UNKNOWN: &str = "unknown";
+    /// The agent's process ended during a turn.
+    pub const PROCESS_EXIT: &str = "process-exit";
+    /// The start-up or overall limit passed.
+    pub const TIMEOUT: &str = "timeout";
+    /// The agent made no progress within the idle limit.
+    pub const IDLE_TIMEOUT: &str = "idle-timeout";
+    /// The run used more tokens than its budget.
+    pub const TOKEN_BUDGET: &str = "token-budget";
+    /// The answer does not match the requested schema.
+    pub const INVALID_OUTPUT: &str = "invalid-output";
+}
+
+/// The typed facts of a failure.
+///
+/// `Display`, `Debug` and the `source` chain are safe to show to a parent model: they hold numbers
+/// and `&'static str` labels, so no upstream wording, path or secret can get in. What the operator
+/// needs is behind [`operator_cause`](Self::operator_cause) and [`remedy`](Self::remedy) alone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Diagnostic(Box<Facts>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Facts {
+    agent: &'static str,
+    stage: &'static str,
+    category: &'static str,
+    http_status: Option<u16>,
+    exit_code: Option<i32>,
+    signal: Option<i32>,
+    permission: Option<PermissionFact>,
+    rollback: Option<Diagnostic>,
+    operator: OperatorOnly,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+struct OperatorOnly {
+    cause: Option<String>,
+    remedy: Option<Remedy>,
+}
+
+impl fmt::Debug for OperatorOnly {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// The operator's next step after a failure.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Remedy {
+    /// The agent needs this environment variable, which was scrubbed or is not set.
+    PassEnv(String),
+    /// The agent has no account to use.
+    LogIn,
+    /// The agent's runtime is missing or damaged.
+    Install,
+}
+
+/// The latest thing that the agent was not permitted to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PermissionFact {
+    /// The provider's permission mode.
+    pub mode: &'static str,
+    /// What was asked for, such as `command execution`.
+    pub request: &'static str,
+    /// What became of it, such as `denied`.
+    pub decision: &'static str,
+    /// Why.
+    pub reason: &'static str,
+}
+
+impl PermissionFact {
+    /// A fact from its four fixed labels.
+    pub const fn new(
+        mode: &'static str,
+        request: &'static str,
+        decision: &'static str,
+        reason: &'static str,
+    ) -> Self {
+        Self { mode, request, decision, reason }
+    }
+}
+
+/// Reading.
+impl Diagnostic {
+    /// Where the run was when it failed: one of the provider's fixed labels.
+    pub fn stage(&self) -> &'static str {
+        self.0.stage
+    }
+
+    /// What went wrong: one of [`category`], or of the provider's fixed labels.
+    pub fn category(&self) -> &'static str {
+        self.0.category
+    }
+
+    /// The model endpoint's HTTP status, if the agent reported one.
+    pub fn http_status(&self) -> Option<u16> {
+        self.0.http_status
+    }
+
+    /// The agent's exit code, if it was seen to exit.
+    pub fn exit_code(&self) -> Option<i32> {
+        self.0.exit_code
+    }
+
+    /// The signal that ended the agent, if one did.
+    pub fn signal(&self) -> Option<i32> {
+        self.0.signal
+    }
+
+    /// The latest thing that the agent was not permitted to do.
+    pub fn permission(&self) -> Option<PermissionFact> {
+        self.0.permission
+    }
+
+    /// The failure of cleaning up after a failed start, if that failed too.
+    pub fn rollback(&self) -> Option<&Diagnostic> {
+        self.0.rollback.as_ref()
+    }
+
+    /// The real cause, in at most 4,096 bytes, with forwarded credentials masked.
+    ///
+    /// It can hold upstream wording and paths. **Never show it to a parent model.**
+    pub fn operator_cause(&self) -> Option<&str> {
+        self.0.operator.cause.as_deref()
+    }
+
+    /// The operator's next step, where there is one.
+    pub fn remedy(&self) -> Option<&Remedy> {
+        self.0.operator.remedy.as_ref()
+    }
+}
+
+/// Building, for providers.
+impl Diagnostic {
+    /// A failure whose text starts with "`agent` failed".
+    pub fn new(agent: &'static str, stage: &'static str, category: &'static str) -> Self {
+        Self(Box::new(Facts {
+            agent,
+            stage,
+            category,
+            http_status: None,
+            exit_code: None,
+            signal: None,
+            permission: None,
+            rollback: None,
+            operator: OperatorOnly::default(),
+        }))
+    }
+
+    /// Sets the model endpoint's HTTP status.
+    #[must_use]
+    pub fn with_http_status(mut self, status: Option<u16>) -> Self {
+        self.0.http_status = status;
+        self
+    }
+
+    /// Sets the exit code or signal.
+    #[must_use]
+    pub fn with_exit(mut self, status: ExitStatus) -> Self {
+        self.0.exit_code = status.code();
+        #[cfg(unix)]
+        {
+            self.0.signal = std::os::unix::process::ExitStatusExt::signal(&status);
+        }
+        self
+    }
+
+    /// Sets the permission line.
+    #[must_use]
+    pub fn with_permission(mut self, fact: Option<PermissionFact>) -> Self {
+        self.0.permission = fact;
+        self
+    }
+
+    /// Sets the operator's cause. Mask credentials first.
+    #[must_use]
+    pub fn with_cause(mut self, cause: impl AsRef<str>) -> Self {
+        self.0.operator.cause = Some(clip(cause.as_ref()).to_owned());
+        self
+    }
+
+    /// Sets the operator's next step.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: Option<Remedy>) -> Self {
+        self.0.operator.remedy = remedy;
+        self
+    }
+
+    pub(crate) fn with_rollback(mut self, rollback: Option<Diagnostic>) -> Self {
+        self.0.rollback = rollback;
+        self
+    }
+
+    pub(crate) fn log(&self) {
+        tracing::warn!(
+            stage = self.stage(),
+            category = self.category(),
+            cause = self.operator_cause(),
+            "{} failed",
+            self.0.agent
+        );
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Facts { agent, stage, category, .. } = *self.0;
+        let mut text = format!("{agent} failed (stage: {stage}; category: {category}");
+        let numbers = [
+            ("HTTP status", self.http_status().map(i32::from)),
+            ("exit code", self.exit_code()),
+            ("signal", self.signal()),
+        ];
+        for (name, number) in numbers {
+            if let Some(number) = number {
+                write!(text, "; {name}: {number}")?;
+            }
+        }
+        text.push(')');
+        if let Some(PermissionFact { mode, request, decision, reason }) = self.permission() {
+            write!(
+                text,
+                "\nPermission (mode: {mode}; request: {request}; decision: {decision}): {reason}"
+            )?;
+        }
+        if let Some(rollback) = self.rollback() {
+            write!(text, "\n{rollback}")?;
+        }
+        f.write_str(clip(&text))
+    }
+}
+
+impl std::error::Error for Diagnostic {}
+
+fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_BYTES)]
+}

@@ -1,0 +1,61 @@
+//! Something that can be handed a task.
+
+use std::fmt;
+
+use async_trait::async_trait;
+
+use crate::session::Session;
+use crate::{Capabilities, Request, RequestError, Run, RunResult, StartError, supervisor};
+
+/// A kind of agent with its settings.
+///
+/// Harnesses call [`run`](Self::run) or [`start`](Self::start). Providers implement the three
+/// required methods and inherit the rest: refusals, rollback, deadlines, results and disposal.
+#[async_trait]
+pub trait Provider: fmt::Debug + Send + Sync {
+    /// Its name in a [`Registry`](crate::Registry).
+    fn name(&self) -> &str;
+
+    /// What it can do beyond one unattended turn.
+    fn capabilities(&self) -> Capabilities;
+
+    /// The provider's side of one run. This must start nothing: [`Session::open`] does.
+    ///
+    /// # Errors
+    ///
+    /// If the provider cannot take `request`. Capabilities and the task's length are checked before.
+    fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError>;
+
+    /// The most characters in a task, summed over its blocks. The default is 1,048,576.
+    fn task_limit(&self) -> usize {
+        1 << 20
+    }
+
+    /// Starts the agent, and returns once it is ready. Dropping the future kills it.
+    ///
+    /// # Errors
+    ///
+    /// If the request is refused or cancelled, or the agent does not get ready. The agent's
+    /// processes are gone by then.
+    async fn start(&self, request: Request) -> Result<Run, StartError> {
+        supervisor::start(self, request).await
+    }
+
+    /// One whole delegation: start, result, dispose. Dropping the future kills the agent.
+    ///
+    /// A failed start is a result like any other. A failed teardown is only logged; use
+    /// [`start`](Self::start) to see it, or to have the result before the teardown.
+    ///
+    /// # Errors
+    ///
+    /// If the request is refused before anything starts.
+    async fn run(&self, request: Request) -> Result<RunResult, RequestError> {
+        let run = match self.start(request).await {
+            Ok(run) => run,
+            Err(error) => return error.try_into(),
+        };
+        let result = run.result().await;
+        _ = run.dispose().await;
+        Ok(result)
+    }
+}

@@ -1,0 +1,264 @@
+//! What to delegate, where, and within which limits.
+
+use std::time::Duration;
+
+use crate::approval::Approver;
+use crate::event::EventSink;
+use crate::{
+    Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Events,
+    RequestError, ToolKind, Workspace,
+};
+
+const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A task for one run. Without any `with_` call, that is one unattended turn.
+#[derive(Debug)]
+#[must_use]
+pub struct Request {
+    pub(crate) task: Vec<String>,
+    workspace: Workspace,
+    pub(crate) cancel: CancellationToken,
+    startup_timeout: Duration,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) token_budget: Option<u64>,
+    pub(crate) events: Option<EventSink>,
+    pub(crate) approver: Option<Approver>,
+    pub(crate) approval_timeout: Duration,
+    #[cfg(feature = "structured")]
+    pub(crate) output_schema: Option<crate::OutputSchema>,
+    persona: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+    disabled_tools: Vec<ToolKind>,
+    pub(crate) follow_ups: bool,
+    keep: bool,
+    resume: Option<ConversationId>,
+}
+
+/// Building.
+impl Request {
+    /// A task of one text block. Starting a blank one is refused.
+    pub fn new(task: impl Into<String>, workspace: Workspace) -> Self {
+        Self::from_blocks([task], workspace)
+    }
+
+    /// A task of several text blocks, which reach the agent unchanged.
+    pub fn from_blocks(
+        blocks: impl IntoIterator<Item = impl Into<String>>,
+        workspace: Workspace,
+    ) -> Self {
+        Self {
+            task: blocks.into_iter().map(Into::into).collect(),
+            workspace,
+            cancel: CancellationToken::new(),
+            startup_timeout: DEFAULT_STARTUP_TIMEOUT,
+            timeout: None,
+            idle_timeout: None,
+            token_budget: None,
+            events: None,
+            approver: None,
+            approval_timeout: DEFAULT_APPROVAL_TIMEOUT,
+            #[cfg(feature = "structured")]
+            output_schema: None,
+            persona: None,
+            model: None,
+            effort: None,
+            disabled_tools: Vec::new(),
+            follow_ups: false,
+            keep: false,
+            resume: None,
+        }
+    }
+
+    /// Moves the task to another workspace.
+    pub fn with_workspace(self, workspace: Workspace) -> Self {
+        Self { workspace, ..self }
+    }
+
+    /// Ends the run as `aborted` once `token` is cancelled. The run never cancels `token` itself.
+    pub fn with_cancel(self, token: CancellationToken) -> Self {
+        Self { cancel: token, ..self }
+    }
+
+    /// How long the agent may take to get ready. The default is 60 s.
+    pub fn with_startup_timeout(self, limit: Duration) -> Self {
+        Self { startup_timeout: limit, ..self }
+    }
+
+    /// Ends the run with the category `timeout` if it has no result by then. The limit includes
+    /// start-up, and begins again with each follow-up.
+    pub fn with_timeout(self, limit: Duration) -> Self {
+        Self { timeout: Some(limit), ..self }
+    }
+
+    /// Ends the run with the category `idle-timeout` if a turn makes no progress for this long.
+    /// Retries and warnings are not progress. Waiting for an approval is not idling.
+    pub fn with_idle_timeout(self, limit: Duration) -> Self {
+        Self { idle_timeout: Some(limit), ..self }
+    }
+
+    /// Ends the run with the category `token-budget` once input plus output tokens exceed `tokens`.
+    /// Agents report usage after a model response, so the last one can overshoot.
+    pub fn with_token_budget(self, tokens: u64) -> Self {
+        Self { token_budget: Some(tokens), ..self }
+    }
+
+    /// Asks for an answer that matches `schema`. Any other has the category `invalid-output`.
+    #[cfg(feature = "structured")]
+    pub fn with_output_schema(self, schema: crate::OutputSchema) -> Self {
+        Self { output_schema: Some(schema), ..self }
+    }
+
+    /// Gives the agent standing instructions beside the task.
+    pub fn with_persona(self, persona: impl Into<String>) -> Self {
+        Self { persona: Some(persona.into()), ..self }
+    }
+
+    /// Picks the model, in place of the agent's own setting.
+    pub fn with_model(self, model: impl Into<String>) -> Self {
+        Self { model: Some(model.into()), ..self }
+    }
+
+    /// Picks the reasoning effort, such as `low` or `high`. The levels depend on the model.
+    pub fn with_effort(self, effort: impl Into<String>) -> Self {
+        Self { effort: Some(effort.into()), ..self }
+    }
+
+    /// Switches off a group of the agent's tools.
+    pub fn without_tool(mut self, tool: ToolKind) -> Self {
+        self.disabled_tools.push(tool);
+        self
+    }
+
+    /// Keeps the agent alive after a turn, for [`Run::follow_up`](crate::Run::follow_up).
+    pub fn with_follow_ups(self) -> Self {
+        Self { follow_ups: true, ..self }
+    }
+
+    /// Has the agent store the conversation, whose id is then in the result.
+    pub fn keep(self) -> Self {
+        Self { keep: true, ..self }
+    }
+
+    /// Continues a kept conversation, and goes on keeping it.
+    pub fn resume(self, conversation: ConversationId) -> Self {
+        Self { keep: true, resume: Some(conversation), ..self }
+    }
+
+    /// Lets `handler` decide what the agent asks permission for, if the provider is in a mode that
+    /// asks. No handler, a panic, a time-out and a cancel all mean denial.
+    pub fn with_approvals<F>(self, handler: impl Fn(Approval) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Decision> + Send + 'static,
+    {
+        Self { approver: Some(Approver::new(handler)), ..self }
+    }
+
+    /// How long the approval handler may take for one request. The default is 5 minutes.
+    pub fn with_approval_timeout(self, limit: Duration) -> Self {
+        Self { approval_timeout: limit, ..self }
+    }
+
+    /// The events of the run that this request will start.
+    pub fn subscribe(&mut self) -> Events {
+        self.events.get_or_insert_with(EventSink::new).subscribe()
+    }
+}
+
+/// Reading, for providers.
+impl Request {
+    /// The task's text blocks.
+    pub fn task(&self) -> &[String] {
+        &self.task
+    }
+
+    /// Where the agent works.
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    /// The token that cancels the run.
+    pub fn cancellation(&self) -> &CancellationToken {
+        &self.cancel
+    }
+
+    /// How long the agent may take to get ready.
+    pub fn startup_timeout(&self) -> Duration {
+        self.startup_timeout
+    }
+
+    /// The JSON Schema that the answer must match.
+    pub fn output_schema(&self) -> Option<&serde_json::Value> {
+        #[cfg(feature = "structured")]
+        return self.output_schema.as_ref().map(crate::OutputSchema::as_json);
+        #[cfg(not(feature = "structured"))]
+        None
+    }
+
+    /// The standing instructions.
+    pub fn persona(&self) -> Option<&str> {
+        self.persona.as_deref()
+    }
+
+    /// The chosen model.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// The chosen reasoning effort.
+    pub fn effort(&self) -> Option<&str> {
+        self.effort.as_deref()
+    }
+
+    /// The tools to switch off.
+    pub fn disabled_tools(&self) -> &[ToolKind] {
+        &self.disabled_tools
+    }
+
+    /// The conversation to continue.
+    pub fn resumes(&self) -> Option<&ConversationId> {
+        self.resume.as_ref()
+    }
+
+    /// Whether the request asks for `capability`.
+    pub fn needs(&self, capability: Capability) -> bool {
+        self.needed().any(|needed| needed == capability)
+    }
+
+    fn needed(&self) -> impl Iterator<Item = Capability> {
+        [
+            (Capability::Events, self.events.is_some()),
+            (Capability::Usage, self.token_budget.is_some()),
+            (Capability::StructuredOutput, self.output_schema().is_some()),
+            (Capability::Persona, self.persona.is_some()),
+            (Capability::Model, self.model.is_some()),
+            (Capability::Effort, self.effort.is_some()),
+            (Capability::ToolSwitches, !self.disabled_tools.is_empty()),
+            (Capability::FollowUp, self.follow_ups),
+            (Capability::Resume, self.keep),
+            (Capability::Approvals, self.approver.is_some()),
+        ]
+        .into_iter()
+        .filter_map(|(capability, needed)| needed.then_some(capability))
+    }
+
+    pub(crate) fn check(&self, offered: Capabilities) -> Result<(), RequestError> {
+        match self.needed().find(|&needed| !offered.contains(needed)) {
+            Some(missing) => Err(RequestError::Unsupported(missing)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The rule for every text sent to an agent: the task, a follow-up or a steering message.
+pub(crate) fn check_text(blocks: &[String], limit: usize) -> Result<(), RequestError> {
+    if blocks.iter().all(|block| block.trim().is_empty()) {
+        Err(RequestError::BlankTask)
+    } else if blocks.iter().map(|block| block.chars().count()).sum::<usize>() > limit {
+        Err(RequestError::TaskTooLong { limit })
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,259 @@
+//! How a turn ended. This is a value, never an error.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{Diagnostic, RequestError, StartError};
+
+/// Why a turn ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The agent gave its answer.
+    Completed,
+    /// The host cancelled or interrupted it.
+    Aborted,
+    /// It failed.
+    Error,
+    /// The model ran out of context or output tokens.
+    MaxTokens,
+    /// The model refused the task.
+    Refusal,
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A piece of an answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(tag = "type", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Block {
+    /// Text, byte for byte as the agent gave it.
+    Text {
+        /// The text.
+        text: String,
+    },
+}
+
+/// The tokens of a whole run, over all its turns.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens sent to the model, the cached ones included.
+    pub input_tokens: u64,
+    /// The part of the input that came from the prompt cache.
+    pub cached_input_tokens: u64,
+    /// Tokens that the model wrote, its reasoning included.
+    pub output_tokens: u64,
+    /// The part of the output that was reasoning.
+    pub reasoning_tokens: u64,
+}
+
+impl Usage {
+    /// Input plus output: what a token budget counts.
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    pub(crate) fn add(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_input_tokens =
+            self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.reasoning_tokens = self.reasoning_tokens.saturating_add(more.reasoning_tokens);
+    }
+}
+
+/// The opaque name of a kept conversation. It is for the host; `Debug` does not show it.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+pub struct ConversationId(String);
+
+impl ConversationId {
+    /// An id from the text that [`as_str`](Self::as_str) gave.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self(id.into())
+    }
+
+    /// The text to store.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for ConversationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ConversationId(..)")
+    }
+}
+
+/// The outcome of a turn.
+///
+/// `Display` is what a parent model should see: the answer alone, or else the stop reason, the
+/// diagnostic and any partial answer. `Serialize` is for the host, and adds usage and conversation.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RunResult {
+    stop_reason: StopReason,
+    output: Vec<Block>,
+    diagnostic: Option<Diagnostic>,
+    pub(crate) usage: Option<Usage>,
+    pub(crate) conversation: Option<ConversationId>,
+}
+
+impl RunResult {
+    pub(crate) fn new(
+        stop_reason: StopReason,
+        answer: Option<String>,
+        diagnostic: Option<Diagnostic>,
+    ) -> Self {
+        let output = answer.into_iter().map(|text| Block::Text { text }).collect();
+        Self { stop_reason, output, diagnostic, usage: None, conversation: None }
+    }
+
+    /// Why the turn ended.
+    pub fn stop_reason(&self) -> StopReason {
+        self.stop_reason
+    }
+
+    /// Whether the stop reason is [`StopReason::Completed`].
+    pub fn is_completed(&self) -> bool {
+        self.stop_reason == StopReason::Completed
+    }
+
+    /// The answer or, if the turn did not complete, the best answer seen so far.
+    pub fn output(&self) -> &[Block] {
+        &self.output
+    }
+
+    /// The text of [`output`](Self::output), with a blank line between blocks.
+    pub fn text(&self) -> Cow<'_, str> {
+        let texts: Vec<_> = self.output.iter().map(|Block::Text { text }| text.as_str()).collect();
+        match texts[..] {
+            [only] => only.into(),
+            _ => texts.join("\n\n").into(),
+        }
+    }
+
+    /// Why the turn failed. A completed or aborted turn has none.
+    pub fn diagnostic(&self) -> Option<&Diagnostic> {
+        self.diagnostic.as_ref()
+    }
+
+    /// The tokens used so far, if the agent reported any.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    /// The id to resume, if the request kept or resumed a conversation.
+    pub fn conversation(&self) -> Option<&ConversationId> {
+        self.conversation.as_ref()
+    }
+}
+
+/// A failed or cancelled start reads like any other ending. A refused request never ran.
+impl TryFrom<StartError> for RunResult {
+    type Error = RequestError;
+
+    fn try_from(error: StartError) -> Result<Self, RequestError> {
+        match error {
+            StartError::Refused(error) => Err(error),
+            StartError::Cancelled => Ok(Self::new(StopReason::Aborted, None, None)),
+            StartError::Failed(diagnostic) => Ok(diagnostic.into()),
+        }
+    }
+}
+
+impl From<Diagnostic> for RunResult {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::new(StopReason::Error, None, Some(diagnostic))
+    }
+}
+
+impl fmt::Display for RunResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_completed() {
+            return f.write_str(&self.text());
+        }
+        write!(f, "Stop reason: {}", self.stop_reason)?;
+        if let Some(diagnostic) = &self.diagnostic {
+            write!(f, "\n{diagnostic}")?;
+        }
+        if !self.output.is_empty() {
+            write!(f, "\nPartial answer:\n{}", self.text())?;
+        }
+        Ok(())
+    }
+}
+
+/// The outcome of a delegation.
+#[derive(Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename = "RunResult", rename_all = "camelCase")]
+struct ResultJson<'a> {
+    stop_reason: StopReason,
+    /// The answer, or the best answer seen before the run stopped.
+    output: &'a [Block],
+    /// The failure as text that is safe to show to a parent model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diagnostic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conversation: Option<&'a ConversationId>,
+}
+
+/// The typed facts of a failure.
+#[derive(Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+struct Failure {
+    stage: &'static str,
+    category: &'static str,
+    http_status: Option<u16>,
+    exit_code: Option<i32>,
+    signal: Option<i32>,
+}
+
+impl Serialize for RunResult {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        ResultJson {
+            stop_reason: self.stop_reason,
+            output: &self.output,
+            diagnostic: self.diagnostic().map(Diagnostic::to_string),
+            failure: self.diagnostic().map(|diagnostic| Failure {
+                stage: diagnostic.stage(),
+                category: diagnostic.category(),
+                http_status: diagnostic.http_status(),
+                exit_code: diagnostic.exit_code(),
+                signal: diagnostic.signal(),
+            }),
+            usage: self.usage,
+            conversation: self.conversation(),
+        }
+        .serialize(serializer)
+    }
+}
+
+#[cfg(feature = "schemars")]
+impl schemars::JsonSchema for RunResult {
+    fn schema_name() -> Cow<'static, str> {
+        ResultJson::schema_name()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        ResultJson::json_schema(generator)
+    }
+}

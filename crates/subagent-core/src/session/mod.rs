@@ -1,0 +1,131 @@
+//! The provider's side of a run.
+//!
+//! A [`Session`] only talks to its agent. The core calls [`open`](Session::open), then
+//! [`turn`](Session::turn) once for each turn, then always [`close`](Session::close). On a cancel
+//! or a deadline it drops the future of `open` or `turn`, so keep the agent in `self`, where
+//! `close` finds it. Dropping a session must kill its agent.
+
+mod reporter;
+
+pub use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+pub use self::reporter::Reporter;
+use crate::run::Ack;
+use crate::{CancellationToken, ControlError, ConversationId, Diagnostic};
+
+/// One agent, from start to teardown.
+#[async_trait]
+pub trait Session: Send {
+    /// Starts the agent, and returns once it is ready for a task.
+    ///
+    /// # Errors
+    ///
+    /// If it does not get ready. `close` is called next.
+    async fn open(&mut self) -> Result<Ready, Diagnostic>;
+
+    /// Runs one turn, telling [`Turn::reporter`] of the answer and all else on the way.
+    async fn turn(&mut self, turn: Turn) -> Ending;
+
+    /// Ends the agent within a bounded time, without any grace once `hurry` is cancelled.
+    ///
+    /// # Errors
+    ///
+    /// If some of it may be left.
+    async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic>;
+
+    /// A failure of `category` at the session's present stage, for endings that the core decides.
+    fn diagnostic(&self, category: &'static str) -> Diagnostic;
+}
+
+/// What is known of an agent once it is ready.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Ready {
+    /// The id of the agent's main process, if it has one.
+    pub process_id: Option<u32>,
+    /// What holds its processes.
+    #[cfg(feature = "child")]
+    pub containment: Option<crate::child::Containment>,
+    /// Whether it is known to work in a read-only sandbox.
+    pub read_only: bool,
+    /// The id to resume, if the conversation is kept.
+    pub conversation: Option<ConversationId>,
+}
+
+/// How the agent ended a turn.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It finished. Without an answer that is an `error`.
+    Completed,
+    /// It stopped early. That is `aborted` if the host interrupted it, and otherwise an `error`.
+    Interrupted,
+    /// The turn failed, and another may follow.
+    Failed(Diagnostic),
+    /// The turn failed, and the agent cannot take another.
+    Lost(Diagnostic),
+    /// The model ran out of tokens.
+    MaxTokens(Diagnostic),
+    /// The model refused.
+    Refusal(Diagnostic),
+}
+
+/// One turn to run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Turn {
+    /// The text blocks to send.
+    pub input: Vec<String>,
+    /// Where to report what happens.
+    pub reporter: Reporter,
+    /// What the host asks for meanwhile.
+    pub controls: Controls,
+}
+
+/// The host's wishes for a running turn.
+#[derive(Debug)]
+pub struct Controls(pub(crate) mpsc::Receiver<Control>);
+
+impl Controls {
+    /// Waits for the next one, for ever if none comes. Cancel-safe.
+    pub async fn next(&mut self) -> Control {
+        match self.0.recv().await {
+            Some(control) => control,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+/// A wish of the host. A session gets only those whose capability its provider declares.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Control {
+    /// Add this text to the turn.
+    Steer(String, Receipt),
+    /// Stop the turn, and end it as [`Ending::Interrupted`].
+    Interrupt,
+}
+
+/// Tells the host that the agent took a steering message or, by being dropped, that it did not.
+#[derive(Debug)]
+pub struct Receipt(pub(crate) Option<Ack>);
+
+impl Receipt {
+    /// The agent took the message.
+    pub fn taken(mut self) {
+        self.settle(Ok(()));
+    }
+
+    pub(crate) fn settle(&mut self, outcome: Result<(), ControlError>) {
+        if let Some(ack) = self.0.take() {
+            _ = ack.send(outcome);
+        }
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        self.settle(Err(ControlError::NotTaken));
+    }
+}

@@ -1,0 +1,148 @@
+//! What a session tells the core while a turn runs.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::approval::Approver;
+use crate::event::EventSink;
+use crate::{Approval, CancellationToken, Decision, Event, Request, Usage};
+
+/// Takes the answer, events and usage of a run. Only [`ask`](Self::ask) ever waits.
+#[derive(Debug, Clone)]
+pub struct Reporter(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    state: Mutex<State>,
+    approver: Option<Approver>,
+    approval_timeout: Duration,
+    token_budget: Option<u64>,
+    over_budget: CancellationToken,
+}
+
+#[derive(Debug)]
+struct State {
+    events: Option<EventSink>,
+    answer: Option<String>,
+    usage: Option<Usage>,
+    last_progress: Instant,
+    open_approvals: usize,
+}
+
+impl Reporter {
+    /// The agent did something, which restarts the idle limit.
+    pub fn progress(&self) {
+        self.state().last_progress = Instant::now();
+    }
+
+    /// Replaces the best answer so far, which is kept however the turn ends.
+    pub fn answer(&self, text: String) {
+        self.state().answer = Some(text);
+        self.progress();
+    }
+
+    /// Adds to the best answer so far.
+    pub fn extend_answer(&self, text: &str) {
+        self.state().answer.get_or_insert_default().push_str(text);
+        self.progress();
+    }
+
+    /// Passes `event` to the host, if it listens. All but retries and warnings are progress.
+    pub fn event(&self, event: Event) {
+        let mut state = self.state();
+        if !matches!(event, Event::Retry { .. } | Event::Warning { .. }) {
+            state.last_progress = Instant::now();
+        }
+        if let Some(events) = &state.events {
+            events.send(event);
+        }
+    }
+
+    /// Adds tokens to the run's usage.
+    pub fn usage(&self, more: Usage) {
+        let mut state = self.state();
+        let usage = state.usage.get_or_insert_default();
+        usage.add(more);
+        if self.0.token_budget.is_some_and(|budget| usage.total() > budget) {
+            self.0.over_budget.cancel();
+        }
+    }
+
+    /// Asks the host's handler. Without one, or if it panics or is late, the answer is a denial.
+    ///
+    /// Keep reading from the agent meanwhile. Dropping the future stops the handler.
+    pub async fn ask(&self, approval: Approval) -> Decision {
+        let Some(approver) = self.0.approver.clone() else { return Decision::Deny };
+        let _open = OpenApproval::new(self);
+        approver.decide(approval, self.0.approval_timeout).await
+    }
+}
+
+impl Reporter {
+    pub(crate) fn new(request: &mut Request) -> Self {
+        Self(Arc::new(Shared {
+            state: Mutex::new(State {
+                events: request.events.take(),
+                answer: None,
+                usage: None,
+                last_progress: Instant::now(),
+                open_approvals: 0,
+            }),
+            approver: request.approver.take(),
+            approval_timeout: request.approval_timeout,
+            token_budget: request.token_budget,
+            over_budget: CancellationToken::new(),
+        }))
+    }
+
+    /// Resolves once there has been no progress for `limit`.
+    pub(crate) async fn idle_for(&self, limit: Duration) {
+        loop {
+            let idle = match &*self.state() {
+                State { open_approvals: 0, last_progress, .. } => last_progress.elapsed(),
+                _ => Duration::ZERO,
+            };
+            if idle >= limit {
+                return;
+            }
+            tokio::time::sleep(limit - idle).await;
+        }
+    }
+
+    pub(crate) fn over_budget(&self) -> &CancellationToken {
+        &self.0.over_budget
+    }
+
+    /// The turn's answer, unless it is blank, and the usage of the run so far.
+    pub(crate) fn finish_turn(&self) -> (Option<String>, Option<Usage>) {
+        let mut state = self.state();
+        (state.answer.take().filter(|answer| !answer.trim().is_empty()), state.usage)
+    }
+
+    pub(crate) fn close_events(&self) {
+        self.state().events = None;
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Holds the idle limit off while the host, not the agent, is the one who is slow.
+struct OpenApproval<'a>(&'a Reporter);
+
+impl<'a> OpenApproval<'a> {
+    fn new(reporter: &'a Reporter) -> Self {
+        reporter.state().open_approvals += 1;
+        Self(reporter)
+    }
+}
+
+impl Drop for OpenApproval<'_> {
+    fn drop(&mut self) {
+        self.0.progress();
+        self.0.state().open_approvals -= 1;
+    }
+}

@@ -1,0 +1,54 @@
+//! The directory that an agent works in.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// An absolute directory that could be entered when it was opened.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Workspace(PathBuf);
+
+/// Why a path cannot be a [`Workspace`]. It names the path, so it is not for a parent model.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {} as the workspace", path.display())]
+pub struct WorkspaceError {
+    path: PathBuf,
+    source: io::Error,
+}
+
+impl WorkspaceError {
+    /// The kind of the cause; [`io::ErrorKind::InvalidInput`] for a relative path.
+    pub fn kind(&self) -> io::ErrorKind {
+        self.source.kind()
+    }
+}
+
+impl Workspace {
+    /// Checks `path` and resolves its symlinks.
+    ///
+    /// # Errors
+    ///
+    /// If it is relative, missing, not a directory or cannot be entered. The host's own
+    /// directory is never a fallback.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, WorkspaceError> {
+        let path = path.as_ref();
+        resolve(path).map(Self).map_err(|source| WorkspaceError { path: path.to_owned(), source })
+    }
+
+    /// The directory, with symlinks resolved.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    if !path.is_absolute() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "the path is not absolute"));
+    }
+    let resolved = path.canonicalize()?;
+    // Looking up `.` inside it takes the same permission as entering it.
+    if resolved.join(".").metadata()?.is_dir() {
+        Ok(resolved)
+    } else {
+        Err(io::ErrorKind::NotADirectory.into())
+    }
+}
