@@ -97,7 +97,7 @@ fn is_optional(field: &Field) -> bool {
     let serde = field.attrs.iter().filter_map(|attribute| attribute.meta.require_list().ok());
     serde
         .flat_map(|list| list.tokens.clone())
-        .any(|token| matches!(token.to_string().as_str(), "default" | "flatten"))
+        .any(|token| matches!(token.to_string().as_str(), "skip_serializing_if" | "flatten"))
 }
 
 fn doc_text(attribute: &Attribute) -> Option<String> {

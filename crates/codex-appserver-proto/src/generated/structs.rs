@@ -31,13 +31,13 @@ pub struct AccountLoginCompletedNotification {
 
 impl AccountLoginCompletedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        error: Option<String>,
-        login_id: Option<String>,
-        onboarding_entrypoint: Option<DesktopOnboardingEntrypoint>,
-        success: bool,
-    ) -> Self {
-        Self { error, login_id, onboarding_entrypoint, success }
+    pub fn new(success: bool) -> Self {
+        Self {
+            success,
+            error: Default::default(),
+            login_id: Default::default(),
+            onboarding_entrypoint: Default::default(),
+        }
     }
 }
 
@@ -73,7 +73,7 @@ impl AccountTokenUsageDailyBucket {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AccountTokenUsageSummary {
     #[serde(rename = "currentStreakDays", skip_serializing_if = "Option::is_none")]
@@ -90,24 +90,18 @@ pub struct AccountTokenUsageSummary {
 
 impl AccountTokenUsageSummary {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        current_streak_days: Option<i64>,
-        lifetime_tokens: Option<i64>,
-        longest_running_turn_sec: Option<i64>,
-        longest_streak_days: Option<i64>,
-        peak_daily_tokens: Option<i64>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            current_streak_days,
-            lifetime_tokens,
-            longest_running_turn_sec,
-            longest_streak_days,
-            peak_daily_tokens,
+            current_streak_days: Default::default(),
+            lifetime_tokens: Default::default(),
+            longest_running_turn_sec: Default::default(),
+            longest_streak_days: Default::default(),
+            peak_daily_tokens: Default::default(),
         }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AccountUpdatedNotification {
     #[serde(rename = "authMode", skip_serializing_if = "Option::is_none")]
@@ -118,8 +112,8 @@ pub struct AccountUpdatedNotification {
 
 impl AccountUpdatedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(auth_mode: Option<AuthMode>, plan_type: Option<PlanType>) -> Self {
-        Self { auth_mode, plan_type }
+    pub fn new() -> Self {
+        Self { auth_mode: Default::default(), plan_type: Default::default() }
     }
 }
 
@@ -135,8 +129,8 @@ pub struct ActivePermissionProfile {
 
 impl ActivePermissionProfile {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(extends: Option<String>, id: String) -> Self {
-        Self { extends, id }
+    pub fn new(id: String) -> Self {
+        Self { id, extends: Default::default() }
     }
 }
 
@@ -206,7 +200,7 @@ impl AdditionalContextEntry {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AdditionalFileSystemPermissions {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -223,17 +217,17 @@ pub struct AdditionalFileSystemPermissions {
 
 impl AdditionalFileSystemPermissions {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        entries: Option<Vec<FileSystemSandboxEntry>>,
-        glob_scan_max_depth: Option<u32>,
-        read: Option<Vec<String>>,
-        write: Option<Vec<String>>,
-    ) -> Self {
-        Self { entries, glob_scan_max_depth, read, write }
+    pub fn new() -> Self {
+        Self {
+            entries: Default::default(),
+            glob_scan_max_depth: Default::default(),
+            read: Default::default(),
+            write: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AdditionalNetworkPermissions {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -242,12 +236,12 @@ pub struct AdditionalNetworkPermissions {
 
 impl AdditionalNetworkPermissions {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(enabled: Option<bool>) -> Self {
-        Self { enabled }
+    pub fn new() -> Self {
+        Self { enabled: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AdditionalPermissionProfile {
     #[serde(rename = "fileSystem", skip_serializing_if = "Option::is_none")]
@@ -259,11 +253,8 @@ pub struct AdditionalPermissionProfile {
 
 impl AdditionalPermissionProfile {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        file_system: Option<AdditionalFileSystemPermissions>,
-        network: Option<AdditionalNetworkPermissions>,
-    ) -> Self {
-        Self { file_system, network }
+    pub fn new() -> Self {
+        Self { file_system: Default::default(), network: Default::default() }
     }
 }
 
@@ -311,14 +302,14 @@ pub struct AgentMessageResponseItem {
 
 impl AgentMessageResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        author: String,
-        content: Vec<AgentMessageInputContent>,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        recipient: String,
-    ) -> Self {
-        Self { author, content, id, internal_chat_message_metadata_passthrough, recipient }
+    pub fn new(author: String, content: Vec<AgentMessageInputContent>, recipient: String) -> Self {
+        Self {
+            author,
+            content,
+            recipient,
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+        }
     }
 }
 
@@ -335,17 +326,12 @@ pub struct AgentMessageThreadItem {
 
 impl AgentMessageThreadItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        id: String,
-        memory_citation: Option<MemoryCitation>,
-        phase: Option<MessagePhase>,
-        text: String,
-    ) -> Self {
-        Self { id, memory_citation, phase, text }
+    pub fn new(id: String, text: String) -> Self {
+        Self { id, text, memory_citation: Default::default(), phase: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AmazonBedrockAccount {
     #[serde(rename = "usesCodexManagedCredentials", skip_serializing_if = "Option::is_none")]
@@ -354,8 +340,8 @@ pub struct AmazonBedrockAccount {
 
 impl AmazonBedrockAccount {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(uses_codex_managed_credentials: Option<bool>) -> Self {
-        Self { uses_codex_managed_credentials }
+    pub fn new() -> Self {
+        Self { uses_codex_managed_credentials: Default::default() }
     }
 }
 
@@ -386,7 +372,7 @@ impl AmazonBedrockLoginAccountResponse {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AnalyticsConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -397,8 +383,8 @@ pub struct AnalyticsConfig {
 
 impl AnalyticsConfig {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(enabled: Option<bool>) -> Self {
-        Self { enabled, extra: Default::default() }
+    pub fn new() -> Self {
+        Self { enabled: Default::default(), extra: Default::default() }
     }
 }
 
@@ -458,19 +444,19 @@ pub struct AppBranding {
 
 impl AppBranding {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        category: Option<String>,
-        developer: Option<String>,
-        is_discoverable_app: bool,
-        privacy_policy: Option<String>,
-        terms_of_service: Option<String>,
-        website: Option<String>,
-    ) -> Self {
-        Self { category, developer, is_discoverable_app, privacy_policy, terms_of_service, website }
+    pub fn new(is_discoverable_app: bool) -> Self {
+        Self {
+            is_discoverable_app,
+            category: Default::default(),
+            developer: Default::default(),
+            privacy_policy: Default::default(),
+            terms_of_service: Default::default(),
+            website: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -491,23 +477,15 @@ pub struct AppConfig {
 
 impl AppConfig {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        approvals_reviewer: Option<ApprovalsReviewer>,
-        default_tools_approval_mode: Option<AppToolApproval>,
-        default_tools_enabled: Option<bool>,
-        destructive_enabled: Option<bool>,
-        enabled: Option<bool>,
-        open_world_enabled: Option<bool>,
-        tools: Option<AppToolsConfig>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            approvals_reviewer,
-            default_tools_approval_mode,
-            default_tools_enabled,
-            destructive_enabled,
-            enabled,
-            open_world_enabled,
-            tools,
+            approvals_reviewer: Default::default(),
+            default_tools_approval_mode: Default::default(),
+            default_tools_enabled: Default::default(),
+            destructive_enabled: Default::default(),
+            enabled: Default::default(),
+            open_world_enabled: Default::default(),
+            tools: Default::default(),
         }
     }
 }
@@ -549,39 +527,23 @@ pub struct AppInfo {
 
 impl AppInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        app_metadata: Option<AppMetadata>,
-        branding: Option<AppBranding>,
-        description: Option<String>,
-        distribution_channel: Option<String>,
-        icon_assets: Option<::std::collections::BTreeMap<String, String>>,
-        icon_dark_assets: Option<::std::collections::BTreeMap<String, String>>,
-        id: String,
-        install_url: Option<String>,
-        is_accessible: Option<bool>,
-        is_enabled: Option<bool>,
-        labels: Option<::std::collections::BTreeMap<String, String>>,
-        logo_url: Option<String>,
-        logo_url_dark: Option<String>,
-        name: String,
-        plugin_display_names: Option<Vec<String>>,
-    ) -> Self {
+    pub fn new(id: String, name: String) -> Self {
         Self {
-            app_metadata,
-            branding,
-            description,
-            distribution_channel,
-            icon_assets,
-            icon_dark_assets,
             id,
-            install_url,
-            is_accessible,
-            is_enabled,
-            labels,
-            logo_url,
-            logo_url_dark,
             name,
-            plugin_display_names,
+            app_metadata: Default::default(),
+            branding: Default::default(),
+            description: Default::default(),
+            distribution_channel: Default::default(),
+            icon_assets: Default::default(),
+            icon_dark_assets: Default::default(),
+            install_url: Default::default(),
+            is_accessible: Default::default(),
+            is_enabled: Default::default(),
+            labels: Default::default(),
+            logo_url: Default::default(),
+            logo_url_dark: Default::default(),
+            plugin_display_names: Default::default(),
         }
     }
 }
@@ -600,7 +562,7 @@ impl AppListUpdatedNotification {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppMetadata {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -629,31 +591,19 @@ pub struct AppMetadata {
 
 impl AppMetadata {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        categories: Option<Vec<String>>,
-        developer: Option<String>,
-        first_party_requires_install: Option<bool>,
-        review: Option<AppReview>,
-        screenshots: Option<Vec<AppScreenshot>>,
-        seo_description: Option<String>,
-        show_in_composer_when_unlinked: Option<bool>,
-        sub_categories: Option<Vec<String>>,
-        version: Option<String>,
-        version_id: Option<String>,
-        version_notes: Option<String>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            categories,
-            developer,
-            first_party_requires_install,
-            review,
-            screenshots,
-            seo_description,
-            show_in_composer_when_unlinked,
-            sub_categories,
-            version,
-            version_id,
-            version_notes,
+            categories: Default::default(),
+            developer: Default::default(),
+            first_party_requires_install: Default::default(),
+            review: Default::default(),
+            screenshots: Default::default(),
+            seo_description: Default::default(),
+            show_in_composer_when_unlinked: Default::default(),
+            sub_categories: Default::default(),
+            version: Default::default(),
+            version_id: Default::default(),
+            version_notes: Default::default(),
         }
     }
 }
@@ -684,8 +634,8 @@ pub struct AppScreenshot {
 
 impl AppScreenshot {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(file_id: Option<String>, url: Option<String>, user_prompt: String) -> Self {
-        Self { file_id, url, user_prompt }
+    pub fn new(user_prompt: String) -> Self {
+        Self { user_prompt, file_id: Default::default(), url: Default::default() }
     }
 }
 
@@ -705,14 +655,14 @@ pub struct AppSummary {
 
 impl AppSummary {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        category: Option<String>,
-        description: Option<String>,
-        id: String,
-        install_url: Option<String>,
-        name: String,
-    ) -> Self {
-        Self { category, description, id, install_url, name }
+    pub fn new(id: String, name: String) -> Self {
+        Self {
+            id,
+            name,
+            category: Default::default(),
+            description: Default::default(),
+            install_url: Default::default(),
+        }
     }
 }
 
@@ -740,32 +690,22 @@ pub struct AppTemplateSummary {
 
 impl AppTemplateSummary {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        canonical_connector_id: Option<String>,
-        category: Option<String>,
-        description: Option<String>,
-        logo_url: Option<String>,
-        logo_url_dark: Option<String>,
-        materialized_app_ids: Vec<String>,
-        name: String,
-        reason: Option<AppTemplateUnavailableReason>,
-        template_id: String,
-    ) -> Self {
+    pub fn new(materialized_app_ids: Vec<String>, name: String, template_id: String) -> Self {
         Self {
-            canonical_connector_id,
-            category,
-            description,
-            logo_url,
-            logo_url_dark,
             materialized_app_ids,
             name,
-            reason,
             template_id,
+            canonical_connector_id: Default::default(),
+            category: Default::default(),
+            description: Default::default(),
+            logo_url: Default::default(),
+            logo_url_dark: Default::default(),
+            reason: Default::default(),
         }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppToolConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -776,8 +716,8 @@ pub struct AppToolConfig {
 
 impl AppToolConfig {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(approval_mode: Option<AppToolApproval>, enabled: Option<bool>) -> Self {
-        Self { approval_mode, enabled }
+    pub fn new() -> Self {
+        Self { approval_mode: Default::default(), enabled: Default::default() }
     }
 }
 
@@ -799,15 +739,15 @@ pub struct AppToolSummary {
 
 impl AppToolSummary {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        description: String,
-        disabled_reason: Option<String>,
-        is_enabled: Option<bool>,
-        is_read_only: Option<bool>,
-        name: String,
-        title: Option<String>,
-    ) -> Self {
-        Self { description, disabled_reason, is_enabled, is_read_only, name, title }
+    pub fn new(description: String, name: String) -> Self {
+        Self {
+            description,
+            name,
+            disabled_reason: Default::default(),
+            is_enabled: Default::default(),
+            is_read_only: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -859,10 +799,14 @@ impl ApplyPatchApprovalParams {
         call_id: String,
         conversation_id: String,
         file_changes: ::std::collections::BTreeMap<String, FileChange>,
-        grant_root: Option<String>,
-        reason: Option<String>,
     ) -> Self {
-        Self { call_id, conversation_id, file_changes, grant_root, reason }
+        Self {
+            call_id,
+            conversation_id,
+            file_changes,
+            grant_root: Default::default(),
+            reason: Default::default(),
+        }
     }
 }
 
@@ -906,7 +850,7 @@ impl ApprovedExecpolicyAmendmentReviewDecision {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppsConfig {
     #[serde(rename = "_default", skip_serializing_if = "Option::is_none")]
@@ -915,12 +859,12 @@ pub struct AppsConfig {
 
 impl AppsConfig {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(default: Option<AppsDefaultConfig>) -> Self {
-        Self { default }
+    pub fn new() -> Self {
+        Self { default: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppsDefaultConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -937,25 +881,19 @@ pub struct AppsDefaultConfig {
 
 impl AppsDefaultConfig {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        approvals_reviewer: Option<ApprovalsReviewer>,
-        default_tools_approval_mode: Option<AppToolApproval>,
-        destructive_enabled: Option<bool>,
-        enabled: Option<bool>,
-        open_world_enabled: Option<bool>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            approvals_reviewer,
-            default_tools_approval_mode,
-            destructive_enabled,
-            enabled,
-            open_world_enabled,
+            approvals_reviewer: Default::default(),
+            default_tools_approval_mode: Default::default(),
+            destructive_enabled: Default::default(),
+            enabled: Default::default(),
+            open_world_enabled: Default::default(),
         }
     }
 }
 
 /// Read the committed installed connector runtime snapshot.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppsInstalledParams {
     /// When true and Apps are permitted, refresh and publish the hosted connector runtime tool snapshot first.
@@ -968,8 +906,8 @@ pub struct AppsInstalledParams {
 
 impl AppsInstalledParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(force_refresh: Option<bool>, thread_id: Option<String>) -> Self {
-        Self { force_refresh, thread_id }
+    pub fn new() -> Self {
+        Self { force_refresh: Default::default(), thread_id: Default::default() }
     }
 }
 
@@ -988,7 +926,7 @@ impl AppsInstalledResponse {
 }
 
 /// EXPERIMENTAL - list available apps/connectors.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AppsListParams {
     /// Opaque pagination cursor returned by a previous call.
@@ -1007,13 +945,13 @@ pub struct AppsListParams {
 
 impl AppsListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cursor: Option<String>,
-        force_refetch: Option<bool>,
-        limit: Option<u32>,
-        thread_id: Option<String>,
-    ) -> Self {
-        Self { cursor, force_refetch, limit, thread_id }
+    pub fn new() -> Self {
+        Self {
+            cursor: Default::default(),
+            force_refetch: Default::default(),
+            limit: Default::default(),
+            thread_id: Default::default(),
+        }
     }
 }
 
@@ -1029,8 +967,8 @@ pub struct AppsListResponse {
 
 impl AppsListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(data: Vec<AppInfo>, next_cursor: Option<String>) -> Self {
-        Self { data, next_cursor }
+    pub fn new(data: Vec<AppInfo>) -> Self {
+        Self { data, next_cursor: Default::default() }
     }
 }
 
@@ -1048,8 +986,8 @@ pub struct AppsReadParams {
 
 impl AppsReadParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(app_ids: Vec<String>, include_tools: Option<bool>) -> Self {
-        Self { app_ids, include_tools }
+    pub fn new(app_ids: Vec<String>) -> Self {
+        Self { app_ids, include_tools: Default::default() }
     }
 }
 
@@ -1121,7 +1059,7 @@ impl BaseBranchReviewTarget {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BrowserUseRequirements {
     #[serde(rename = "disableAutoReview", skip_serializing_if = "Option::is_none")]
@@ -1130,8 +1068,8 @@ pub struct BrowserUseRequirements {
 
 impl BrowserUseRequirements {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(disable_auto_review: Option<bool>) -> Self {
-        Self { disable_auto_review }
+    pub fn new() -> Self {
+        Self { disable_auto_review: Default::default() }
     }
 }
 
@@ -1211,12 +1149,8 @@ pub struct ChatgptAuthTokensLoginAccountParams {
 
 impl ChatgptAuthTokensLoginAccountParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        access_token: String,
-        chatgpt_account_id: String,
-        chatgpt_plan_type: Option<String>,
-    ) -> Self {
-        Self { access_token, chatgpt_account_id, chatgpt_plan_type }
+    pub fn new(access_token: String, chatgpt_account_id: String) -> Self {
+        Self { access_token, chatgpt_account_id, chatgpt_plan_type: Default::default() }
     }
 }
 
@@ -1246,11 +1180,8 @@ pub struct ChatgptAuthTokensRefreshParams {
 
 impl ChatgptAuthTokensRefreshParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        previous_account_id: Option<String>,
-        reason: ChatgptAuthTokensRefreshReason,
-    ) -> Self {
-        Self { previous_account_id, reason }
+    pub fn new(reason: ChatgptAuthTokensRefreshReason) -> Self {
+        Self { reason, previous_account_id: Default::default() }
     }
 }
 
@@ -1267,12 +1198,8 @@ pub struct ChatgptAuthTokensRefreshResponse {
 
 impl ChatgptAuthTokensRefreshResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        access_token: String,
-        chatgpt_account_id: String,
-        chatgpt_plan_type: Option<String>,
-    ) -> Self {
-        Self { access_token, chatgpt_account_id, chatgpt_plan_type }
+    pub fn new(access_token: String, chatgpt_account_id: String) -> Self {
+        Self { access_token, chatgpt_account_id, chatgpt_plan_type: Default::default() }
     }
 }
 
@@ -1307,7 +1234,7 @@ impl ChatgptDeviceCodeLoginAccountResponse {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ChatgptLoginAccountParams {
     #[serde(rename = "appBrand", skip_serializing_if = "Option::is_none")]
@@ -1320,12 +1247,12 @@ pub struct ChatgptLoginAccountParams {
 
 impl ChatgptLoginAccountParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        app_brand: Option<LoginAppBrand>,
-        codex_streamlined_login: Option<bool>,
-        use_hosted_login_success_page: Option<bool>,
-    ) -> Self {
-        Self { app_brand, codex_streamlined_login, use_hosted_login_success_page }
+    pub fn new() -> Self {
+        Self {
+            app_brand: Default::default(),
+            codex_streamlined_login: Default::default(),
+            use_hosted_login_success_page: Default::default(),
+        }
     }
 }
 
@@ -1357,8 +1284,8 @@ pub struct ClientInfo {
 
 impl ClientInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(name: String, title: Option<String>, version: String) -> Self {
-        Self { name, title, version }
+    pub fn new(name: String, version: String) -> Self {
+        Self { name, version, title: Default::default() }
     }
 }
 
@@ -1372,8 +1299,8 @@ pub struct CollabAgentState {
 
 impl CollabAgentState {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(message: Option<String>, status: CollabAgentStatus) -> Self {
-        Self { message, status }
+    pub fn new(status: CollabAgentStatus) -> Self {
+        Self { status, message: Default::default() }
     }
 }
 
@@ -1411,9 +1338,6 @@ impl CollabAgentToolCallThreadItem {
     pub fn new(
         agents_states: ::std::collections::BTreeMap<String, CollabAgentState>,
         id: String,
-        model: Option<String>,
-        prompt: Option<String>,
-        reasoning_effort: Option<String>,
         receiver_thread_ids: Vec<String>,
         sender_thread_id: String,
         status: CollabAgentToolCallStatus,
@@ -1422,13 +1346,13 @@ impl CollabAgentToolCallThreadItem {
         Self {
             agents_states,
             id,
-            model,
-            prompt,
-            reasoning_effort,
             receiver_thread_ids,
             sender_thread_id,
             status,
             tool,
+            model: Default::default(),
+            prompt: Default::default(),
+            reasoning_effort: Default::default(),
         }
     }
 }
@@ -1463,13 +1387,13 @@ pub struct CollaborationModeMask {
 
 impl CollaborationModeMask {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        mode: Option<ModeKind>,
-        model: Option<String>,
-        name: String,
-        reasoning_effort: Option<String>,
-    ) -> Self {
-        Self { mode, model, name, reasoning_effort }
+    pub fn new(name: String) -> Self {
+        Self {
+            name,
+            mode: Default::default(),
+            model: Default::default(),
+            reasoning_effort: Default::default(),
+        }
     }
 }
 
@@ -1492,21 +1416,14 @@ pub struct CommandConfiguredHookHandler {
 
 impl CommandConfiguredHookHandler {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        additional_context_limit: Option<u32>,
-        async_: bool,
-        command: String,
-        command_windows: Option<String>,
-        status_message: Option<String>,
-        timeout_sec: Option<u64>,
-    ) -> Self {
+    pub fn new(async_: bool, command: String) -> Self {
         Self {
-            additional_context_limit,
             async_,
             command,
-            command_windows,
-            status_message,
-            timeout_sec,
+            additional_context_limit: Default::default(),
+            command_windows: Default::default(),
+            status_message: Default::default(),
+            timeout_sec: Default::default(),
         }
     }
 }
@@ -1610,35 +1527,21 @@ pub struct CommandExecParams {
 
 impl CommandExecParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        command: Vec<String>,
-        cwd: Option<String>,
-        disable_output_cap: Option<bool>,
-        disable_timeout: Option<bool>,
-        env: Option<::std::collections::BTreeMap<String, Option<String>>>,
-        output_bytes_cap: Option<u32>,
-        process_id: Option<String>,
-        sandbox_policy: Option<SandboxPolicy>,
-        size: Option<CommandExecTerminalSize>,
-        stream_stdin: Option<bool>,
-        stream_stdout_stderr: Option<bool>,
-        timeout_ms: Option<i64>,
-        tty: Option<bool>,
-    ) -> Self {
+    pub fn new(command: Vec<String>) -> Self {
         Self {
             command,
-            cwd,
-            disable_output_cap,
-            disable_timeout,
-            env,
-            output_bytes_cap,
-            process_id,
-            sandbox_policy,
-            size,
-            stream_stdin,
-            stream_stdout_stderr,
-            timeout_ms,
-            tty,
+            cwd: Default::default(),
+            disable_output_cap: Default::default(),
+            disable_timeout: Default::default(),
+            env: Default::default(),
+            output_bytes_cap: Default::default(),
+            process_id: Default::default(),
+            sandbox_policy: Default::default(),
+            size: Default::default(),
+            stream_stdin: Default::default(),
+            stream_stdout_stderr: Default::default(),
+            timeout_ms: Default::default(),
+            tty: Default::default(),
         }
     }
 }
@@ -1759,12 +1662,8 @@ pub struct CommandExecWriteParams {
 
 impl CommandExecWriteParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        close_stdin: Option<bool>,
-        delta_base64: Option<String>,
-        process_id: String,
-    ) -> Self {
-        Self { close_stdin, delta_base64, process_id }
+    pub fn new(process_id: String) -> Self {
+        Self { process_id, close_stdin: Default::default(), delta_base64: Default::default() }
     }
 }
 
@@ -1849,37 +1748,22 @@ pub struct CommandExecutionRequestApprovalParams {
 
 impl CommandExecutionRequestApprovalParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        approval_id: Option<String>,
-        available_decisions: Option<Vec<CommandExecutionApprovalDecision>>,
-        command: Option<String>,
-        command_actions: Option<Vec<CommandAction>>,
-        cwd: Option<String>,
-        environment_id: Option<String>,
-        item_id: String,
-        network_approval_context: Option<NetworkApprovalContext>,
-        proposed_execpolicy_amendment: Option<Vec<String>>,
-        proposed_network_policy_amendments: Option<Vec<NetworkPolicyAmendment>>,
-        reason: Option<String>,
-        started_at_ms: i64,
-        thread_id: String,
-        turn_id: String,
-    ) -> Self {
+    pub fn new(item_id: String, started_at_ms: i64, thread_id: String, turn_id: String) -> Self {
         Self {
-            approval_id,
-            available_decisions,
-            command,
-            command_actions,
-            cwd,
-            environment_id,
             item_id,
-            network_approval_context,
-            proposed_execpolicy_amendment,
-            proposed_network_policy_amendments,
-            reason,
             started_at_ms,
             thread_id,
             turn_id,
+            approval_id: Default::default(),
+            available_decisions: Default::default(),
+            command: Default::default(),
+            command_actions: Default::default(),
+            cwd: Default::default(),
+            environment_id: Default::default(),
+            network_approval_context: Default::default(),
+            proposed_execpolicy_amendment: Default::default(),
+            proposed_network_policy_amendments: Default::default(),
+            reason: Default::default(),
         }
     }
 }
@@ -1934,32 +1818,25 @@ pub struct CommandExecutionThreadItem {
 impl CommandExecutionThreadItem {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        aggregated_output: Option<String>,
         command: String,
         command_actions: Vec<CommandAction>,
         cwd: String,
-        duration_ms: Option<i64>,
-        exit_code: Option<i32>,
         id: String,
-        plugin_id: Option<String>,
-        process_id: Option<String>,
-        script_path: Option<String>,
-        source: Option<CommandExecutionSource>,
         status: CommandExecutionStatus,
     ) -> Self {
         Self {
-            aggregated_output,
             command,
             command_actions,
             cwd,
-            duration_ms,
-            exit_code,
             id,
-            plugin_id,
-            process_id,
-            script_path,
-            source,
             status,
+            aggregated_output: Default::default(),
+            duration_ms: Default::default(),
+            exit_code: Default::default(),
+            plugin_id: Default::default(),
+            process_id: Default::default(),
+            script_path: Default::default(),
+            source: Default::default(),
         }
     }
 }
@@ -2004,8 +1881,8 @@ pub struct CommitReviewTarget {
 
 impl CommitReviewTarget {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(sha: String, title: Option<String>) -> Self {
-        Self { sha, title }
+    pub fn new(sha: String) -> Self {
+        Self { sha, title: Default::default() }
     }
 }
 
@@ -2021,12 +1898,12 @@ pub struct CompactionResponseItem {
 
 impl CompactionResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        encrypted_content: String,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-    ) -> Self {
-        Self { encrypted_content, id, internal_chat_message_metadata_passthrough }
+    pub fn new(encrypted_content: String) -> Self {
+        Self {
+            encrypted_content,
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+        }
     }
 }
 
@@ -2041,7 +1918,7 @@ impl CompactionTriggerResponseItem {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ComputerUseRequirements {
     #[serde(rename = "allowLockedComputerUse", skip_serializing_if = "Option::is_none")]
@@ -2050,12 +1927,12 @@ pub struct ComputerUseRequirements {
 
 impl ComputerUseRequirements {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(allow_locked_computer_use: Option<bool>) -> Self {
-        Self { allow_locked_computer_use }
+    pub fn new() -> Self {
+        Self { allow_locked_computer_use: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Config {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -2111,55 +1988,31 @@ pub struct Config {
 
 impl Config {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        analytics: Option<AnalyticsConfig>,
-        approval_policy: Option<AskForApproval>,
-        approvals_reviewer: Option<ApprovalsReviewer>,
-        compact_prompt: Option<String>,
-        desktop: Option<::serde_json::Map<String, ::serde_json::Value>>,
-        developer_instructions: Option<String>,
-        forced_chatgpt_workspace_id: Option<ForcedChatgptWorkspaceIds>,
-        forced_login_method: Option<ForcedLoginMethod>,
-        instructions: Option<String>,
-        model: Option<String>,
-        model_auto_compact_token_limit: Option<i64>,
-        model_auto_compact_token_limit_scope: Option<AutoCompactTokenLimitScope>,
-        model_context_window: Option<i64>,
-        model_provider: Option<String>,
-        model_reasoning_effort: Option<String>,
-        model_reasoning_summary: Option<ReasoningSummary>,
-        model_verbosity: Option<Verbosity>,
-        review_model: Option<String>,
-        sandbox_mode: Option<SandboxMode>,
-        sandbox_workspace_write: Option<SandboxWorkspaceWrite>,
-        service_tier: Option<String>,
-        tools: Option<ToolsV2>,
-        web_search: Option<WebSearchMode>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            analytics,
-            approval_policy,
-            approvals_reviewer,
-            compact_prompt,
-            desktop,
-            developer_instructions,
-            forced_chatgpt_workspace_id,
-            forced_login_method,
-            instructions,
-            model,
-            model_auto_compact_token_limit,
-            model_auto_compact_token_limit_scope,
-            model_context_window,
-            model_provider,
-            model_reasoning_effort,
-            model_reasoning_summary,
-            model_verbosity,
-            review_model,
-            sandbox_mode,
-            sandbox_workspace_write,
-            service_tier,
-            tools,
-            web_search,
+            analytics: Default::default(),
+            approval_policy: Default::default(),
+            approvals_reviewer: Default::default(),
+            compact_prompt: Default::default(),
+            desktop: Default::default(),
+            developer_instructions: Default::default(),
+            forced_chatgpt_workspace_id: Default::default(),
+            forced_login_method: Default::default(),
+            instructions: Default::default(),
+            model: Default::default(),
+            model_auto_compact_token_limit: Default::default(),
+            model_auto_compact_token_limit_scope: Default::default(),
+            model_context_window: Default::default(),
+            model_provider: Default::default(),
+            model_reasoning_effort: Default::default(),
+            model_reasoning_summary: Default::default(),
+            model_verbosity: Default::default(),
+            review_model: Default::default(),
+            sandbox_mode: Default::default(),
+            sandbox_workspace_write: Default::default(),
+            service_tier: Default::default(),
+            tools: Default::default(),
+            web_search: Default::default(),
             extra: Default::default(),
         }
     }
@@ -2181,13 +2034,13 @@ pub struct ConfigBatchWriteParams {
 
 impl ConfigBatchWriteParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        edits: Vec<ConfigEdit>,
-        expected_version: Option<String>,
-        file_path: Option<String>,
-        reload_user_config: Option<bool>,
-    ) -> Self {
-        Self { edits, expected_version, file_path, reload_user_config }
+    pub fn new(edits: Vec<ConfigEdit>) -> Self {
+        Self {
+            edits,
+            expected_version: Default::default(),
+            file_path: Default::default(),
+            reload_user_config: Default::default(),
+        }
     }
 }
 
@@ -2224,13 +2077,8 @@ pub struct ConfigLayer {
 
 impl ConfigLayer {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        config: ::serde_json::Value,
-        disabled_reason: Option<String>,
-        name: ConfigLayerSource,
-        version: String,
-    ) -> Self {
-        Self { config, disabled_reason, name, version }
+    pub fn new(config: ::serde_json::Value, name: ConfigLayerSource, version: String) -> Self {
+        Self { config, name, version, disabled_reason: Default::default() }
     }
 }
 
@@ -2248,7 +2096,7 @@ impl ConfigLayerMetadata {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ConfigReadParams {
     /// Optional working directory to resolve project config layers. If specified, return the effective config as seen from that directory (i.e., including any project layers between `cwd` and the project/repo root).
@@ -2260,8 +2108,8 @@ pub struct ConfigReadParams {
 
 impl ConfigReadParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cwd: Option<String>, include_layers: Option<bool>) -> Self {
-        Self { cwd, include_layers }
+    pub fn new() -> Self {
+        Self { cwd: Default::default(), include_layers: Default::default() }
     }
 }
 
@@ -2278,14 +2126,13 @@ impl ConfigReadResponse {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         config: Config,
-        layers: Option<Vec<ConfigLayer>>,
         origins: ::std::collections::BTreeMap<String, ConfigLayerMetadata>,
     ) -> Self {
-        Self { config, layers, origins }
+        Self { config, origins, layers: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ConfigRequirements {
     #[serde(rename = "allowAppshots", skip_serializing_if = "Option::is_none")]
@@ -2337,56 +2184,34 @@ pub struct ConfigRequirements {
 
 impl ConfigRequirements {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        allow_appshots: Option<bool>,
-        allow_login_shell: Option<bool>,
-        allow_managed_hooks_only: Option<bool>,
-        allow_remote_control: Option<bool>,
-        allowed_approval_policies: Option<Vec<AskForApproval>>,
-        allowed_permission_profiles: Option<::std::collections::BTreeMap<String, bool>>,
-        allowed_sandbox_modes: Option<Vec<SandboxMode>>,
-        allowed_web_search_modes: Option<Vec<WebSearchMode>>,
-        allowed_windows_sandbox_implementations: Option<Vec<WindowsSandboxSetupMode>>,
-        browser_use: Option<BrowserUseRequirements>,
-        check_for_update_on_startup: Option<bool>,
-        computer_use: Option<ComputerUseRequirements>,
-        default_permissions: Option<String>,
-        enforce_residency: Option<ResidencyRequirement>,
-        feature_requirements: Option<::std::collections::BTreeMap<String, bool>>,
-        feedback: Option<FeedbackRequirements>,
-        log_dir: Option<String>,
-        model_catalog_json: Option<String>,
-        models: Option<ModelsRequirements>,
-        sqlite_home: Option<String>,
-        windows_sandbox_private_desktop: Option<bool>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            allow_appshots,
-            allow_login_shell,
-            allow_managed_hooks_only,
-            allow_remote_control,
-            allowed_approval_policies,
-            allowed_permission_profiles,
-            allowed_sandbox_modes,
-            allowed_web_search_modes,
-            allowed_windows_sandbox_implementations,
-            browser_use,
-            check_for_update_on_startup,
-            computer_use,
-            default_permissions,
-            enforce_residency,
-            feature_requirements,
-            feedback,
-            log_dir,
-            model_catalog_json,
-            models,
-            sqlite_home,
-            windows_sandbox_private_desktop,
+            allow_appshots: Default::default(),
+            allow_login_shell: Default::default(),
+            allow_managed_hooks_only: Default::default(),
+            allow_remote_control: Default::default(),
+            allowed_approval_policies: Default::default(),
+            allowed_permission_profiles: Default::default(),
+            allowed_sandbox_modes: Default::default(),
+            allowed_web_search_modes: Default::default(),
+            allowed_windows_sandbox_implementations: Default::default(),
+            browser_use: Default::default(),
+            check_for_update_on_startup: Default::default(),
+            computer_use: Default::default(),
+            default_permissions: Default::default(),
+            enforce_residency: Default::default(),
+            feature_requirements: Default::default(),
+            feedback: Default::default(),
+            log_dir: Default::default(),
+            model_catalog_json: Default::default(),
+            models: Default::default(),
+            sqlite_home: Default::default(),
+            windows_sandbox_private_desktop: Default::default(),
         }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ConfigRequirementsReadResponse {
     /// Null if no requirements are configured (e.g. no requirements.toml/MDM entries).
@@ -2396,8 +2221,8 @@ pub struct ConfigRequirementsReadResponse {
 
 impl ConfigRequirementsReadResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(requirements: Option<ConfigRequirements>) -> Self {
-        Self { requirements }
+    pub fn new() -> Self {
+        Self { requirements: Default::default() }
     }
 }
 
@@ -2419,13 +2244,17 @@ pub struct ConfigValueWriteParams {
 impl ConfigValueWriteParams {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        expected_version: Option<String>,
-        file_path: Option<String>,
         key_path: String,
         merge_strategy: MergeStrategy,
         value: ::serde_json::Value,
     ) -> Self {
-        Self { expected_version, file_path, key_path, merge_strategy, value }
+        Self {
+            key_path,
+            merge_strategy,
+            value,
+            expected_version: Default::default(),
+            file_path: Default::default(),
+        }
     }
 }
 
@@ -2447,13 +2276,13 @@ pub struct ConfigWarningNotification {
 
 impl ConfigWarningNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        details: Option<String>,
-        path: Option<String>,
-        range: Option<TextRange>,
-        summary: String,
-    ) -> Self {
-        Self { details, path, range, summary }
+    pub fn new(summary: String) -> Self {
+        Self {
+            summary,
+            details: Default::default(),
+            path: Default::default(),
+            range: Default::default(),
+        }
     }
 }
 
@@ -2471,13 +2300,8 @@ pub struct ConfigWriteResponse {
 
 impl ConfigWriteResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        file_path: String,
-        overridden_metadata: Option<OverriddenMetadata>,
-        status: WriteStatus,
-        version: String,
-    ) -> Self {
-        Self { file_path, overridden_metadata, status, version }
+    pub fn new(file_path: String, status: WriteStatus, version: String) -> Self {
+        Self { file_path, status, version, overridden_metadata: Default::default() }
     }
 }
 
@@ -2491,8 +2315,8 @@ pub struct ConfiguredHookMatcherGroup {
 
 impl ConfiguredHookMatcherGroup {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(hooks: Vec<ConfiguredHookHandler>, matcher: Option<String>) -> Self {
-        Self { hooks, matcher }
+    pub fn new(hooks: Vec<ConfiguredHookHandler>) -> Self {
+        Self { hooks, matcher: Default::default() }
     }
 }
 
@@ -2520,27 +2344,17 @@ pub struct ConnectorMetadata {
 
 impl ConnectorMetadata {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        description: Option<String>,
-        distribution_channel: Option<String>,
-        icon_url: Option<String>,
-        icon_url_dark: Option<String>,
-        id: String,
-        install_url: Option<String>,
-        name: String,
-        plugin_display_names: Option<Vec<String>>,
-        tool_summaries: Option<Vec<AppToolSummary>>,
-    ) -> Self {
+    pub fn new(id: String, name: String) -> Self {
         Self {
-            description,
-            distribution_channel,
-            icon_url,
-            icon_url_dark,
             id,
-            install_url,
             name,
-            plugin_display_names,
-            tool_summaries,
+            description: Default::default(),
+            distribution_channel: Default::default(),
+            icon_url: Default::default(),
+            icon_url_dark: Default::default(),
+            install_url: Default::default(),
+            plugin_display_names: Default::default(),
+            tool_summaries: Default::default(),
         }
     }
 }
@@ -2558,8 +2372,8 @@ pub struct ConsumeAccountRateLimitResetCreditParams {
 
 impl ConsumeAccountRateLimitResetCreditParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(credit_id: Option<String>, idempotency_key: String) -> Self {
-        Self { credit_id, idempotency_key }
+    pub fn new(idempotency_key: String) -> Self {
+        Self { idempotency_key, credit_id: Default::default() }
     }
 }
 
@@ -2593,7 +2407,7 @@ impl ContextCompactedNotification {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ContextCompactionResponseItem {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -2606,12 +2420,12 @@ pub struct ContextCompactionResponseItem {
 
 impl ContextCompactionResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        encrypted_content: Option<String>,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-    ) -> Self {
-        Self { encrypted_content, id, internal_chat_message_metadata_passthrough }
+    pub fn new() -> Self {
+        Self {
+            encrypted_content: Default::default(),
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+        }
     }
 }
 
@@ -2640,8 +2454,8 @@ pub struct CreditsSnapshot {
 
 impl CreditsSnapshot {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(balance: Option<String>, has_credits: bool, unlimited: bool) -> Self {
-        Self { balance, has_credits, unlimited }
+    pub fn new(has_credits: bool, unlimited: bool) -> Self {
+        Self { has_credits, unlimited, balance: Default::default() }
     }
 }
 
@@ -2674,14 +2488,14 @@ pub struct CustomToolCallOutputResponseItem {
 
 impl CustomToolCallOutputResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        call_id: String,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        name: Option<String>,
-        output: FunctionCallOutputBody,
-    ) -> Self {
-        Self { call_id, id, internal_chat_message_metadata_passthrough, name, output }
+    pub fn new(call_id: String, output: FunctionCallOutputBody) -> Self {
+        Self {
+            call_id,
+            output,
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+            name: Default::default(),
+        }
     }
 }
 
@@ -2703,23 +2517,15 @@ pub struct CustomToolCallResponseItem {
 
 impl CustomToolCallResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        call_id: String,
-        id: Option<String>,
-        input: String,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        name: String,
-        namespace: Option<String>,
-        status: Option<String>,
-    ) -> Self {
+    pub fn new(call_id: String, input: String, name: String) -> Self {
         Self {
             call_id,
-            id,
             input,
-            internal_chat_message_metadata_passthrough,
             name,
-            namespace,
-            status,
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+            namespace: Default::default(),
+            status: Default::default(),
         }
     }
 }
@@ -2797,8 +2603,8 @@ pub struct DeprecationNoticeNotification {
 
 impl DeprecationNoticeNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(details: Option<String>, summary: String) -> Self {
-        Self { details, summary }
+    pub fn new(summary: String) -> Self {
+        Self { summary, details: Default::default() }
     }
 }
 
@@ -2822,12 +2628,11 @@ impl DynamicToolCallParams {
     pub fn new(
         arguments: ::serde_json::Value,
         call_id: String,
-        namespace: Option<String>,
         thread_id: String,
         tool: String,
         turn_id: String,
     ) -> Self {
-        Self { arguments, call_id, namespace, thread_id, tool, turn_id }
+        Self { arguments, call_id, thread_id, tool, turn_id, namespace: Default::default() }
     }
 }
 
@@ -2868,15 +2673,20 @@ impl DynamicToolCallThreadItem {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         arguments: ::serde_json::Value,
-        content_items: Option<Vec<DynamicToolCallOutputContentItem>>,
-        duration_ms: Option<i64>,
         id: String,
-        namespace: Option<String>,
         status: DynamicToolCallStatus,
-        success: Option<bool>,
         tool: String,
     ) -> Self {
-        Self { arguments, content_items, duration_ms, id, namespace, status, success, tool }
+        Self {
+            arguments,
+            id,
+            status,
+            tool,
+            content_items: Default::default(),
+            duration_ms: Default::default(),
+            namespace: Default::default(),
+            success: Default::default(),
+        }
     }
 }
 
@@ -3011,15 +2821,21 @@ pub struct ExecCommandApprovalParams {
 impl ExecCommandApprovalParams {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        approval_id: Option<String>,
         call_id: String,
         command: Vec<String>,
         conversation_id: String,
         cwd: String,
         parsed_cmd: Vec<ParsedCommand>,
-        reason: Option<String>,
     ) -> Self {
-        Self { approval_id, call_id, command, conversation_id, cwd, parsed_cmd, reason }
+        Self {
+            call_id,
+            command,
+            conversation_id,
+            cwd,
+            parsed_cmd,
+            approval_id: Default::default(),
+            reason: Default::default(),
+        }
     }
 }
 
@@ -3052,14 +2868,14 @@ pub struct ExecLocalShellAction {
 
 impl ExecLocalShellAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        command: Vec<String>,
-        env: Option<::std::collections::BTreeMap<String, String>>,
-        timeout_ms: Option<u64>,
-        user: Option<String>,
-        working_directory: Option<String>,
-    ) -> Self {
-        Self { command, env, timeout_ms, user, working_directory }
+    pub fn new(command: Vec<String>) -> Self {
+        Self {
+            command,
+            env: Default::default(),
+            timeout_ms: Default::default(),
+            user: Default::default(),
+            working_directory: Default::default(),
+        }
     }
 }
 
@@ -3124,15 +2940,20 @@ pub struct ExperimentalFeature {
 impl ExperimentalFeature {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        announcement: Option<String>,
         default_enabled: bool,
-        description: Option<String>,
-        display_name: Option<String>,
         enabled: bool,
         name: String,
         stage: ExperimentalFeatureStage,
     ) -> Self {
-        Self { announcement, default_enabled, description, display_name, enabled, name, stage }
+        Self {
+            default_enabled,
+            enabled,
+            name,
+            stage,
+            announcement: Default::default(),
+            description: Default::default(),
+            display_name: Default::default(),
+        }
     }
 }
 
@@ -3166,7 +2987,7 @@ impl ExperimentalFeatureEnablementSetResponse {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ExperimentalFeatureListParams {
     /// Opaque pagination cursor returned by a previous call.
@@ -3182,8 +3003,12 @@ pub struct ExperimentalFeatureListParams {
 
 impl ExperimentalFeatureListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cursor: Option<String>, limit: Option<u32>, thread_id: Option<String>) -> Self {
-        Self { cursor, limit, thread_id }
+    pub fn new() -> Self {
+        Self {
+            cursor: Default::default(),
+            limit: Default::default(),
+            thread_id: Default::default(),
+        }
     }
 }
 
@@ -3198,12 +3023,12 @@ pub struct ExperimentalFeatureListResponse {
 
 impl ExperimentalFeatureListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(data: Vec<ExperimentalFeature>, next_cursor: Option<String>) -> Self {
-        Self { data, next_cursor }
+    pub fn new(data: Vec<ExperimentalFeature>) -> Self {
+        Self { data, next_cursor: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ExternalAgentConfigDetectParams {
     /// Zero or more working directories to include for repo-scoped detection.
@@ -3228,15 +3053,15 @@ pub struct ExternalAgentConfigDetectParams {
 
 impl ExternalAgentConfigDetectParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cwds: Option<Vec<String>>,
-        include_home: Option<bool>,
-        max_session_age_days: Option<u32>,
-        max_sessions: Option<u32>,
-        migration_source: Option<String>,
-        source: Option<String>,
-    ) -> Self {
-        Self { cwds, include_home, max_session_age_days, max_sessions, migration_source, source }
+    pub fn new() -> Self {
+        Self {
+            cwds: Default::default(),
+            include_home: Default::default(),
+            max_session_age_days: Default::default(),
+            max_sessions: Default::default(),
+            migration_source: Default::default(),
+            source: Default::default(),
+        }
     }
 }
 
@@ -3250,11 +3075,8 @@ pub struct ExternalAgentConfigDetectResponse {
 
 impl ExternalAgentConfigDetectResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        connectors: Option<Vec<ExternalAgentDetectedConnectorCandidate>>,
-        items: Vec<ExternalAgentConfigMigrationItem>,
-    ) -> Self {
-        Self { connectors, items }
+    pub fn new(items: Vec<ExternalAgentConfigMigrationItem>) -> Self {
+        Self { items, connectors: Default::default() }
     }
 }
 
@@ -3313,10 +3135,9 @@ impl ExternalAgentConfigImportHistory {
         completed_at_ms: i64,
         failures: Vec<ExternalAgentConfigImportItemTypeFailure>,
         import_id: String,
-        provider_id: Option<String>,
         successes: Vec<ExternalAgentConfigImportItemTypeSuccess>,
     ) -> Self {
-        Self { completed_at_ms, failures, import_id, provider_id, successes }
+        Self { completed_at_ms, failures, import_id, successes, provider_id: Default::default() }
     }
 }
 
@@ -3373,14 +3194,14 @@ pub struct ExternalAgentConfigImportHistoryRecordSuccessParams {
 
 impl ExternalAgentConfigImportHistoryRecordSuccessParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cwd: Option<String>,
-        item_type: ExternalAgentConfigMigrationItemType,
-        source: Option<String>,
-        target: Option<String>,
-        title: Option<String>,
-    ) -> Self {
-        Self { cwd, item_type, source, target, title }
+    pub fn new(item_type: ExternalAgentConfigMigrationItemType) -> Self {
+        Self {
+            item_type,
+            cwd: Default::default(),
+            source: Default::default(),
+            target: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -3425,15 +3246,19 @@ pub struct ExternalAgentConfigImportItemTypeFailure {
 impl ExternalAgentConfigImportItemTypeFailure {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        cwd: Option<String>,
-        error_type: Option<String>,
         failure_stage: String,
         item_type: ExternalAgentConfigMigrationItemType,
         message: String,
-        source: Option<String>,
-        sub_error_type: Option<String>,
     ) -> Self {
-        Self { cwd, error_type, failure_stage, item_type, message, source, sub_error_type }
+        Self {
+            failure_stage,
+            item_type,
+            message,
+            cwd: Default::default(),
+            error_type: Default::default(),
+            source: Default::default(),
+            sub_error_type: Default::default(),
+        }
     }
 }
 
@@ -3455,14 +3280,14 @@ pub struct ExternalAgentConfigImportItemTypeSuccess {
 
 impl ExternalAgentConfigImportItemTypeSuccess {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cwd: Option<String>,
-        item_type: ExternalAgentConfigMigrationItemType,
-        source: Option<String>,
-        target: Option<String>,
-        title: Option<String>,
-    ) -> Self {
-        Self { cwd, item_type, source, target, title }
+    pub fn new(item_type: ExternalAgentConfigMigrationItemType) -> Self {
+        Self {
+            item_type,
+            cwd: Default::default(),
+            source: Default::default(),
+            target: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -3484,13 +3309,13 @@ pub struct ExternalAgentConfigImportParams {
 
 impl ExternalAgentConfigImportParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        migration_items: Vec<ExternalAgentConfigMigrationItem>,
-        migration_source: Option<String>,
-        provider_id: Option<String>,
-        source: Option<String>,
-    ) -> Self {
-        Self { migration_items, migration_source, provider_id, source }
+    pub fn new(migration_items: Vec<ExternalAgentConfigMigrationItem>) -> Self {
+        Self {
+            migration_items,
+            migration_source: Default::default(),
+            provider_id: Default::default(),
+            source: Default::default(),
+        }
     }
 }
 
@@ -3562,13 +3387,8 @@ pub struct ExternalAgentConfigMigrationItem {
 
 impl ExternalAgentConfigMigrationItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cwd: Option<String>,
-        description: String,
-        details: Option<MigrationDetails>,
-        item_type: ExternalAgentConfigMigrationItemType,
-    ) -> Self {
-        Self { cwd, description, details, item_type }
+    pub fn new(description: String, item_type: ExternalAgentConfigMigrationItemType) -> Self {
+        Self { description, item_type, cwd: Default::default(), details: Default::default() }
     }
 }
 
@@ -3612,7 +3432,7 @@ impl ExternalAgentImportedConnectorCandidate {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ExternalSandboxSandboxPolicy {
     #[serde(rename = "networkAccess", skip_serializing_if = "Option::is_none")]
@@ -3621,12 +3441,12 @@ pub struct ExternalSandboxSandboxPolicy {
 
 impl ExternalSandboxSandboxPolicy {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(network_access: Option<NetworkAccess>) -> Self {
-        Self { network_access }
+    pub fn new() -> Self {
+        Self { network_access: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FeedbackRequirements {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -3635,8 +3455,8 @@ pub struct FeedbackRequirements {
 
 impl FeedbackRequirements {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(enabled: Option<bool>) -> Self {
-        Self { enabled }
+    pub fn new() -> Self {
+        Self { enabled: Default::default() }
     }
 }
 
@@ -3658,15 +3478,15 @@ pub struct FeedbackUploadParams {
 
 impl FeedbackUploadParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        classification: String,
-        extra_log_files: Option<Vec<String>>,
-        include_logs: Option<bool>,
-        reason: Option<String>,
-        tags: Option<::std::collections::BTreeMap<String, String>>,
-        thread_id: Option<String>,
-    ) -> Self {
-        Self { classification, extra_log_files, include_logs, reason, tags, thread_id }
+    pub fn new(classification: String) -> Self {
+        Self {
+            classification,
+            extra_log_files: Default::default(),
+            include_logs: Default::default(),
+            reason: Default::default(),
+            tags: Default::default(),
+            thread_id: Default::default(),
+        }
     }
 }
 
@@ -3755,16 +3575,16 @@ pub struct FileChangeRequestApprovalParams {
 
 impl FileChangeRequestApprovalParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        available_decisions: Option<Vec<FileChangeApprovalDecision>>,
-        grant_root: Option<String>,
-        item_id: String,
-        reason: Option<String>,
-        started_at_ms: i64,
-        thread_id: String,
-        turn_id: String,
-    ) -> Self {
-        Self { available_decisions, grant_root, item_id, reason, started_at_ms, thread_id, turn_id }
+    pub fn new(item_id: String, started_at_ms: i64, thread_id: String, turn_id: String) -> Self {
+        Self {
+            item_id,
+            started_at_ms,
+            thread_id,
+            turn_id,
+            available_decisions: Default::default(),
+            grant_root: Default::default(),
+            reason: Default::default(),
+        }
     }
 }
 
@@ -3825,7 +3645,7 @@ impl FileUpdateChange {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FindInPageResponsesApiWebSearchAction {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -3836,12 +3656,12 @@ pub struct FindInPageResponsesApiWebSearchAction {
 
 impl FindInPageResponsesApiWebSearchAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(pattern: Option<String>, url: Option<String>) -> Self {
-        Self { pattern, url }
+    pub fn new() -> Self {
+        Self { pattern: Default::default(), url: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FindInPageWebSearchAction {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -3852,8 +3672,8 @@ pub struct FindInPageWebSearchAction {
 
 impl FindInPageWebSearchAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(pattern: Option<String>, url: Option<String>) -> Self {
-        Self { pattern, url }
+    pub fn new() -> Self {
+        Self { pattern: Default::default(), url: Default::default() }
     }
 }
 
@@ -3880,13 +3700,18 @@ impl FormMcpServerElicitationRequestParams {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         message: String,
-        meta: Option<::serde_json::Value>,
         requested_schema: McpElicitationSchema,
         server_name: String,
         thread_id: String,
-        turn_id: Option<String>,
     ) -> Self {
-        Self { message, meta, requested_schema, server_name, thread_id, turn_id }
+        Self {
+            message,
+            requested_schema,
+            server_name,
+            thread_id,
+            meta: Default::default(),
+            turn_id: Default::default(),
+        }
     }
 }
 
@@ -3926,8 +3751,8 @@ pub struct FsCopyParams {
 
 impl FsCopyParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(destination_path: String, recursive: Option<bool>, source_path: String) -> Self {
-        Self { destination_path, recursive, source_path }
+    pub fn new(destination_path: String, source_path: String) -> Self {
+        Self { destination_path, source_path, recursive: Default::default() }
     }
 }
 
@@ -3956,8 +3781,8 @@ pub struct FsCreateDirectoryParams {
 
 impl FsCreateDirectoryParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(path: String, recursive: Option<bool>) -> Self {
-        Self { path, recursive }
+    pub fn new(path: String) -> Self {
+        Self { path, recursive: Default::default() }
     }
 }
 
@@ -4121,8 +3946,8 @@ pub struct FsRemoveParams {
 
 impl FsRemoveParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(force: Option<bool>, path: String, recursive: Option<bool>) -> Self {
-        Self { force, path, recursive }
+    pub fn new(path: String) -> Self {
+        Self { path, force: Default::default(), recursive: Default::default() }
     }
 }
 
@@ -4242,13 +4067,13 @@ pub struct FunctionCallOutputResponseItem {
 
 impl FunctionCallOutputResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        call_id: String,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        output: FunctionCallOutputBody,
-    ) -> Self {
-        Self { call_id, id, internal_chat_message_metadata_passthrough, output }
+    pub fn new(call_id: String, output: FunctionCallOutputBody) -> Self {
+        Self {
+            call_id,
+            output,
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+        }
     }
 }
 
@@ -4270,23 +4095,15 @@ pub struct FunctionCallResponseItem {
 
 impl FunctionCallResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        arguments: String,
-        call_id: String,
-        encrypted_function_args: Option<Vec<String>>,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        name: String,
-        namespace: Option<String>,
-    ) -> Self {
+    pub fn new(arguments: String, call_id: String, name: String) -> Self {
         Self {
             arguments,
             call_id,
-            encrypted_function_args,
-            id,
-            internal_chat_message_metadata_passthrough,
             name,
-            namespace,
+            encrypted_function_args: Default::default(),
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+            namespace: Default::default(),
         }
     }
 }
@@ -4304,13 +4121,8 @@ pub struct FunctionDynamicToolNamespaceTool {
 
 impl FunctionDynamicToolNamespaceTool {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        defer_loading: Option<bool>,
-        description: String,
-        input_schema: ::serde_json::Value,
-        name: String,
-    ) -> Self {
-        Self { defer_loading, description, input_schema, name }
+    pub fn new(description: String, input_schema: ::serde_json::Value, name: String) -> Self {
+        Self { description, input_schema, name, defer_loading: Default::default() }
     }
 }
 
@@ -4327,13 +4139,8 @@ pub struct FunctionDynamicToolSpec {
 
 impl FunctionDynamicToolSpec {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        defer_loading: Option<bool>,
-        description: String,
-        input_schema: ::serde_json::Value,
-        name: String,
-    ) -> Self {
-        Self { defer_loading, description, input_schema, name }
+    pub fn new(description: String, input_schema: ::serde_json::Value, name: String) -> Self {
+        Self { description, input_schema, name, defer_loading: Default::default() }
     }
 }
 
@@ -4348,8 +4155,8 @@ pub struct FuzzyFileSearchParams {
 
 impl FuzzyFileSearchParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cancellation_token: Option<String>, query: String, roots: Vec<String>) -> Self {
-        Self { cancellation_token, query, roots }
+    pub fn new(query: String, roots: Vec<String>) -> Self {
+        Self { query, roots, cancellation_token: Default::default() }
     }
 }
 
@@ -4383,13 +4190,12 @@ impl FuzzyFileSearchResult {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         file_name: String,
-        indices: Option<Vec<u32>>,
         match_type: FuzzyFileSearchMatchType,
         path: String,
         root: String,
         score: u32,
     ) -> Self {
-        Self { file_name, indices, match_type, path, root, score }
+        Self { file_name, match_type, path, root, score, indices: Default::default() }
     }
 }
 
@@ -4423,7 +4229,7 @@ impl FuzzyFileSearchSessionUpdatedNotification {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GetAccountParams {
     /// When `true`, requests a proactive token refresh before returning.
@@ -4435,8 +4241,8 @@ pub struct GetAccountParams {
 
 impl GetAccountParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(refresh_token: Option<bool>) -> Self {
-        Self { refresh_token }
+    pub fn new() -> Self {
+        Self { refresh_token: Default::default() }
     }
 }
 
@@ -4455,12 +4261,12 @@ pub struct GetAccountRateLimitsResponse {
 
 impl GetAccountRateLimitsResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        rate_limit_reset_credits: Option<RateLimitResetCreditsSummary>,
-        rate_limits: RateLimitSnapshot,
-        rate_limits_by_limit_id: Option<::std::collections::BTreeMap<String, RateLimitSnapshot>>,
-    ) -> Self {
-        Self { rate_limit_reset_credits, rate_limits, rate_limits_by_limit_id }
+    pub fn new(rate_limits: RateLimitSnapshot) -> Self {
+        Self {
+            rate_limits,
+            rate_limit_reset_credits: Default::default(),
+            rate_limits_by_limit_id: Default::default(),
+        }
     }
 }
 
@@ -4475,8 +4281,8 @@ pub struct GetAccountResponse {
 
 impl GetAccountResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(account: Option<Account>, requires_openai_auth: bool) -> Self {
-        Self { account, requires_openai_auth }
+    pub fn new(requires_openai_auth: bool) -> Self {
+        Self { requires_openai_auth, account: Default::default() }
     }
 }
 
@@ -4490,11 +4296,8 @@ pub struct GetAccountTokenUsageResponse {
 
 impl GetAccountTokenUsageResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        daily_usage_buckets: Option<Vec<AccountTokenUsageDailyBucket>>,
-        summary: AccountTokenUsageSummary,
-    ) -> Self {
-        Self { daily_usage_buckets, summary }
+    pub fn new(summary: AccountTokenUsageSummary) -> Self {
+        Self { summary, daily_usage_buckets: Default::default() }
     }
 }
 
@@ -4515,7 +4318,7 @@ impl GetWorkspaceMessagesResponse {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GitInfo {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -4528,8 +4331,8 @@ pub struct GitInfo {
 
 impl GitInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(branch: Option<String>, origin_url: Option<String>, sha: Option<String>) -> Self {
-        Self { branch, origin_url, sha }
+    pub fn new() -> Self {
+        Self { branch: Default::default(), origin_url: Default::default(), sha: Default::default() }
     }
 }
 
@@ -4547,13 +4350,13 @@ pub struct GitPluginSource {
 
 impl GitPluginSource {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        path: Option<String>,
-        ref_name: Option<String>,
-        sha: Option<String>,
-        url: String,
-    ) -> Self {
-        Self { path, ref_name, sha, url }
+    pub fn new(url: String) -> Self {
+        Self {
+            url,
+            path: Default::default(),
+            ref_name: Default::default(),
+            sha: Default::default(),
+        }
     }
 }
 
@@ -4570,7 +4373,7 @@ impl GlobPatternFileSystemPath {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GrantedPermissionProfile {
     #[serde(rename = "fileSystem", skip_serializing_if = "Option::is_none")]
@@ -4581,11 +4384,8 @@ pub struct GrantedPermissionProfile {
 
 impl GrantedPermissionProfile {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        file_system: Option<AdditionalFileSystemPermissions>,
-        network: Option<AdditionalNetworkPermissions>,
-    ) -> Self {
-        Self { file_system, network }
+    pub fn new() -> Self {
+        Self { file_system: Default::default(), network: Default::default() }
     }
 }
 
@@ -4603,14 +4403,14 @@ pub struct GranularAskForApproval {
 
 impl GranularAskForApproval {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        mcp_elicitations: bool,
-        request_permissions: Option<bool>,
-        rules: bool,
-        sandbox_approval: bool,
-        skill_approval: Option<bool>,
-    ) -> Self {
-        Self { mcp_elicitations, request_permissions, rules, sandbox_approval, skill_approval }
+    pub fn new(mcp_elicitations: bool, rules: bool, sandbox_approval: bool) -> Self {
+        Self {
+            mcp_elicitations,
+            rules,
+            sandbox_approval,
+            request_permissions: Default::default(),
+            skill_approval: Default::default(),
+        }
     }
 }
 
@@ -4629,13 +4429,13 @@ pub struct GuardianApprovalReview {
 
 impl GuardianApprovalReview {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        rationale: Option<String>,
-        risk_level: Option<GuardianRiskLevel>,
-        status: GuardianApprovalReviewStatus,
-        user_authorization: Option<GuardianUserAuthorization>,
-    ) -> Self {
-        Self { rationale, risk_level, status, user_authorization }
+    pub fn new(status: GuardianApprovalReviewStatus) -> Self {
+        Self {
+            status,
+            rationale: Default::default(),
+            risk_level: Default::default(),
+            user_authorization: Default::default(),
+        }
     }
 }
 
@@ -4668,8 +4468,8 @@ pub struct HookCompletedNotification {
 
 impl HookCompletedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(run: HookRunSummary, thread_id: String, turn_id: Option<String>) -> Self {
-        Self { run, thread_id, turn_id }
+    pub fn new(run: HookRunSummary, thread_id: String) -> Self {
+        Self { run, thread_id, turn_id: Default::default() }
     }
 }
 
@@ -4725,8 +4525,6 @@ pub struct HookMetadata {
 impl HookMetadata {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        additional_context_limit: Option<u32>,
-        command: Option<String>,
         current_hash: String,
         display_order: i64,
         enabled: bool,
@@ -4734,17 +4532,12 @@ impl HookMetadata {
         handler_type: HookHandlerType,
         is_managed: bool,
         key: String,
-        matcher: Option<String>,
-        plugin_id: Option<String>,
         source: HookSource,
         source_path: String,
-        status_message: Option<String>,
         timeout_sec: u64,
         trust_status: HookTrustStatus,
     ) -> Self {
         Self {
-            additional_context_limit,
-            command,
             current_hash,
             display_order,
             enabled,
@@ -4752,13 +4545,15 @@ impl HookMetadata {
             handler_type,
             is_managed,
             key,
-            matcher,
-            plugin_id,
             source,
             source_path,
-            status_message,
             timeout_sec,
             trust_status,
+            additional_context_limit: Default::default(),
+            command: Default::default(),
+            matcher: Default::default(),
+            plugin_id: Default::default(),
+            status_message: Default::default(),
         }
     }
 }
@@ -4851,36 +4646,32 @@ pub struct HookRunSummary {
 impl HookRunSummary {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        completed_at: Option<i64>,
         display_order: i64,
-        duration_ms: Option<i64>,
         entries: Vec<HookOutputEntry>,
         event_name: HookEventName,
         execution_mode: HookExecutionMode,
         handler_type: HookHandlerType,
         id: String,
         scope: HookScope,
-        source: Option<HookSource>,
         source_path: String,
         started_at: i64,
         status: HookRunStatus,
-        status_message: Option<String>,
     ) -> Self {
         Self {
-            completed_at,
             display_order,
-            duration_ms,
             entries,
             event_name,
             execution_mode,
             handler_type,
             id,
             scope,
-            source,
             source_path,
             started_at,
             status,
-            status_message,
+            completed_at: Default::default(),
+            duration_ms: Default::default(),
+            source: Default::default(),
+            status_message: Default::default(),
         }
     }
 }
@@ -4897,8 +4688,8 @@ pub struct HookStartedNotification {
 
 impl HookStartedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(run: HookRunSummary, thread_id: String, turn_id: Option<String>) -> Self {
-        Self { run, thread_id, turn_id }
+    pub fn new(run: HookRunSummary, thread_id: String) -> Self {
+        Self { run, thread_id, turn_id: Default::default() }
     }
 }
 
@@ -4923,7 +4714,7 @@ impl HooksListEntry {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HooksListParams {
     /// When empty, defaults to the current session working directory.
@@ -4933,8 +4724,8 @@ pub struct HooksListParams {
 
 impl HooksListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cwds: Option<Vec<String>>) -> Self {
-        Self { cwds }
+    pub fn new() -> Self {
+        Self { cwds: Default::default() }
     }
 }
 
@@ -4962,12 +4753,12 @@ pub struct HourlyScheduledTaskSchedule {
 
 impl HourlyScheduledTaskSchedule {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(days: Option<Vec<ScheduledTaskWeekday>>, interval_hours: u32) -> Self {
-        Self { days, interval_hours }
+    pub fn new(interval_hours: u32) -> Self {
+        Self { interval_hours, days: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HttpConnectionFailedCodexErrorInfo {
     #[serde(rename = "httpStatusCode", skip_serializing_if = "Option::is_none")]
@@ -4976,8 +4767,8 @@ pub struct HttpConnectionFailedCodexErrorInfo {
 
 impl HttpConnectionFailedCodexErrorInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(http_status_code: Option<u16>) -> Self {
-        Self { http_status_code }
+    pub fn new() -> Self {
+        Self { http_status_code: Default::default() }
     }
 }
 
@@ -5007,14 +4798,14 @@ pub struct ImageGenerationCallResponseItem {
 
 impl ImageGenerationCallResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        result: String,
-        revised_prompt: Option<String>,
-        status: String,
-    ) -> Self {
-        Self { id, internal_chat_message_metadata_passthrough, result, revised_prompt, status }
+    pub fn new(result: String, status: String) -> Self {
+        Self {
+            result,
+            status,
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+            revised_prompt: Default::default(),
+        }
     }
 }
 
@@ -5034,15 +4825,15 @@ pub struct ImageGenerationThreadItem {
 
 impl ImageGenerationThreadItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        id: String,
-        result: String,
-        revised_prompt: Option<String>,
-        saved_path: Option<String>,
-        status: String,
-        transparent_background: Option<bool>,
-    ) -> Self {
-        Self { id, result, revised_prompt, saved_path, status, transparent_background }
+    pub fn new(id: String, result: String, status: String) -> Self {
+        Self {
+            id,
+            result,
+            status,
+            revised_prompt: Default::default(),
+            saved_path: Default::default(),
+            transparent_background: Default::default(),
+        }
     }
 }
 
@@ -5056,8 +4847,8 @@ pub struct ImageUserInput {
 
 impl ImageUserInput {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(detail: Option<ImageDetail>, url: String) -> Self {
-        Self { detail, url }
+    pub fn new(url: String) -> Self {
+        Self { url, detail: Default::default() }
     }
 }
 
@@ -5076,7 +4867,7 @@ impl ImageViewThreadItem {
 }
 
 /// Client-declared capabilities negotiated during initialize.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct InitializeCapabilities {
     /// Opt into receiving experimental API methods and fields.
@@ -5100,19 +4891,13 @@ pub struct InitializeCapabilities {
 
 impl InitializeCapabilities {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        experimental_api: Option<bool>,
-        extensions: Option<::serde_json::Map<String, ::serde_json::Value>>,
-        mcp_server_openai_form_elicitation: Option<bool>,
-        opt_out_notification_methods: Option<Vec<String>>,
-        request_attestation: Option<bool>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            experimental_api,
-            extensions,
-            mcp_server_openai_form_elicitation,
-            opt_out_notification_methods,
-            request_attestation,
+            experimental_api: Default::default(),
+            extensions: Default::default(),
+            mcp_server_openai_form_elicitation: Default::default(),
+            opt_out_notification_methods: Default::default(),
+            request_attestation: Default::default(),
         }
     }
 }
@@ -5128,8 +4913,8 @@ pub struct InitializeParams {
 
 impl InitializeParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(capabilities: Option<InitializeCapabilities>, client_info: ClientInfo) -> Self {
-        Self { capabilities, client_info }
+    pub fn new(client_info: ClientInfo) -> Self {
+        Self { client_info, capabilities: Default::default() }
     }
 }
 
@@ -5211,8 +4996,8 @@ pub struct InputImageContentItem {
 
 impl InputImageContentItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(detail: Option<ImageDetail>, image_url: String) -> Self {
-        Self { detail, image_url }
+    pub fn new(image_url: String) -> Self {
+        Self { image_url, detail: Default::default() }
     }
 }
 
@@ -5240,8 +5025,8 @@ pub struct InputImageFunctionCallOutputContentItem {
 
 impl InputImageFunctionCallOutputContentItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(detail: Option<ImageDetail>, image_url: String) -> Self {
-        Self { detail, image_url }
+    pub fn new(image_url: String) -> Self {
+        Self { image_url, detail: Default::default() }
     }
 }
 
@@ -5313,15 +5098,15 @@ pub struct InstalledApp {
 
 impl InstalledApp {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(callable: bool, enabled: bool, id: String, runtime_name: Option<String>) -> Self {
-        Self { callable, enabled, id, runtime_name }
+    pub fn new(callable: bool, enabled: bool, id: String) -> Self {
+        Self { callable, enabled, id, runtime_name: Default::default() }
     }
 }
 
 /// Internal Responses API passthrough metadata copied into underlying chat messages.
 ///
 /// Responses API strongly types this payload. Do not modify it without first getting API approval and making the corresponding Responses API change.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct InternalChatMessageMetadataPassthrough {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -5330,8 +5115,8 @@ pub struct InternalChatMessageMetadataPassthrough {
 
 impl InternalChatMessageMetadataPassthrough {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(turn_id: Option<String>) -> Self {
-        Self { turn_id }
+    pub fn new() -> Self {
+        Self { turn_id: Default::default() }
     }
 }
 
@@ -5394,7 +5179,6 @@ impl ItemGuardianApprovalReviewCompletedNotification {
         review: GuardianApprovalReview,
         review_id: String,
         started_at_ms: i64,
-        target_item_id: Option<String>,
         thread_id: String,
         turn_id: String,
     ) -> Self {
@@ -5405,9 +5189,9 @@ impl ItemGuardianApprovalReviewCompletedNotification {
             review,
             review_id,
             started_at_ms,
-            target_item_id,
             thread_id,
             turn_id,
+            target_item_id: Default::default(),
         }
     }
 }
@@ -5444,11 +5228,18 @@ impl ItemGuardianApprovalReviewStartedNotification {
         review: GuardianApprovalReview,
         review_id: String,
         started_at_ms: i64,
-        target_item_id: Option<String>,
         thread_id: String,
         turn_id: String,
     ) -> Self {
-        Self { action, review, review_id, started_at_ms, target_item_id, thread_id, turn_id }
+        Self {
+            action,
+            review,
+            review_id,
+            started_at_ms,
+            thread_id,
+            turn_id,
+            target_item_id: Default::default(),
+        }
     }
 }
 
@@ -5507,8 +5298,8 @@ pub struct ListFilesCommandAction {
 
 impl ListFilesCommandAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(command: String, path: Option<String>) -> Self {
-        Self { command, path }
+    pub fn new(command: String) -> Self {
+        Self { command, path: Default::default() }
     }
 }
 
@@ -5522,12 +5313,12 @@ pub struct ListFilesParsedCommand {
 
 impl ListFilesParsedCommand {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cmd: String, path: Option<String>) -> Self {
-        Self { cmd, path }
+    pub fn new(cmd: String) -> Self {
+        Self { cmd, path: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ListMcpServerStatusParams {
     /// Opaque pagination cursor returned by a previous call.
@@ -5545,13 +5336,13 @@ pub struct ListMcpServerStatusParams {
 
 impl ListMcpServerStatusParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cursor: Option<String>,
-        detail: Option<McpServerStatusDetail>,
-        limit: Option<u32>,
-        thread_id: Option<String>,
-    ) -> Self {
-        Self { cursor, detail, limit, thread_id }
+    pub fn new() -> Self {
+        Self {
+            cursor: Default::default(),
+            detail: Default::default(),
+            limit: Default::default(),
+            thread_id: Default::default(),
+        }
     }
 }
 
@@ -5566,8 +5357,8 @@ pub struct ListMcpServerStatusResponse {
 
 impl ListMcpServerStatusResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(data: Vec<McpServerStatus>, next_cursor: Option<String>) -> Self {
-        Self { data, next_cursor }
+    pub fn new(data: Vec<McpServerStatus>) -> Self {
+        Self { data, next_cursor: Default::default() }
     }
 }
 
@@ -5594,8 +5385,8 @@ pub struct LocalImageUserInput {
 
 impl LocalImageUserInput {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(detail: Option<ImageDetail>, path: String) -> Self {
-        Self { detail, path }
+    pub fn new(path: String) -> Self {
+        Self { path, detail: Default::default() }
     }
 }
 
@@ -5629,14 +5420,14 @@ pub struct LocalShellCallResponseItem {
 
 impl LocalShellCallResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        action: LocalShellAction,
-        call_id: Option<String>,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        status: LocalShellStatus,
-    ) -> Self {
-        Self { action, call_id, id, internal_chat_message_metadata_passthrough, status }
+    pub fn new(action: LocalShellAction, status: LocalShellStatus) -> Self {
+        Self {
+            action,
+            status,
+            call_id: Default::default(),
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+        }
     }
 }
 
@@ -5685,34 +5476,31 @@ pub struct ManagedHooksRequirements {
 impl ManagedHooksRequirements {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        managed_dir: Option<String>,
         permission_request: Vec<ConfiguredHookMatcherGroup>,
         post_compact: Vec<ConfiguredHookMatcherGroup>,
         post_tool_use: Vec<ConfiguredHookMatcherGroup>,
         pre_compact: Vec<ConfiguredHookMatcherGroup>,
         pre_tool_use: Vec<ConfiguredHookMatcherGroup>,
-        session_end: Option<Vec<ConfiguredHookMatcherGroup>>,
         session_start: Vec<ConfiguredHookMatcherGroup>,
         stop: Vec<ConfiguredHookMatcherGroup>,
         subagent_start: Vec<ConfiguredHookMatcherGroup>,
         subagent_stop: Vec<ConfiguredHookMatcherGroup>,
         user_prompt_submit: Vec<ConfiguredHookMatcherGroup>,
-        windows_managed_dir: Option<String>,
     ) -> Self {
         Self {
-            managed_dir,
             permission_request,
             post_compact,
             post_tool_use,
             pre_compact,
             pre_tool_use,
-            session_end,
             session_start,
             stop,
             subagent_start,
             subagent_stop,
             user_prompt_submit,
-            windows_managed_dir,
+            managed_dir: Default::default(),
+            session_end: Default::default(),
+            windows_managed_dir: Default::default(),
         }
     }
 }
@@ -5729,12 +5517,8 @@ pub struct MarketplaceAddParams {
 
 impl MarketplaceAddParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        ref_name: Option<String>,
-        source: String,
-        sparse_paths: Option<Vec<String>>,
-    ) -> Self {
-        Self { ref_name, source, sparse_paths }
+    pub fn new(source: String) -> Self {
+        Self { source, ref_name: Default::default(), sparse_paths: Default::default() }
     }
 }
 
@@ -5756,7 +5540,7 @@ impl MarketplaceAddResponse {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MarketplaceInterface {
     #[serde(rename = "displayName", skip_serializing_if = "Option::is_none")]
@@ -5765,8 +5549,8 @@ pub struct MarketplaceInterface {
 
 impl MarketplaceInterface {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(display_name: Option<String>) -> Self {
-        Self { display_name }
+    pub fn new() -> Self {
+        Self { display_name: Default::default() }
     }
 }
 
@@ -5810,8 +5594,8 @@ pub struct MarketplaceRemoveResponse {
 
 impl MarketplaceRemoveResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(installed_root: Option<String>, marketplace_name: String) -> Self {
-        Self { installed_root, marketplace_name }
+    pub fn new(marketplace_name: String) -> Self {
+        Self { marketplace_name, installed_root: Default::default() }
     }
 }
 
@@ -5830,7 +5614,7 @@ impl MarketplaceUpgradeErrorInfo {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MarketplaceUpgradeParams {
     #[serde(rename = "marketplaceName", skip_serializing_if = "Option::is_none")]
@@ -5839,8 +5623,8 @@ pub struct MarketplaceUpgradeParams {
 
 impl MarketplaceUpgradeParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(marketplace_name: Option<String>) -> Self {
-        Self { marketplace_name }
+    pub fn new() -> Self {
+        Self { marketplace_name: Default::default() }
     }
 }
 
@@ -5880,13 +5664,13 @@ pub struct McpElicitationBooleanSchema {
 
 impl McpElicitationBooleanSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<bool>,
-        description: Option<String>,
-        title: Option<String>,
-        type_: McpElicitationBooleanType,
-    ) -> Self {
-        Self { default, description, title, type_ }
+    pub fn new(type_: McpElicitationBooleanType) -> Self {
+        Self {
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -5932,29 +5716,18 @@ pub struct McpElicitationEnumSchema {
 
 impl McpElicitationEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<::serde_json::Value>,
-        description: Option<String>,
-        enum_: Option<Vec<String>>,
-        enum_names: Option<Vec<String>>,
-        items: Option<::serde_json::Value>,
-        max_items: Option<u64>,
-        min_items: Option<u64>,
-        one_of: Option<Vec<McpElicitationConstOption>>,
-        title: Option<String>,
-        type_: String,
-    ) -> Self {
+    pub fn new(type_: String) -> Self {
         Self {
-            default,
-            description,
-            enum_,
-            enum_names,
-            items,
-            max_items,
-            min_items,
-            one_of,
-            title,
             type_,
+            default: Default::default(),
+            description: Default::default(),
+            enum_: Default::default(),
+            enum_names: Default::default(),
+            items: Default::default(),
+            max_items: Default::default(),
+            min_items: Default::default(),
+            one_of: Default::default(),
+            title: Default::default(),
         }
     }
 }
@@ -5978,15 +5751,15 @@ pub struct McpElicitationLegacyTitledEnumSchema {
 
 impl McpElicitationLegacyTitledEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<String>,
-        description: Option<String>,
-        enum_: Vec<String>,
-        enum_names: Option<Vec<String>>,
-        title: Option<String>,
-        type_: McpElicitationStringType,
-    ) -> Self {
-        Self { default, description, enum_, enum_names, title, type_ }
+    pub fn new(enum_: Vec<String>, type_: McpElicitationStringType) -> Self {
+        Self {
+            enum_,
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            enum_names: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6010,16 +5783,16 @@ pub struct McpElicitationMultiSelectEnumSchema {
 
 impl McpElicitationMultiSelectEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<Vec<String>>,
-        description: Option<String>,
-        items: ::serde_json::Value,
-        max_items: Option<u64>,
-        min_items: Option<u64>,
-        title: Option<String>,
-        type_: McpElicitationArrayType,
-    ) -> Self {
-        Self { default, description, items, max_items, min_items, title, type_ }
+    pub fn new(items: ::serde_json::Value, type_: McpElicitationArrayType) -> Self {
+        Self {
+            items,
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            max_items: Default::default(),
+            min_items: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6042,15 +5815,15 @@ pub struct McpElicitationNumberSchema {
 
 impl McpElicitationNumberSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<f64>,
-        description: Option<String>,
-        maximum: Option<f64>,
-        minimum: Option<f64>,
-        title: Option<String>,
-        type_: McpElicitationNumberType,
-    ) -> Self {
-        Self { default, description, maximum, minimum, title, type_ }
+    pub fn new(type_: McpElicitationNumberType) -> Self {
+        Self {
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            maximum: Default::default(),
+            minimum: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6091,39 +5864,23 @@ pub struct McpElicitationPrimitiveSchema {
 
 impl McpElicitationPrimitiveSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<::serde_json::Value>,
-        description: Option<String>,
-        enum_: Option<Vec<String>>,
-        enum_names: Option<Vec<String>>,
-        format: Option<McpElicitationStringFormat>,
-        items: Option<::serde_json::Value>,
-        max_items: Option<u64>,
-        max_length: Option<u32>,
-        maximum: Option<f64>,
-        min_items: Option<u64>,
-        min_length: Option<u32>,
-        minimum: Option<f64>,
-        one_of: Option<Vec<McpElicitationConstOption>>,
-        title: Option<String>,
-        type_: String,
-    ) -> Self {
+    pub fn new(type_: String) -> Self {
         Self {
-            default,
-            description,
-            enum_,
-            enum_names,
-            format,
-            items,
-            max_items,
-            max_length,
-            maximum,
-            min_items,
-            min_length,
-            minimum,
-            one_of,
-            title,
             type_,
+            default: Default::default(),
+            description: Default::default(),
+            enum_: Default::default(),
+            enum_names: Default::default(),
+            format: Default::default(),
+            items: Default::default(),
+            max_items: Default::default(),
+            max_length: Default::default(),
+            maximum: Default::default(),
+            min_items: Default::default(),
+            min_length: Default::default(),
+            minimum: Default::default(),
+            one_of: Default::default(),
+            title: Default::default(),
         }
     }
 }
@@ -6147,11 +5904,9 @@ impl McpElicitationSchema {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         properties: ::std::collections::BTreeMap<String, McpElicitationPrimitiveSchema>,
-        required: Option<Vec<String>>,
-        schema: Option<String>,
         type_: McpElicitationObjectType,
     ) -> Self {
-        Self { properties, required, schema, type_ }
+        Self { properties, type_, required: Default::default(), schema: Default::default() }
     }
 }
 
@@ -6174,15 +5929,15 @@ pub struct McpElicitationSingleSelectEnumSchema {
 
 impl McpElicitationSingleSelectEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<String>,
-        description: Option<String>,
-        enum_: Option<Vec<String>>,
-        one_of: Option<Vec<McpElicitationConstOption>>,
-        title: Option<String>,
-        type_: McpElicitationStringType,
-    ) -> Self {
-        Self { default, description, enum_, one_of, title, type_ }
+    pub fn new(type_: McpElicitationStringType) -> Self {
+        Self {
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            enum_: Default::default(),
+            one_of: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6207,16 +5962,16 @@ pub struct McpElicitationStringSchema {
 
 impl McpElicitationStringSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<String>,
-        description: Option<String>,
-        format: Option<McpElicitationStringFormat>,
-        max_length: Option<u32>,
-        min_length: Option<u32>,
-        title: Option<String>,
-        type_: McpElicitationStringType,
-    ) -> Self {
-        Self { default, description, format, max_length, min_length, title, type_ }
+    pub fn new(type_: McpElicitationStringType) -> Self {
+        Self {
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            format: Default::default(),
+            max_length: Default::default(),
+            min_length: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6254,16 +6009,16 @@ pub struct McpElicitationTitledMultiSelectEnumSchema {
 
 impl McpElicitationTitledMultiSelectEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<Vec<String>>,
-        description: Option<String>,
-        items: McpElicitationTitledEnumItems,
-        max_items: Option<u64>,
-        min_items: Option<u64>,
-        title: Option<String>,
-        type_: McpElicitationArrayType,
-    ) -> Self {
-        Self { default, description, items, max_items, min_items, title, type_ }
+    pub fn new(items: McpElicitationTitledEnumItems, type_: McpElicitationArrayType) -> Self {
+        Self {
+            items,
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            max_items: Default::default(),
+            min_items: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6284,14 +6039,14 @@ pub struct McpElicitationTitledSingleSelectEnumSchema {
 
 impl McpElicitationTitledSingleSelectEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<String>,
-        description: Option<String>,
-        one_of: Vec<McpElicitationConstOption>,
-        title: Option<String>,
-        type_: McpElicitationStringType,
-    ) -> Self {
-        Self { default, description, one_of, title, type_ }
+    pub fn new(one_of: Vec<McpElicitationConstOption>, type_: McpElicitationStringType) -> Self {
+        Self {
+            one_of,
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6331,16 +6086,16 @@ pub struct McpElicitationUntitledMultiSelectEnumSchema {
 
 impl McpElicitationUntitledMultiSelectEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<Vec<String>>,
-        description: Option<String>,
-        items: McpElicitationUntitledEnumItems,
-        max_items: Option<u64>,
-        min_items: Option<u64>,
-        title: Option<String>,
-        type_: McpElicitationArrayType,
-    ) -> Self {
-        Self { default, description, items, max_items, min_items, title, type_ }
+    pub fn new(items: McpElicitationUntitledEnumItems, type_: McpElicitationArrayType) -> Self {
+        Self {
+            items,
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            max_items: Default::default(),
+            min_items: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6361,14 +6116,14 @@ pub struct McpElicitationUntitledSingleSelectEnumSchema {
 
 impl McpElicitationUntitledSingleSelectEnumSchema {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        default: Option<String>,
-        description: Option<String>,
-        enum_: Vec<String>,
-        title: Option<String>,
-        type_: McpElicitationStringType,
-    ) -> Self {
-        Self { default, description, enum_, title, type_ }
+    pub fn new(enum_: Vec<String>, type_: McpElicitationStringType) -> Self {
+        Self {
+            enum_,
+            type_,
+            default: Default::default(),
+            description: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -6383,8 +6138,8 @@ pub struct McpResourceReadParams {
 
 impl McpResourceReadParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(server: String, thread_id: Option<String>, uri: String) -> Self {
-        Self { server, thread_id, uri }
+    pub fn new(server: String, uri: String) -> Self {
+        Self { server, uri, thread_id: Default::default() }
     }
 }
 
@@ -6417,12 +6172,8 @@ pub struct McpServerElicitationRequestResponse {
 
 impl McpServerElicitationRequestResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        action: McpServerElicitationAction,
-        content: Option<::serde_json::Value>,
-        meta: Option<::serde_json::Value>,
-    ) -> Self {
-        Self { action, content, meta }
+    pub fn new(action: McpServerElicitationAction) -> Self {
+        Self { action, content: Default::default(), meta: Default::default() }
     }
 }
 
@@ -6444,15 +6195,15 @@ pub struct McpServerInfo {
 
 impl McpServerInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        description: Option<String>,
-        icons: Option<Vec<::serde_json::Value>>,
-        name: String,
-        title: Option<String>,
-        version: String,
-        website_url: Option<String>,
-    ) -> Self {
-        Self { description, icons, name, title, version, website_url }
+    pub fn new(name: String, version: String) -> Self {
+        Self {
+            name,
+            version,
+            description: Default::default(),
+            icons: Default::default(),
+            title: Default::default(),
+            website_url: Default::default(),
+        }
     }
 }
 
@@ -6482,13 +6233,8 @@ pub struct McpServerOauthLoginCompletedNotification {
 
 impl McpServerOauthLoginCompletedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        error: Option<String>,
-        name: String,
-        success: bool,
-        thread_id: Option<String>,
-    ) -> Self {
-        Self { error, name, success, thread_id }
+    pub fn new(name: String, success: bool) -> Self {
+        Self { name, success, error: Default::default(), thread_id: Default::default() }
     }
 }
 
@@ -6506,13 +6252,13 @@ pub struct McpServerOauthLoginParams {
 
 impl McpServerOauthLoginParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        name: String,
-        scopes: Option<Vec<String>>,
-        thread_id: Option<String>,
-        timeout_secs: Option<i64>,
-    ) -> Self {
-        Self { name, scopes, thread_id, timeout_secs }
+    pub fn new(name: String) -> Self {
+        Self {
+            name,
+            scopes: Default::default(),
+            thread_id: Default::default(),
+            timeout_secs: Default::default(),
+        }
     }
 }
 
@@ -6562,10 +6308,16 @@ impl McpServerStatus {
         name: String,
         resource_templates: Vec<ResourceTemplate>,
         resources: Vec<Resource>,
-        server_info: Option<McpServerInfo>,
         tools: ::std::collections::BTreeMap<String, Tool>,
     ) -> Self {
-        Self { auth_status, name, resource_templates, resources, server_info, tools }
+        Self {
+            auth_status,
+            name,
+            resource_templates,
+            resources,
+            tools,
+            server_info: Default::default(),
+        }
     }
 }
 
@@ -6584,14 +6336,14 @@ pub struct McpServerStatusUpdatedNotification {
 
 impl McpServerStatusUpdatedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        error: Option<String>,
-        failure_reason: Option<McpServerStartupFailureReason>,
-        name: String,
-        status: McpServerStartupState,
-        thread_id: Option<String>,
-    ) -> Self {
-        Self { error, failure_reason, name, status, thread_id }
+    pub fn new(name: String, status: McpServerStartupState) -> Self {
+        Self {
+            name,
+            status,
+            error: Default::default(),
+            failure_reason: Default::default(),
+            thread_id: Default::default(),
+        }
     }
 }
 
@@ -6610,14 +6362,8 @@ pub struct McpServerToolCallParams {
 
 impl McpServerToolCallParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        arguments: Option<::serde_json::Value>,
-        meta: Option<::serde_json::Value>,
-        server: String,
-        thread_id: String,
-        tool: String,
-    ) -> Self {
-        Self { arguments, meta, server, thread_id, tool }
+    pub fn new(server: String, thread_id: String, tool: String) -> Self {
+        Self { server, thread_id, tool, arguments: Default::default(), meta: Default::default() }
     }
 }
 
@@ -6635,13 +6381,13 @@ pub struct McpServerToolCallResponse {
 
 impl McpServerToolCallResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        content: Vec<::serde_json::Value>,
-        is_error: Option<bool>,
-        meta: Option<::serde_json::Value>,
-        structured_content: Option<::serde_json::Value>,
-    ) -> Self {
-        Self { content, is_error, meta, structured_content }
+    pub fn new(content: Vec<::serde_json::Value>) -> Self {
+        Self {
+            content,
+            is_error: Default::default(),
+            meta: Default::default(),
+            structured_content: Default::default(),
+        }
     }
 }
 
@@ -6662,14 +6408,14 @@ pub struct McpToolCallAppContext {
 
 impl McpToolCallAppContext {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        action_name: Option<String>,
-        app_name: Option<String>,
-        connector_id: String,
-        link_id: Option<String>,
-        resource_uri: Option<String>,
-    ) -> Self {
-        Self { action_name, app_name, connector_id, link_id, resource_uri }
+    pub fn new(connector_id: String) -> Self {
+        Self {
+            connector_id,
+            action_name: Default::default(),
+            app_name: Default::default(),
+            link_id: Default::default(),
+            resource_uri: Default::default(),
+        }
     }
 }
 
@@ -6702,14 +6448,14 @@ pub struct McpToolCallGuardianApprovalReviewAction {
 
 impl McpToolCallGuardianApprovalReviewAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        connector_id: Option<String>,
-        connector_name: Option<String>,
-        server: String,
-        tool_name: String,
-        tool_title: Option<String>,
-    ) -> Self {
-        Self { connector_id, connector_name, server, tool_name, tool_title }
+    pub fn new(server: String, tool_name: String) -> Self {
+        Self {
+            server,
+            tool_name,
+            connector_id: Default::default(),
+            connector_name: Default::default(),
+            tool_title: Default::default(),
+        }
     }
 }
 
@@ -6744,12 +6490,8 @@ pub struct McpToolCallResult {
 
 impl McpToolCallResult {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        content: Vec<::serde_json::Value>,
-        meta: Option<::serde_json::Value>,
-        structured_content: Option<::serde_json::Value>,
-    ) -> Self {
-        Self { content, meta, structured_content }
+    pub fn new(content: Vec<::serde_json::Value>) -> Self {
+        Self { content, meta: Default::default(), structured_content: Default::default() }
     }
 }
 
@@ -6782,32 +6524,25 @@ pub struct McpToolCallThreadItem {
 impl McpToolCallThreadItem {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        app_context: Option<McpToolCallAppContext>,
         arguments: ::serde_json::Value,
-        duration_ms: Option<i64>,
-        error: Option<McpToolCallError>,
         id: String,
-        mcp_app_resource_uri: Option<String>,
-        plugin_id: Option<String>,
-        read_only_hint: Option<bool>,
-        result: Option<McpToolCallResult>,
         server: String,
         status: McpToolCallStatus,
         tool: String,
     ) -> Self {
         Self {
-            app_context,
             arguments,
-            duration_ms,
-            error,
             id,
-            mcp_app_resource_uri,
-            plugin_id,
-            read_only_hint,
-            result,
             server,
             status,
             tool,
+            app_context: Default::default(),
+            duration_ms: Default::default(),
+            error: Default::default(),
+            mcp_app_resource_uri: Default::default(),
+            plugin_id: Default::default(),
+            read_only_hint: Default::default(),
+            result: Default::default(),
         }
     }
 }
@@ -6889,18 +6624,18 @@ pub struct MessageResponseItem {
 
 impl MessageResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        content: Vec<ContentItem>,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        phase: Option<MessagePhase>,
-        role: String,
-    ) -> Self {
-        Self { content, id, internal_chat_message_metadata_passthrough, phase, role }
+    pub fn new(content: Vec<ContentItem>, role: String) -> Self {
+        Self {
+            content,
+            role,
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+            phase: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MigrationDetails {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -6923,17 +6658,17 @@ pub struct MigrationDetails {
 
 impl MigrationDetails {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        commands: Option<Vec<CommandMigration>>,
-        hooks: Option<Vec<HookMigration>>,
-        mcp_servers: Option<Vec<McpServerMigration>>,
-        memory: Option<Vec<String>>,
-        plugins: Option<Vec<PluginsMigration>>,
-        sessions: Option<Vec<SessionMigration>>,
-        skills: Option<Vec<SkillMigration>>,
-        subagents: Option<Vec<SubagentMigration>>,
-    ) -> Self {
-        Self { commands, hooks, mcp_servers, memory, plugins, sessions, skills, subagents }
+    pub fn new() -> Self {
+        Self {
+            commands: Default::default(),
+            hooks: Default::default(),
+            mcp_servers: Default::default(),
+            memory: Default::default(),
+            plugins: Default::default(),
+            sessions: Default::default(),
+            skills: Default::default(),
+            subagents: Default::default(),
+        }
     }
 }
 
@@ -6988,42 +6723,33 @@ pub struct Model {
 impl Model {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        additional_speed_tiers: Option<Vec<String>>,
-        availability_nux: Option<ModelAvailabilityNux>,
         default_reasoning_effort: String,
-        default_service_tier: Option<String>,
         description: String,
         display_name: String,
         hidden: bool,
         id: String,
-        input_modalities: Option<Vec<InputModality>>,
         is_default: bool,
         model: String,
-        model_specialty: Option<String>,
-        service_tiers: Option<Vec<ModelServiceTier>>,
         supported_reasoning_efforts: Vec<ReasoningEffortOption>,
-        supports_personality: Option<bool>,
-        upgrade: Option<String>,
-        upgrade_info: Option<ModelUpgradeInfo>,
     ) -> Self {
         Self {
-            additional_speed_tiers,
-            availability_nux,
             default_reasoning_effort,
-            default_service_tier,
             description,
             display_name,
             hidden,
             id,
-            input_modalities,
             is_default,
             model,
-            model_specialty,
-            service_tiers,
             supported_reasoning_efforts,
-            supports_personality,
-            upgrade,
-            upgrade_info,
+            additional_speed_tiers: Default::default(),
+            availability_nux: Default::default(),
+            default_service_tier: Default::default(),
+            input_modalities: Default::default(),
+            model_specialty: Default::default(),
+            service_tiers: Default::default(),
+            supports_personality: Default::default(),
+            upgrade: Default::default(),
+            upgrade_info: Default::default(),
         }
     }
 }
@@ -7041,7 +6767,7 @@ impl ModelAvailabilityNux {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelListParams {
     /// Opaque pagination cursor returned by a previous call.
@@ -7057,8 +6783,12 @@ pub struct ModelListParams {
 
 impl ModelListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cursor: Option<String>, include_hidden: Option<bool>, limit: Option<u32>) -> Self {
-        Self { cursor, include_hidden, limit }
+    pub fn new() -> Self {
+        Self {
+            cursor: Default::default(),
+            include_hidden: Default::default(),
+            limit: Default::default(),
+        }
     }
 }
 
@@ -7073,8 +6803,8 @@ pub struct ModelListResponse {
 
 impl ModelListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(data: Vec<Model>, next_cursor: Option<String>) -> Self {
-        Self { data, next_cursor }
+    pub fn new(data: Vec<Model>) -> Self {
+        Self { data, next_cursor: Default::default() }
     }
 }
 
@@ -7154,7 +6884,6 @@ pub struct ModelSafetyBufferingUpdatedNotification {
 impl ModelSafetyBufferingUpdatedNotification {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        faster_model: Option<String>,
         model: String,
         reasons: Vec<String>,
         show_buffering_ui: bool,
@@ -7162,7 +6891,15 @@ impl ModelSafetyBufferingUpdatedNotification {
         turn_id: String,
         use_cases: Vec<String>,
     ) -> Self {
-        Self { faster_model, model, reasons, show_buffering_ui, thread_id, turn_id, use_cases }
+        Self {
+            model,
+            reasons,
+            show_buffering_ui,
+            thread_id,
+            turn_id,
+            use_cases,
+            faster_model: Default::default(),
+        }
     }
 }
 
@@ -7195,13 +6932,13 @@ pub struct ModelUpgradeInfo {
 
 impl ModelUpgradeInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        migration_markdown: Option<String>,
-        model: String,
-        model_link: Option<String>,
-        upgrade_copy: Option<String>,
-    ) -> Self {
-        Self { migration_markdown, model, model_link, upgrade_copy }
+    pub fn new(model: String) -> Self {
+        Self {
+            model,
+            migration_markdown: Default::default(),
+            model_link: Default::default(),
+            upgrade_copy: Default::default(),
+        }
     }
 }
 
@@ -7222,7 +6959,7 @@ impl ModelVerificationNotification {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ModelsRequirements {
     #[serde(rename = "newThread", skip_serializing_if = "Option::is_none")]
@@ -7231,8 +6968,8 @@ pub struct ModelsRequirements {
 
 impl ModelsRequirements {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(new_thread: Option<NewThreadModelDefaults>) -> Self {
-        Self { new_thread }
+    pub fn new() -> Self {
+        Self { new_thread: Default::default() }
     }
 }
 
@@ -7308,7 +7045,7 @@ impl NetworkPolicyAmendmentReviewDecision {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NetworkRequirements {
     #[serde(rename = "allowLocalBinding", skip_serializing_if = "Option::is_none")]
@@ -7347,40 +7084,26 @@ pub struct NetworkRequirements {
 
 impl NetworkRequirements {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        allow_local_binding: Option<bool>,
-        allow_unix_sockets: Option<Vec<String>>,
-        allow_upstream_proxy: Option<bool>,
-        allowed_domains: Option<Vec<String>>,
-        dangerously_allow_all_unix_sockets: Option<bool>,
-        dangerously_allow_non_loopback_proxy: Option<bool>,
-        denied_domains: Option<Vec<String>>,
-        domains: Option<::std::collections::BTreeMap<String, NetworkDomainPermission>>,
-        enabled: Option<bool>,
-        http_port: Option<u16>,
-        managed_allowed_domains_only: Option<bool>,
-        socks_port: Option<u16>,
-        unix_sockets: Option<::std::collections::BTreeMap<String, NetworkUnixSocketPermission>>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            allow_local_binding,
-            allow_unix_sockets,
-            allow_upstream_proxy,
-            allowed_domains,
-            dangerously_allow_all_unix_sockets,
-            dangerously_allow_non_loopback_proxy,
-            denied_domains,
-            domains,
-            enabled,
-            http_port,
-            managed_allowed_domains_only,
-            socks_port,
-            unix_sockets,
+            allow_local_binding: Default::default(),
+            allow_unix_sockets: Default::default(),
+            allow_upstream_proxy: Default::default(),
+            allowed_domains: Default::default(),
+            dangerously_allow_all_unix_sockets: Default::default(),
+            dangerously_allow_non_loopback_proxy: Default::default(),
+            denied_domains: Default::default(),
+            domains: Default::default(),
+            enabled: Default::default(),
+            http_port: Default::default(),
+            managed_allowed_domains_only: Default::default(),
+            socks_port: Default::default(),
+            unix_sockets: Default::default(),
         }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NewThreadModelDefaults {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -7393,12 +7116,12 @@ pub struct NewThreadModelDefaults {
 
 impl NewThreadModelDefaults {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        model: Option<String>,
-        model_reasoning_effort: Option<String>,
-        service_tier: Option<String>,
-    ) -> Self {
-        Self { model, model_reasoning_effort, service_tier }
+    pub fn new() -> Self {
+        Self {
+            model: Default::default(),
+            model_reasoning_effort: Default::default(),
+            service_tier: Default::default(),
+        }
     }
 }
 
@@ -7427,12 +7150,12 @@ pub struct NpmPluginSource {
 
 impl NpmPluginSource {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(package: String, registry: Option<String>, version: Option<String>) -> Self {
-        Self { package, registry, version }
+    pub fn new(package: String) -> Self {
+        Self { package, registry: Default::default(), version: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OpenPageResponsesApiWebSearchAction {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -7441,12 +7164,12 @@ pub struct OpenPageResponsesApiWebSearchAction {
 
 impl OpenPageResponsesApiWebSearchAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(url: Option<String>) -> Self {
-        Self { url }
+    pub fn new() -> Self {
+        Self { url: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct OpenPageWebSearchAction {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -7455,8 +7178,8 @@ pub struct OpenPageWebSearchAction {
 
 impl OpenPageWebSearchAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(url: Option<String>) -> Self {
-        Self { url }
+    pub fn new() -> Self {
+        Self { url: Default::default() }
     }
 }
 
@@ -7483,13 +7206,18 @@ impl OpenaiFormMcpServerElicitationRequestParams {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         message: String,
-        meta: Option<::serde_json::Value>,
         requested_schema: ::serde_json::Value,
         server_name: String,
         thread_id: String,
-        turn_id: Option<String>,
     ) -> Self {
-        Self { message, meta, requested_schema, server_name, thread_id, turn_id }
+        Self {
+            message,
+            requested_schema,
+            server_name,
+            thread_id,
+            meta: Default::default(),
+            turn_id: Default::default(),
+        }
     }
 }
 
@@ -7573,7 +7301,7 @@ impl PathFileSystemPath {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PermissionProfileListParams {
     /// Opaque pagination cursor returned by a previous call.
@@ -7589,8 +7317,8 @@ pub struct PermissionProfileListParams {
 
 impl PermissionProfileListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cursor: Option<String>, cwd: Option<String>, limit: Option<u32>) -> Self {
-        Self { cursor, cwd, limit }
+    pub fn new() -> Self {
+        Self { cursor: Default::default(), cwd: Default::default(), limit: Default::default() }
     }
 }
 
@@ -7605,8 +7333,8 @@ pub struct PermissionProfileListResponse {
 
 impl PermissionProfileListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(data: Vec<PermissionProfileSummary>, next_cursor: Option<String>) -> Self {
-        Self { data, next_cursor }
+    pub fn new(data: Vec<PermissionProfileSummary>) -> Self {
+        Self { data, next_cursor: Default::default() }
     }
 }
 
@@ -7624,8 +7352,8 @@ pub struct PermissionProfileSummary {
 
 impl PermissionProfileSummary {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(allowed: bool, description: Option<String>, id: String) -> Self {
-        Self { allowed, description, id }
+    pub fn new(allowed: bool, id: String) -> Self {
+        Self { allowed, id, description: Default::default() }
     }
 }
 
@@ -7653,23 +7381,21 @@ impl PermissionsRequestApprovalParams {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         cwd: String,
-        environment_id: Option<String>,
         item_id: String,
         permissions: RequestPermissionProfile,
-        reason: Option<String>,
         started_at_ms: i64,
         thread_id: String,
         turn_id: String,
     ) -> Self {
         Self {
             cwd,
-            environment_id,
             item_id,
             permissions,
-            reason,
             started_at_ms,
             thread_id,
             turn_id,
+            environment_id: Default::default(),
+            reason: Default::default(),
         }
     }
 }
@@ -7687,12 +7413,8 @@ pub struct PermissionsRequestApprovalResponse {
 
 impl PermissionsRequestApprovalResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        permissions: GrantedPermissionProfile,
-        scope: Option<PermissionGrantScope>,
-        strict_auto_review: Option<bool>,
-    ) -> Self {
-        Self { permissions, scope, strict_auto_review }
+    pub fn new(permissions: GrantedPermissionProfile) -> Self {
+        Self { permissions, scope: Default::default(), strict_auto_review: Default::default() }
     }
 }
 
@@ -7759,28 +7481,24 @@ impl PluginDetail {
     pub fn new(
         app_templates: Vec<AppTemplateSummary>,
         apps: Vec<AppSummary>,
-        description: Option<String>,
         hooks: Vec<PluginHookSummary>,
         marketplace_name: String,
-        marketplace_path: Option<String>,
         mcp_servers: Vec<String>,
-        scheduled_tasks: Option<Vec<ScheduledTaskSummary>>,
-        share_url: Option<String>,
         skills: Vec<SkillSummary>,
         summary: PluginSummary,
     ) -> Self {
         Self {
             app_templates,
             apps,
-            description,
             hooks,
             marketplace_name,
-            marketplace_path,
             mcp_servers,
-            scheduled_tasks,
-            share_url,
             skills,
             summary,
+            description: Default::default(),
+            marketplace_path: Default::default(),
+            scheduled_tasks: Default::default(),
+            share_url: Default::default(),
         }
     }
 }
@@ -7813,12 +7531,12 @@ pub struct PluginInstallParams {
 
 impl PluginInstallParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        marketplace_path: Option<String>,
-        plugin_name: String,
-        remote_marketplace_name: Option<String>,
-    ) -> Self {
-        Self { marketplace_path, plugin_name, remote_marketplace_name }
+    pub fn new(plugin_name: String) -> Self {
+        Self {
+            plugin_name,
+            marketplace_path: Default::default(),
+            remote_marketplace_name: Default::default(),
+        }
     }
 }
 
@@ -7838,7 +7556,7 @@ impl PluginInstallResponse {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PluginInstalledParams {
     /// Optional working directories used to discover repo marketplaces.
@@ -7851,11 +7569,8 @@ pub struct PluginInstalledParams {
 
 impl PluginInstalledParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cwds: Option<Vec<String>>,
-        install_suggestion_plugin_names: Option<Vec<String>>,
-    ) -> Self {
-        Self { cwds, install_suggestion_plugin_names }
+    pub fn new() -> Self {
+        Self { cwds: Default::default(), install_suggestion_plugin_names: Default::default() }
     }
 }
 
@@ -7869,11 +7584,8 @@ pub struct PluginInstalledResponse {
 
 impl PluginInstalledResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        marketplace_load_errors: Option<Vec<MarketplaceLoadErrorInfo>>,
-        marketplaces: Vec<PluginMarketplaceEntry>,
-    ) -> Self {
-        Self { marketplace_load_errors, marketplaces }
+    pub fn new(marketplaces: Vec<PluginMarketplaceEntry>) -> Self {
+        Self { marketplaces, marketplace_load_errors: Default::default() }
     }
 }
 
@@ -7930,51 +7642,35 @@ pub struct PluginInterface {
 impl PluginInterface {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        brand_color: Option<String>,
         capabilities: Vec<String>,
-        category: Option<String>,
-        composer_icon: Option<String>,
-        composer_icon_url: Option<String>,
-        default_prompt: Option<Vec<String>>,
-        developer_name: Option<String>,
-        display_name: Option<String>,
-        logo: Option<String>,
-        logo_dark: Option<String>,
-        logo_url: Option<String>,
-        logo_url_dark: Option<String>,
-        long_description: Option<String>,
-        privacy_policy_url: Option<String>,
         screenshot_urls: Vec<String>,
         screenshots: Vec<String>,
-        short_description: Option<String>,
-        terms_of_service_url: Option<String>,
-        website_url: Option<String>,
     ) -> Self {
         Self {
-            brand_color,
             capabilities,
-            category,
-            composer_icon,
-            composer_icon_url,
-            default_prompt,
-            developer_name,
-            display_name,
-            logo,
-            logo_dark,
-            logo_url,
-            logo_url_dark,
-            long_description,
-            privacy_policy_url,
             screenshot_urls,
             screenshots,
-            short_description,
-            terms_of_service_url,
-            website_url,
+            brand_color: Default::default(),
+            category: Default::default(),
+            composer_icon: Default::default(),
+            composer_icon_url: Default::default(),
+            default_prompt: Default::default(),
+            developer_name: Default::default(),
+            display_name: Default::default(),
+            logo: Default::default(),
+            logo_dark: Default::default(),
+            logo_url: Default::default(),
+            logo_url_dark: Default::default(),
+            long_description: Default::default(),
+            privacy_policy_url: Default::default(),
+            short_description: Default::default(),
+            terms_of_service_url: Default::default(),
+            website_url: Default::default(),
         }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PluginListParams {
     /// Optional working directories used to discover repo marketplaces. When omitted, only home-scoped marketplaces and the official curated marketplace are considered.
@@ -7990,12 +7686,12 @@ pub struct PluginListParams {
 
 impl PluginListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cwds: Option<Vec<String>>,
-        force_refetch: Option<bool>,
-        marketplace_kinds: Option<Vec<PluginListMarketplaceKind>>,
-    ) -> Self {
-        Self { cwds, force_refetch, marketplace_kinds }
+    pub fn new() -> Self {
+        Self {
+            cwds: Default::default(),
+            force_refetch: Default::default(),
+            marketplace_kinds: Default::default(),
+        }
     }
 }
 
@@ -8011,12 +7707,12 @@ pub struct PluginListResponse {
 
 impl PluginListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        featured_plugin_ids: Option<Vec<String>>,
-        marketplace_load_errors: Option<Vec<MarketplaceLoadErrorInfo>>,
-        marketplaces: Vec<PluginMarketplaceEntry>,
-    ) -> Self {
-        Self { featured_plugin_ids, marketplace_load_errors, marketplaces }
+    pub fn new(marketplaces: Vec<PluginMarketplaceEntry>) -> Self {
+        Self {
+            marketplaces,
+            featured_plugin_ids: Default::default(),
+            marketplace_load_errors: Default::default(),
+        }
     }
 }
 
@@ -8034,13 +7730,8 @@ pub struct PluginMarketplaceEntry {
 
 impl PluginMarketplaceEntry {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        interface: Option<MarketplaceInterface>,
-        name: String,
-        path: Option<String>,
-        plugins: Vec<PluginSummary>,
-    ) -> Self {
-        Self { interface, name, path, plugins }
+    pub fn new(name: String, plugins: Vec<PluginSummary>) -> Self {
+        Self { name, plugins, interface: Default::default(), path: Default::default() }
     }
 }
 
@@ -8057,12 +7748,12 @@ pub struct PluginReadParams {
 
 impl PluginReadParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        marketplace_path: Option<String>,
-        plugin_name: String,
-        remote_marketplace_name: Option<String>,
-    ) -> Self {
-        Self { marketplace_path, plugin_name, remote_marketplace_name }
+    pub fn new(plugin_name: String) -> Self {
+        Self {
+            plugin_name,
+            marketplace_path: Default::default(),
+            remote_marketplace_name: Default::default(),
+        }
     }
 }
 
@@ -8091,12 +7782,8 @@ pub struct PluginSearchResult {
 
 impl PluginSearchResult {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        marketplace_name: String,
-        marketplace_path: Option<String>,
-        plugin: PluginSummary,
-    ) -> Self {
-        Self { marketplace_name, marketplace_path, plugin }
+    pub fn new(marketplace_name: String, plugin: PluginSummary) -> Self {
+        Self { marketplace_name, plugin, marketplace_path: Default::default() }
     }
 }
 
@@ -8142,7 +7829,6 @@ impl PluginShareCheckoutResponse {
         plugin_name: String,
         plugin_path: String,
         remote_plugin_id: String,
-        remote_version: Option<String>,
     ) -> Self {
         Self {
             marketplace_name,
@@ -8151,7 +7837,7 @@ impl PluginShareCheckoutResponse {
             plugin_name,
             plugin_path,
             remote_plugin_id,
-            remote_version,
+            remote_version: Default::default(),
         }
     }
 }
@@ -8180,25 +7866,16 @@ pub struct PluginShareContext {
 
 impl PluginShareContext {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        can_publish_to_workspace: Option<bool>,
-        creator_account_user_id: Option<String>,
-        creator_name: Option<String>,
-        discoverability: Option<PluginShareDiscoverability>,
-        remote_plugin_id: String,
-        remote_version: Option<String>,
-        share_principals: Option<Vec<PluginSharePrincipal>>,
-        share_url: Option<String>,
-    ) -> Self {
+    pub fn new(remote_plugin_id: String) -> Self {
         Self {
-            can_publish_to_workspace,
-            creator_account_user_id,
-            creator_name,
-            discoverability,
             remote_plugin_id,
-            remote_version,
-            share_principals,
-            share_url,
+            can_publish_to_workspace: Default::default(),
+            creator_account_user_id: Default::default(),
+            creator_name: Default::default(),
+            discoverability: Default::default(),
+            remote_version: Default::default(),
+            share_principals: Default::default(),
+            share_url: Default::default(),
         }
     }
 }
@@ -8238,8 +7915,8 @@ pub struct PluginShareListItem {
 
 impl PluginShareListItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(local_plugin_path: Option<String>, plugin: PluginSummary) -> Self {
-        Self { local_plugin_path, plugin }
+    pub fn new(plugin: PluginSummary) -> Self {
+        Self { plugin, local_plugin_path: Default::default() }
     }
 }
 
@@ -8305,13 +7982,13 @@ pub struct PluginShareSaveParams {
 
 impl PluginShareSaveParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        discoverability: Option<PluginShareDiscoverability>,
-        plugin_path: String,
-        remote_plugin_id: Option<String>,
-        share_targets: Option<Vec<PluginShareTarget>>,
-    ) -> Self {
-        Self { discoverability, plugin_path, remote_plugin_id, share_targets }
+    pub fn new(plugin_path: String) -> Self {
+        Self {
+            plugin_path,
+            discoverability: Default::default(),
+            remote_plugin_id: Default::default(),
+            share_targets: Default::default(),
+        }
     }
 }
 
@@ -8328,12 +8005,8 @@ pub struct PluginShareSaveResponse {
 
 impl PluginShareSaveResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        can_publish_to_workspace: Option<bool>,
-        remote_plugin_id: String,
-        share_url: String,
-    ) -> Self {
-        Self { can_publish_to_workspace, remote_plugin_id, share_url }
+    pub fn new(remote_plugin_id: String, share_url: String) -> Self {
+        Self { remote_plugin_id, share_url, can_publish_to_workspace: Default::default() }
     }
 }
 
@@ -8418,7 +8091,7 @@ impl PluginSkillReadParams {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PluginSkillReadResponse {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -8427,8 +8100,8 @@ pub struct PluginSkillReadResponse {
 
 impl PluginSkillReadResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(contents: Option<String>) -> Self {
-        Self { contents }
+    pub fn new() -> Self {
+        Self { contents: Default::default() }
     }
 }
 
@@ -8482,45 +8155,33 @@ impl PluginSummary {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
         auth_policy: PluginAuthPolicy,
-        availability: Option<PluginAvailability>,
-        disabled_reason: Option<PluginDisabledReason>,
-        eligible_plan_types: Option<Vec<String>>,
         enabled: bool,
         id: String,
         install_policy: PluginInstallPolicy,
-        install_policy_source: Option<PluginInstallPolicySource>,
         installed: bool,
-        installed_at: Option<i64>,
-        interface: Option<PluginInterface>,
-        keywords: Option<Vec<String>>,
-        local_version: Option<String>,
-        must_show_installation_interstitial: Option<bool>,
         name: String,
-        remote_plugin_id: Option<String>,
-        share_context: Option<PluginShareContext>,
         source: PluginSource,
-        version: Option<String>,
     ) -> Self {
         Self {
             auth_policy,
-            availability,
-            disabled_reason,
-            eligible_plan_types,
             enabled,
             id,
             install_policy,
-            install_policy_source,
             installed,
-            installed_at,
-            interface,
-            keywords,
-            local_version,
-            must_show_installation_interstitial,
             name,
-            remote_plugin_id,
-            share_context,
             source,
-            version,
+            availability: Default::default(),
+            disabled_reason: Default::default(),
+            eligible_plan_types: Default::default(),
+            install_policy_source: Default::default(),
+            installed_at: Default::default(),
+            interface: Default::default(),
+            keywords: Default::default(),
+            local_version: Default::default(),
+            must_show_installation_interstitial: Default::default(),
+            remote_plugin_id: Default::default(),
+            share_context: Default::default(),
+            version: Default::default(),
         }
     }
 }
@@ -8671,7 +8332,7 @@ impl ProjectConfigLayerSource {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ProjectRootsFileSystemSpecialPath {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -8680,8 +8341,8 @@ pub struct ProjectRootsFileSystemSpecialPath {
 
 impl ProjectRootsFileSystemSpecialPath {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(subpath: Option<String>) -> Self {
-        Self { subpath }
+    pub fn new() -> Self {
+        Self { subpath: Default::default() }
     }
 }
 
@@ -8721,15 +8382,20 @@ pub struct RateLimitResetCredit {
 impl RateLimitResetCredit {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        description: Option<String>,
-        expires_at: Option<i64>,
         granted_at: i64,
         id: String,
         reset_type: RateLimitResetType,
         status: RateLimitResetCreditStatus,
-        title: Option<String>,
     ) -> Self {
-        Self { description, expires_at, granted_at, id, reset_type, status, title }
+        Self {
+            granted_at,
+            id,
+            reset_type,
+            status,
+            description: Default::default(),
+            expires_at: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -8747,12 +8413,12 @@ pub struct RateLimitResetCreditsSummary {
 
 impl RateLimitResetCreditsSummary {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(available_count: i64, credits: Option<Vec<RateLimitResetCredit>>) -> Self {
-        Self { available_count, credits }
+    pub fn new(available_count: i64) -> Self {
+        Self { available_count, credits: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RateLimitSnapshot {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -8778,27 +8444,17 @@ pub struct RateLimitSnapshot {
 
 impl RateLimitSnapshot {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        credits: Option<CreditsSnapshot>,
-        individual_limit: Option<SpendControlLimitSnapshot>,
-        limit_id: Option<String>,
-        limit_name: Option<String>,
-        plan_type: Option<PlanType>,
-        primary: Option<RateLimitWindow>,
-        rate_limit_reached_type: Option<RateLimitReachedType>,
-        secondary: Option<RateLimitWindow>,
-        spend_control_reached: Option<bool>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            credits,
-            individual_limit,
-            limit_id,
-            limit_name,
-            plan_type,
-            primary,
-            rate_limit_reached_type,
-            secondary,
-            spend_control_reached,
+            credits: Default::default(),
+            individual_limit: Default::default(),
+            limit_id: Default::default(),
+            limit_name: Default::default(),
+            plan_type: Default::default(),
+            primary: Default::default(),
+            rate_limit_reached_type: Default::default(),
+            secondary: Default::default(),
+            spend_control_reached: Default::default(),
         }
     }
 }
@@ -8816,12 +8472,12 @@ pub struct RateLimitWindow {
 
 impl RateLimitWindow {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        resets_at: Option<i64>,
-        used_percent: i32,
-        window_duration_mins: Option<i64>,
-    ) -> Self {
-        Self { resets_at, used_percent, window_duration_mins }
+    pub fn new(used_percent: i32) -> Self {
+        Self {
+            used_percent,
+            resets_at: Default::default(),
+            window_duration_mins: Default::default(),
+        }
     }
 }
 
@@ -8841,13 +8497,8 @@ pub struct RawResponseCompletedNotification {
 
 impl RawResponseCompletedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        response_id: String,
-        thread_id: String,
-        turn_id: String,
-        usage: Option<TokenUsageBreakdown>,
-    ) -> Self {
-        Self { response_id, thread_id, turn_id, usage }
+    pub fn new(response_id: String, thread_id: String, turn_id: String) -> Self {
+        Self { response_id, thread_id, turn_id, usage: Default::default() }
     }
 }
 
@@ -8883,7 +8534,7 @@ impl ReadCommandAction {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReadOnlySandboxPolicy {
     #[serde(rename = "networkAccess", skip_serializing_if = "Option::is_none")]
@@ -8892,8 +8543,8 @@ pub struct ReadOnlySandboxPolicy {
 
 impl ReadOnlySandboxPolicy {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(network_access: Option<bool>) -> Self {
-        Self { network_access }
+    pub fn new() -> Self {
+        Self { network_access: Default::default() }
     }
 }
 
@@ -8967,14 +8618,14 @@ pub struct ReasoningResponseItem {
 
 impl ReasoningResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        content: Option<Vec<ReasoningItemContent>>,
-        encrypted_content: Option<String>,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        summary: Vec<ReasoningItemReasoningSummary>,
-    ) -> Self {
-        Self { content, encrypted_content, id, internal_chat_message_metadata_passthrough, summary }
+    pub fn new(summary: Vec<ReasoningItemReasoningSummary>) -> Self {
+        Self {
+            summary,
+            content: Default::default(),
+            encrypted_content: Default::default(),
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+        }
     }
 }
 
@@ -9077,12 +8728,12 @@ pub struct ReasoningThreadItem {
 
 impl ReasoningThreadItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(content: Option<Vec<String>>, id: String, summary: Option<Vec<String>>) -> Self {
-        Self { content, id, summary }
+    pub fn new(id: String) -> Self {
+        Self { id, content: Default::default(), summary: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RemoteControlDisableParams {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -9091,12 +8742,12 @@ pub struct RemoteControlDisableParams {
 
 impl RemoteControlDisableParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(ephemeral: Option<bool>) -> Self {
-        Self { ephemeral }
+    pub fn new() -> Self {
+        Self { ephemeral: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RemoteControlEnableParams {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -9105,8 +8756,8 @@ pub struct RemoteControlEnableParams {
 
 impl RemoteControlEnableParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(ephemeral: Option<bool>) -> Self {
-        Self { ephemeral }
+    pub fn new() -> Self {
+        Self { ephemeral: Default::default() }
     }
 }
 
@@ -9126,12 +8777,11 @@ pub struct RemoteControlStatusChangedNotification {
 impl RemoteControlStatusChangedNotification {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        environment_id: Option<String>,
         installation_id: String,
         server_name: String,
         status: RemoteControlConnectionStatus,
     ) -> Self {
-        Self { environment_id, installation_id, server_name, status }
+        Self { installation_id, server_name, status, environment_id: Default::default() }
     }
 }
 
@@ -9147,7 +8797,7 @@ impl RemotePluginSource {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RequestPermissionProfile {
     #[serde(rename = "fileSystem", skip_serializing_if = "Option::is_none")]
@@ -9158,11 +8808,8 @@ pub struct RequestPermissionProfile {
 
 impl RequestPermissionProfile {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        file_system: Option<AdditionalFileSystemPermissions>,
-        network: Option<AdditionalNetworkPermissions>,
-    ) -> Self {
-        Self { file_system, network }
+    pub fn new() -> Self {
+        Self { file_system: Default::default(), network: Default::default() }
     }
 }
 
@@ -9176,8 +8823,8 @@ pub struct RequestPermissionsGuardianApprovalReviewAction {
 
 impl RequestPermissionsGuardianApprovalReviewAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(permissions: RequestPermissionProfile, reason: Option<String>) -> Self {
-        Self { permissions, reason }
+    pub fn new(permissions: RequestPermissionProfile) -> Self {
+        Self { permissions, reason: Default::default() }
     }
 }
 
@@ -9205,18 +8852,18 @@ pub struct Resource {
 
 impl Resource {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        annotations: Option<::serde_json::Value>,
-        description: Option<String>,
-        icons: Option<Vec<::serde_json::Value>>,
-        meta: Option<::serde_json::Value>,
-        mime_type: Option<String>,
-        name: String,
-        size: Option<i64>,
-        title: Option<String>,
-        uri: String,
-    ) -> Self {
-        Self { annotations, description, icons, meta, mime_type, name, size, title, uri }
+    pub fn new(name: String, uri: String) -> Self {
+        Self {
+            name,
+            uri,
+            annotations: Default::default(),
+            description: Default::default(),
+            icons: Default::default(),
+            meta: Default::default(),
+            mime_type: Default::default(),
+            size: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -9238,14 +8885,14 @@ pub struct ResourceContent {
 
 impl ResourceContent {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        blob: Option<String>,
-        meta: Option<::serde_json::Value>,
-        mime_type: Option<String>,
-        text: Option<String>,
-        uri: String,
-    ) -> Self {
-        Self { blob, meta, mime_type, text, uri }
+    pub fn new(uri: String) -> Self {
+        Self {
+            uri,
+            blob: Default::default(),
+            meta: Default::default(),
+            mime_type: Default::default(),
+            text: Default::default(),
+        }
     }
 }
 
@@ -9268,19 +8915,19 @@ pub struct ResourceTemplate {
 
 impl ResourceTemplate {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        annotations: Option<::serde_json::Value>,
-        description: Option<String>,
-        mime_type: Option<String>,
-        name: String,
-        title: Option<String>,
-        uri_template: String,
-    ) -> Self {
-        Self { annotations, description, mime_type, name, title, uri_template }
+    pub fn new(name: String, uri_template: String) -> Self {
+        Self {
+            name,
+            uri_template,
+            annotations: Default::default(),
+            description: Default::default(),
+            mime_type: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ResponseStreamConnectionFailedCodexErrorInfo {
     #[serde(rename = "httpStatusCode", skip_serializing_if = "Option::is_none")]
@@ -9289,12 +8936,12 @@ pub struct ResponseStreamConnectionFailedCodexErrorInfo {
 
 impl ResponseStreamConnectionFailedCodexErrorInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(http_status_code: Option<u16>) -> Self {
-        Self { http_status_code }
+    pub fn new() -> Self {
+        Self { http_status_code: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ResponseStreamDisconnectedCodexErrorInfo {
     #[serde(rename = "httpStatusCode", skip_serializing_if = "Option::is_none")]
@@ -9303,12 +8950,12 @@ pub struct ResponseStreamDisconnectedCodexErrorInfo {
 
 impl ResponseStreamDisconnectedCodexErrorInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(http_status_code: Option<u16>) -> Self {
-        Self { http_status_code }
+    pub fn new() -> Self {
+        Self { http_status_code: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ResponseTooManyFailedAttemptsCodexErrorInfo {
     #[serde(rename = "httpStatusCode", skip_serializing_if = "Option::is_none")]
@@ -9317,8 +8964,8 @@ pub struct ResponseTooManyFailedAttemptsCodexErrorInfo {
 
 impl ResponseTooManyFailedAttemptsCodexErrorInfo {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(http_status_code: Option<u16>) -> Self {
-        Self { http_status_code }
+    pub fn new() -> Self {
+        Self { http_status_code: Default::default() }
     }
 }
 
@@ -9335,8 +8982,8 @@ pub struct ReviewStartParams {
 
 impl ReviewStartParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(delivery: Option<ReviewDelivery>, target: ReviewTarget, thread_id: String) -> Self {
-        Self { delivery, target, thread_id }
+    pub fn new(target: ReviewTarget, thread_id: String) -> Self {
+        Self { target, thread_id, delivery: Default::default() }
     }
 }
 
@@ -9369,7 +9016,7 @@ impl RootFileSystemSpecialPath {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SandboxWorkspaceWrite {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -9384,13 +9031,13 @@ pub struct SandboxWorkspaceWrite {
 
 impl SandboxWorkspaceWrite {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        exclude_slash_tmp: Option<bool>,
-        exclude_tmpdir_env_var: Option<bool>,
-        network_access: Option<bool>,
-        writable_roots: Option<Vec<String>>,
-    ) -> Self {
-        Self { exclude_slash_tmp, exclude_tmpdir_env_var, network_access, writable_roots }
+    pub fn new() -> Self {
+        Self {
+            exclude_slash_tmp: Default::default(),
+            exclude_tmpdir_env_var: Default::default(),
+            network_access: Default::default(),
+            writable_roots: Default::default(),
+        }
     }
 }
 
@@ -9422,8 +9069,8 @@ pub struct SearchCommandAction {
 
 impl SearchCommandAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(command: String, path: Option<String>, query: Option<String>) -> Self {
-        Self { command, path, query }
+    pub fn new(command: String) -> Self {
+        Self { command, path: Default::default(), query: Default::default() }
     }
 }
 
@@ -9439,12 +9086,12 @@ pub struct SearchParsedCommand {
 
 impl SearchParsedCommand {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cmd: String, path: Option<String>, query: Option<String>) -> Self {
-        Self { cmd, path, query }
+    pub fn new(cmd: String) -> Self {
+        Self { cmd, path: Default::default(), query: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SearchResponsesApiWebSearchAction {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -9455,12 +9102,12 @@ pub struct SearchResponsesApiWebSearchAction {
 
 impl SearchResponsesApiWebSearchAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(queries: Option<Vec<String>>, query: Option<String>) -> Self {
-        Self { queries, query }
+    pub fn new() -> Self {
+        Self { queries: Default::default(), query: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SearchWebSearchAction {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -9471,8 +9118,8 @@ pub struct SearchWebSearchAction {
 
 impl SearchWebSearchAction {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(queries: Option<Vec<String>>, query: Option<String>) -> Self {
-        Self { queries, query }
+    pub fn new() -> Self {
+        Self { queries: Default::default(), query: Default::default() }
     }
 }
 
@@ -9559,8 +9206,8 @@ pub struct SessionMigration {
 
 impl SessionMigration {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cwd: String, path: String, title: Option<String>) -> Self {
-        Self { cwd, path, title }
+    pub fn new(cwd: String, path: String) -> Self {
+        Self { cwd, path, title: Default::default() }
     }
 }
 
@@ -9577,12 +9224,12 @@ pub struct Settings {
 
 impl Settings {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        developer_instructions: Option<String>,
-        model: String,
-        reasoning_effort: Option<String>,
-    ) -> Self {
-        Self { developer_instructions, model, reasoning_effort }
+    pub fn new(model: String) -> Self {
+        Self {
+            model,
+            developer_instructions: Default::default(),
+            reasoning_effort: Default::default(),
+        }
     }
 }
 
@@ -9613,7 +9260,7 @@ impl SkillErrorInfo {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SkillInterface {
     #[serde(rename = "brandColor", skip_serializing_if = "Option::is_none")]
@@ -9638,25 +9285,16 @@ pub struct SkillInterface {
 
 impl SkillInterface {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        brand_color: Option<String>,
-        default_prompt: Option<String>,
-        display_name: Option<String>,
-        icon_large: Option<String>,
-        icon_large_url: Option<String>,
-        icon_small: Option<String>,
-        icon_small_url: Option<String>,
-        short_description: Option<String>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            brand_color,
-            default_prompt,
-            display_name,
-            icon_large,
-            icon_large_url,
-            icon_small,
-            icon_small_url,
-            short_description,
+            brand_color: Default::default(),
+            default_prompt: Default::default(),
+            display_name: Default::default(),
+            icon_large: Default::default(),
+            icon_large_url: Default::default(),
+            icon_small: Default::default(),
+            icon_small_url: Default::default(),
+            short_description: Default::default(),
         }
     }
 }
@@ -9681,16 +9319,22 @@ pub struct SkillMetadata {
 impl SkillMetadata {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        dependencies: Option<SkillDependencies>,
         description: String,
         enabled: bool,
-        interface: Option<SkillInterface>,
         name: String,
         path: String,
         scope: SkillScope,
-        short_description: Option<String>,
     ) -> Self {
-        Self { dependencies, description, enabled, interface, name, path, scope, short_description }
+        Self {
+            description,
+            enabled,
+            name,
+            path,
+            scope,
+            dependencies: Default::default(),
+            interface: Default::default(),
+            short_description: Default::default(),
+        }
     }
 }
 
@@ -9723,15 +9367,15 @@ pub struct SkillSummary {
 
 impl SkillSummary {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        description: String,
-        enabled: bool,
-        interface: Option<SkillInterface>,
-        name: String,
-        path: Option<String>,
-        short_description: Option<String>,
-    ) -> Self {
-        Self { description, enabled, interface, name, path, short_description }
+    pub fn new(description: String, enabled: bool, name: String) -> Self {
+        Self {
+            description,
+            enabled,
+            name,
+            interface: Default::default(),
+            path: Default::default(),
+            short_description: Default::default(),
+        }
     }
 }
 
@@ -9753,15 +9397,15 @@ pub struct SkillToolDependency {
 
 impl SkillToolDependency {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        command: Option<String>,
-        description: Option<String>,
-        transport: Option<String>,
-        type_: String,
-        url: Option<String>,
-        value: String,
-    ) -> Self {
-        Self { command, description, transport, type_, url, value }
+    pub fn new(type_: String, value: String) -> Self {
+        Self {
+            type_,
+            value,
+            command: Default::default(),
+            description: Default::default(),
+            transport: Default::default(),
+            url: Default::default(),
+        }
     }
 }
 
@@ -9807,8 +9451,8 @@ pub struct SkillsConfigWriteParams {
 
 impl SkillsConfigWriteParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(enabled: bool, name: Option<String>, path: Option<String>) -> Self {
-        Self { enabled, name, path }
+    pub fn new(enabled: bool) -> Self {
+        Self { enabled, name: Default::default(), path: Default::default() }
     }
 }
 
@@ -9866,7 +9510,7 @@ impl SkillsListEntry {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SkillsListParams {
     /// When empty, defaults to the current session working directory.
@@ -9879,8 +9523,8 @@ pub struct SkillsListParams {
 
 impl SkillsListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cwds: Option<Vec<String>>, force_reload: Option<bool>) -> Self {
-        Self { cwds, force_reload }
+    pub fn new() -> Self {
+        Self { cwds: Default::default(), force_reload: Default::default() }
     }
 }
 
@@ -10070,8 +9714,8 @@ pub struct TextElement {
 
 impl TextElement {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(byte_range: ByteRange, placeholder: Option<String>) -> Self {
-        Self { byte_range, placeholder }
+    pub fn new(byte_range: ByteRange) -> Self {
+        Self { byte_range, placeholder: Default::default() }
     }
 }
 
@@ -10129,8 +9773,8 @@ pub struct TextUserInput {
 
 impl TextUserInput {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(text: String, text_elements: Option<Vec<TextElement>>) -> Self {
-        Self { text, text_elements }
+    pub fn new(text: String) -> Self {
+        Self { text, text_elements: Default::default() }
     }
 }
 
@@ -10204,54 +9848,43 @@ pub struct Thread {
 impl Thread {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        agent_nickname: Option<String>,
-        agent_role: Option<String>,
         cli_version: String,
         created_at: i64,
         cwd: String,
         ephemeral: bool,
-        forked_from_id: Option<String>,
-        git_info: Option<GitInfo>,
         id: String,
         model_provider: String,
-        name: Option<String>,
-        parent_thread_id: Option<String>,
-        path: Option<String>,
         preview: String,
-        recency_at: Option<i64>,
-        section: Option<ThreadSection>,
-        section_entered_at: Option<i64>,
         session_id: String,
         source: SessionSource,
         status: ThreadStatus,
-        thread_source: Option<String>,
         turns: Vec<Turn>,
         updated_at: i64,
     ) -> Self {
         Self {
-            agent_nickname,
-            agent_role,
             cli_version,
             created_at,
             cwd,
             ephemeral,
-            forked_from_id,
-            git_info,
             id,
             model_provider,
-            name,
-            parent_thread_id,
-            path,
             preview,
-            recency_at,
-            section,
-            section_entered_at,
             session_id,
             source,
             status,
-            thread_source,
             turns,
             updated_at,
+            agent_nickname: Default::default(),
+            agent_role: Default::default(),
+            forked_from_id: Default::default(),
+            git_info: Default::default(),
+            name: Default::default(),
+            parent_thread_id: Default::default(),
+            path: Default::default(),
+            recency_at: Default::default(),
+            section: Default::default(),
+            section_entered_at: Default::default(),
+            thread_source: Default::default(),
         }
     }
 }
@@ -10458,37 +10091,22 @@ pub struct ThreadForkParams {
 
 impl ThreadForkParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        approval_policy: Option<AskForApproval>,
-        approvals_reviewer: Option<ApprovalsReviewer>,
-        base_instructions: Option<String>,
-        config: Option<::serde_json::Map<String, ::serde_json::Value>>,
-        cwd: Option<String>,
-        developer_instructions: Option<String>,
-        ephemeral: Option<bool>,
-        last_turn_id: Option<String>,
-        model: Option<String>,
-        model_provider: Option<String>,
-        sandbox: Option<SandboxMode>,
-        service_tier: Option<String>,
-        thread_id: String,
-        thread_source: Option<String>,
-    ) -> Self {
+    pub fn new(thread_id: String) -> Self {
         Self {
-            approval_policy,
-            approvals_reviewer,
-            base_instructions,
-            config,
-            cwd,
-            developer_instructions,
-            ephemeral,
-            last_turn_id,
-            model,
-            model_provider,
-            sandbox,
-            service_tier,
             thread_id,
-            thread_source,
+            approval_policy: Default::default(),
+            approvals_reviewer: Default::default(),
+            base_instructions: Default::default(),
+            config: Default::default(),
+            cwd: Default::default(),
+            developer_instructions: Default::default(),
+            ephemeral: Default::default(),
+            last_turn_id: Default::default(),
+            model: Default::default(),
+            model_provider: Default::default(),
+            sandbox: Default::default(),
+            service_tier: Default::default(),
+            thread_source: Default::default(),
         }
     }
 }
@@ -10523,25 +10141,22 @@ impl ThreadForkResponse {
         approval_policy: AskForApproval,
         approvals_reviewer: ApprovalsReviewer,
         cwd: String,
-        instruction_sources: Option<Vec<String>>,
         model: String,
         model_provider: String,
-        reasoning_effort: Option<String>,
         sandbox: SandboxPolicy,
-        service_tier: Option<String>,
         thread: Thread,
     ) -> Self {
         Self {
             approval_policy,
             approvals_reviewer,
             cwd,
-            instruction_sources,
             model,
             model_provider,
-            reasoning_effort,
             sandbox,
-            service_tier,
             thread,
+            instruction_sources: Default::default(),
+            reasoning_effort: Default::default(),
+            service_tier: Default::default(),
         }
     }
 }
@@ -10573,7 +10188,6 @@ impl ThreadGoal {
         status: ThreadGoalStatus,
         thread_id: String,
         time_used_seconds: i64,
-        token_budget: Option<i64>,
         tokens_used: i64,
         updated_at: i64,
     ) -> Self {
@@ -10583,9 +10197,9 @@ impl ThreadGoal {
             status,
             thread_id,
             time_used_seconds,
-            token_budget,
             tokens_used,
             updated_at,
+            token_budget: Default::default(),
         }
     }
 }
@@ -10645,7 +10259,7 @@ impl ThreadGoalGetParams {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadGoalGetResponse {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -10654,8 +10268,8 @@ pub struct ThreadGoalGetResponse {
 
 impl ThreadGoalGetResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(goal: Option<ThreadGoal>) -> Self {
-        Self { goal }
+    pub fn new() -> Self {
+        Self { goal: Default::default() }
     }
 }
 
@@ -10674,13 +10288,13 @@ pub struct ThreadGoalSetParams {
 
 impl ThreadGoalSetParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        objective: Option<String>,
-        status: Option<ThreadGoalStatus>,
-        thread_id: String,
-        token_budget: Option<i64>,
-    ) -> Self {
-        Self { objective, status, thread_id, token_budget }
+    pub fn new(thread_id: String) -> Self {
+        Self {
+            thread_id,
+            objective: Default::default(),
+            status: Default::default(),
+            token_budget: Default::default(),
+        }
     }
 }
 
@@ -10709,8 +10323,8 @@ pub struct ThreadGoalUpdatedNotification {
 
 impl ThreadGoalUpdatedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(goal: ThreadGoal, thread_id: String, turn_id: Option<String>) -> Self {
-        Self { goal, thread_id, turn_id }
+    pub fn new(goal: ThreadGoal, thread_id: String) -> Self {
+        Self { goal, thread_id, turn_id: Default::default() }
     }
 }
 
@@ -10757,7 +10371,7 @@ impl ThreadItemEntry {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadListParams {
     /// Optional archived filter; when set to true, only archived threads are returned. If false or null, only non-archived threads are returned.
@@ -10797,31 +10411,19 @@ pub struct ThreadListParams {
 
 impl ThreadListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        archived: Option<bool>,
-        cursor: Option<String>,
-        cwd: Option<ThreadListCwdFilter>,
-        limit: Option<u32>,
-        model_providers: Option<Vec<String>>,
-        search_term: Option<String>,
-        section_id: Option<String>,
-        sort_direction: Option<SortDirection>,
-        sort_key: Option<ThreadSortKey>,
-        source_kinds: Option<Vec<ThreadSourceKind>>,
-        use_state_db_only: Option<bool>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            archived,
-            cursor,
-            cwd,
-            limit,
-            model_providers,
-            search_term,
-            section_id,
-            sort_direction,
-            sort_key,
-            source_kinds,
-            use_state_db_only,
+            archived: Default::default(),
+            cursor: Default::default(),
+            cwd: Default::default(),
+            limit: Default::default(),
+            model_providers: Default::default(),
+            search_term: Default::default(),
+            section_id: Default::default(),
+            sort_direction: Default::default(),
+            sort_key: Default::default(),
+            source_kinds: Default::default(),
+            use_state_db_only: Default::default(),
         }
     }
 }
@@ -10840,16 +10442,12 @@ pub struct ThreadListResponse {
 
 impl ThreadListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        backwards_cursor: Option<String>,
-        data: Vec<Thread>,
-        next_cursor: Option<String>,
-    ) -> Self {
-        Self { backwards_cursor, data, next_cursor }
+    pub fn new(data: Vec<Thread>) -> Self {
+        Self { data, backwards_cursor: Default::default(), next_cursor: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadLoadedListParams {
     /// Opaque pagination cursor returned by a previous call.
@@ -10862,8 +10460,8 @@ pub struct ThreadLoadedListParams {
 
 impl ThreadLoadedListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cursor: Option<String>, limit: Option<u32>) -> Self {
-        Self { cursor, limit }
+    pub fn new() -> Self {
+        Self { cursor: Default::default(), limit: Default::default() }
     }
 }
 
@@ -10879,12 +10477,12 @@ pub struct ThreadLoadedListResponse {
 
 impl ThreadLoadedListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(data: Vec<String>, next_cursor: Option<String>) -> Self {
-        Self { data, next_cursor }
+    pub fn new(data: Vec<String>) -> Self {
+        Self { data, next_cursor: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadMetadataGitInfoUpdateParams {
     /// Omit to leave the stored branch unchanged, set to `null` to clear it, or provide a non-empty string to replace it.
@@ -10900,8 +10498,8 @@ pub struct ThreadMetadataGitInfoUpdateParams {
 
 impl ThreadMetadataGitInfoUpdateParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(branch: Option<String>, origin_url: Option<String>, sha: Option<String>) -> Self {
-        Self { branch, origin_url, sha }
+    pub fn new() -> Self {
+        Self { branch: Default::default(), origin_url: Default::default(), sha: Default::default() }
     }
 }
 
@@ -10917,8 +10515,8 @@ pub struct ThreadMetadataUpdateParams {
 
 impl ThreadMetadataUpdateParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(git_info: Option<ThreadMetadataGitInfoUpdateParams>, thread_id: String) -> Self {
-        Self { git_info, thread_id }
+    pub fn new(thread_id: String) -> Self {
+        Self { thread_id, git_info: Default::default() }
     }
 }
 
@@ -10946,8 +10544,8 @@ pub struct ThreadNameUpdatedNotification {
 
 impl ThreadNameUpdatedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(thread_id: String, thread_name: Option<String>) -> Self {
-        Self { thread_id, thread_name }
+    pub fn new(thread_id: String) -> Self {
+        Self { thread_id, thread_name: Default::default() }
     }
 }
 
@@ -10963,8 +10561,8 @@ pub struct ThreadReadParams {
 
 impl ThreadReadParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(include_turns: Option<bool>, thread_id: String) -> Self {
-        Self { include_turns, thread_id }
+    pub fn new(thread_id: String) -> Self {
+        Self { thread_id, include_turns: Default::default() }
     }
 }
 
@@ -10998,14 +10596,14 @@ pub struct ThreadRealtimeAudioChunk {
 
 impl ThreadRealtimeAudioChunk {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        data: String,
-        item_id: Option<String>,
-        num_channels: u16,
-        sample_rate: u32,
-        samples_per_channel: Option<u32>,
-    ) -> Self {
-        Self { data, item_id, num_channels, sample_rate, samples_per_channel }
+    pub fn new(data: String, num_channels: u16, sample_rate: u32) -> Self {
+        Self {
+            data,
+            num_channels,
+            sample_rate,
+            item_id: Default::default(),
+            samples_per_channel: Default::default(),
+        }
     }
 }
 
@@ -11021,8 +10619,8 @@ pub struct ThreadRealtimeClosedNotification {
 
 impl ThreadRealtimeClosedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(reason: Option<String>, thread_id: String) -> Self {
-        Self { reason, thread_id }
+    pub fn new(thread_id: String) -> Self {
+        Self { thread_id, reason: Default::default() }
     }
 }
 
@@ -11118,12 +10716,8 @@ pub struct ThreadRealtimeStartedNotification {
 
 impl ThreadRealtimeStartedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        realtime_session_id: Option<String>,
-        thread_id: String,
-        version: RealtimeConversationVersion,
-    ) -> Self {
-        Self { realtime_session_id, thread_id, version }
+    pub fn new(thread_id: String, version: RealtimeConversationVersion) -> Self {
+        Self { thread_id, version, realtime_session_id: Default::default() }
     }
 }
 
@@ -11163,7 +10757,7 @@ impl ThreadRealtimeTranscriptDoneNotification {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadResumeInitialTurnsPageParams {
     /// How much item detail to include for each returned turn; defaults to summary.
@@ -11179,12 +10773,12 @@ pub struct ThreadResumeInitialTurnsPageParams {
 
 impl ThreadResumeInitialTurnsPageParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        items_view: Option<TurnItemsView>,
-        limit: Option<u32>,
-        sort_direction: Option<SortDirection>,
-    ) -> Self {
-        Self { items_view, limit, sort_direction }
+    pub fn new() -> Self {
+        Self {
+            items_view: Default::default(),
+            limit: Default::default(),
+            sort_direction: Default::default(),
+        }
     }
 }
 
@@ -11228,33 +10822,20 @@ pub struct ThreadResumeParams {
 
 impl ThreadResumeParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        approval_policy: Option<AskForApproval>,
-        approvals_reviewer: Option<ApprovalsReviewer>,
-        base_instructions: Option<String>,
-        config: Option<::serde_json::Map<String, ::serde_json::Value>>,
-        cwd: Option<String>,
-        developer_instructions: Option<String>,
-        model: Option<String>,
-        model_provider: Option<String>,
-        personality: Option<Personality>,
-        sandbox: Option<SandboxMode>,
-        service_tier: Option<String>,
-        thread_id: String,
-    ) -> Self {
+    pub fn new(thread_id: String) -> Self {
         Self {
-            approval_policy,
-            approvals_reviewer,
-            base_instructions,
-            config,
-            cwd,
-            developer_instructions,
-            model,
-            model_provider,
-            personality,
-            sandbox,
-            service_tier,
             thread_id,
+            approval_policy: Default::default(),
+            approvals_reviewer: Default::default(),
+            base_instructions: Default::default(),
+            config: Default::default(),
+            cwd: Default::default(),
+            developer_instructions: Default::default(),
+            model: Default::default(),
+            model_provider: Default::default(),
+            personality: Default::default(),
+            sandbox: Default::default(),
+            service_tier: Default::default(),
         }
     }
 }
@@ -11289,25 +10870,22 @@ impl ThreadResumeResponse {
         approval_policy: AskForApproval,
         approvals_reviewer: ApprovalsReviewer,
         cwd: String,
-        instruction_sources: Option<Vec<String>>,
         model: String,
         model_provider: String,
-        reasoning_effort: Option<String>,
         sandbox: SandboxPolicy,
-        service_tier: Option<String>,
         thread: Thread,
     ) -> Self {
         Self {
             approval_policy,
             approvals_reviewer,
             cwd,
-            instruction_sources,
             model,
             model_provider,
-            reasoning_effort,
             sandbox,
-            service_tier,
             thread,
+            instruction_sources: Default::default(),
+            reasoning_effort: Default::default(),
+            service_tier: Default::default(),
         }
     }
 }
@@ -11437,7 +11015,7 @@ impl ThreadSectionDeleteResponse {
 }
 
 /// Parameters for listing independently persisted thread sections.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadSectionListParams {
     /// Opaque pagination cursor returned by a previous call.
@@ -11450,8 +11028,8 @@ pub struct ThreadSectionListParams {
 
 impl ThreadSectionListParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cursor: Option<String>, limit: Option<u32>) -> Self {
-        Self { cursor, limit }
+    pub fn new() -> Self {
+        Self { cursor: Default::default(), limit: Default::default() }
     }
 }
 
@@ -11467,8 +11045,8 @@ pub struct ThreadSectionListResponse {
 
 impl ThreadSectionListResponse {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(data: Vec<ThreadSection>, next_cursor: Option<String>) -> Self {
-        Self { data, next_cursor }
+    pub fn new(data: Vec<ThreadSection>) -> Self {
+        Self { data, next_cursor: Default::default() }
     }
 }
 
@@ -11489,12 +11067,8 @@ pub struct ThreadSectionMoveParams {
 
 impl ThreadSectionMoveParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        before_thread_id: Option<String>,
-        section_id: Option<String>,
-        thread_id: String,
-    ) -> Self {
-        Self { before_thread_id, section_id, thread_id }
+    pub fn new(section_id: Option<String>, thread_id: String) -> Self {
+        Self { section_id, thread_id, before_thread_id: Default::default() }
     }
 }
 
@@ -11597,32 +11171,27 @@ pub struct ThreadSettings {
 impl ThreadSettings {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        active_permission_profile: Option<ActivePermissionProfile>,
         approval_policy: AskForApproval,
         approvals_reviewer: ApprovalsReviewer,
         collaboration_mode: CollaborationMode,
         cwd: String,
-        effort: Option<String>,
         model: String,
         model_provider: String,
-        personality: Option<Personality>,
         sandbox_policy: SandboxPolicy,
-        service_tier: Option<String>,
-        summary: Option<ReasoningSummary>,
     ) -> Self {
         Self {
-            active_permission_profile,
             approval_policy,
             approvals_reviewer,
             collaboration_mode,
             cwd,
-            effort,
             model,
             model_provider,
-            personality,
             sandbox_policy,
-            service_tier,
-            summary,
+            active_permission_profile: Default::default(),
+            effort: Default::default(),
+            personality: Default::default(),
+            service_tier: Default::default(),
+            summary: Default::default(),
         }
     }
 }
@@ -11685,18 +11254,18 @@ pub struct ThreadSpawnSubAgentSource {
 
 impl ThreadSpawnSubAgentSource {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        agent_nickname: Option<String>,
-        agent_path: Option<String>,
-        agent_role: Option<String>,
-        depth: i32,
-        parent_thread_id: String,
-    ) -> Self {
-        Self { agent_nickname, agent_path, agent_role, depth, parent_thread_id }
+    pub fn new(depth: i32, parent_thread_id: String) -> Self {
+        Self {
+            depth,
+            parent_thread_id,
+            agent_nickname: Default::default(),
+            agent_path: Default::default(),
+            agent_role: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ThreadStartParams {
     #[serde(rename = "approvalPolicy", skip_serializing_if = "Option::is_none")]
@@ -11735,39 +11304,23 @@ pub struct ThreadStartParams {
 
 impl ThreadStartParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        approval_policy: Option<AskForApproval>,
-        approvals_reviewer: Option<ApprovalsReviewer>,
-        base_instructions: Option<String>,
-        config: Option<::serde_json::Map<String, ::serde_json::Value>>,
-        cwd: Option<String>,
-        developer_instructions: Option<String>,
-        ephemeral: Option<bool>,
-        model: Option<String>,
-        model_provider: Option<String>,
-        personality: Option<Personality>,
-        sandbox: Option<SandboxMode>,
-        service_name: Option<String>,
-        service_tier: Option<String>,
-        session_start_source: Option<ThreadStartSource>,
-        thread_source: Option<String>,
-    ) -> Self {
+    pub fn new() -> Self {
         Self {
-            approval_policy,
-            approvals_reviewer,
-            base_instructions,
-            config,
-            cwd,
-            developer_instructions,
-            ephemeral,
-            model,
-            model_provider,
-            personality,
-            sandbox,
-            service_name,
-            service_tier,
-            session_start_source,
-            thread_source,
+            approval_policy: Default::default(),
+            approvals_reviewer: Default::default(),
+            base_instructions: Default::default(),
+            config: Default::default(),
+            cwd: Default::default(),
+            developer_instructions: Default::default(),
+            ephemeral: Default::default(),
+            model: Default::default(),
+            model_provider: Default::default(),
+            personality: Default::default(),
+            sandbox: Default::default(),
+            service_name: Default::default(),
+            service_tier: Default::default(),
+            session_start_source: Default::default(),
+            thread_source: Default::default(),
         }
     }
 }
@@ -11802,25 +11355,22 @@ impl ThreadStartResponse {
         approval_policy: AskForApproval,
         approvals_reviewer: ApprovalsReviewer,
         cwd: String,
-        instruction_sources: Option<Vec<String>>,
         model: String,
         model_provider: String,
-        reasoning_effort: Option<String>,
         sandbox: SandboxPolicy,
-        service_tier: Option<String>,
         thread: Thread,
     ) -> Self {
         Self {
             approval_policy,
             approvals_reviewer,
             cwd,
-            instruction_sources,
             model,
             model_provider,
-            reasoning_effort,
             sandbox,
-            service_tier,
             thread,
+            instruction_sources: Default::default(),
+            reasoning_effort: Default::default(),
+            service_tier: Default::default(),
         }
     }
 }
@@ -11864,12 +11414,8 @@ pub struct ThreadTokenUsage {
 
 impl ThreadTokenUsage {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        last: TokenUsageBreakdown,
-        model_context_window: Option<i64>,
-        total: TokenUsageBreakdown,
-    ) -> Self {
-        Self { last, model_context_window, total }
+    pub fn new(last: TokenUsageBreakdown, total: TokenUsageBreakdown) -> Self {
+        Self { last, total, model_context_window: Default::default() }
     }
 }
 
@@ -11990,7 +11536,6 @@ pub struct TokenUsageBreakdown {
 impl TokenUsageBreakdown {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        cache_write_input_tokens: Option<i64>,
         cached_input_tokens: i64,
         input_tokens: i64,
         output_tokens: i64,
@@ -11998,12 +11543,12 @@ impl TokenUsageBreakdown {
         total_tokens: i64,
     ) -> Self {
         Self {
-            cache_write_input_tokens,
             cached_input_tokens,
             input_tokens,
             output_tokens,
             reasoning_output_tokens,
             total_tokens,
+            cache_write_input_tokens: Default::default(),
         }
     }
 }
@@ -12031,17 +11576,17 @@ pub struct Tool {
 
 impl Tool {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        annotations: Option<::serde_json::Value>,
-        description: Option<String>,
-        icons: Option<Vec<::serde_json::Value>>,
-        input_schema: ::serde_json::Value,
-        meta: Option<::serde_json::Value>,
-        name: String,
-        output_schema: Option<::serde_json::Value>,
-        title: Option<String>,
-    ) -> Self {
-        Self { annotations, description, icons, input_schema, meta, name, output_schema, title }
+    pub fn new(input_schema: ::serde_json::Value, name: String) -> Self {
+        Self {
+            input_schema,
+            name,
+            annotations: Default::default(),
+            description: Default::default(),
+            icons: Default::default(),
+            meta: Default::default(),
+            output_schema: Default::default(),
+            title: Default::default(),
+        }
     }
 }
 
@@ -12095,14 +11640,20 @@ pub struct ToolRequestUserInputParams {
 impl ToolRequestUserInputParams {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        auto_resolution_ms: Option<u64>,
         is_blocking: bool,
         item_id: String,
         questions: Vec<ToolRequestUserInputQuestion>,
         thread_id: String,
         turn_id: String,
     ) -> Self {
-        Self { auto_resolution_ms, is_blocking, item_id, questions, thread_id, turn_id }
+        Self {
+            is_blocking,
+            item_id,
+            questions,
+            thread_id,
+            turn_id,
+            auto_resolution_ms: Default::default(),
+        }
     }
 }
 
@@ -12123,15 +11674,15 @@ pub struct ToolRequestUserInputQuestion {
 
 impl ToolRequestUserInputQuestion {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        header: String,
-        id: String,
-        is_other: Option<bool>,
-        is_secret: Option<bool>,
-        options: Option<Vec<ToolRequestUserInputOption>>,
-        question: String,
-    ) -> Self {
-        Self { header, id, is_other, is_secret, options, question }
+    pub fn new(header: String, id: String, question: String) -> Self {
+        Self {
+            header,
+            id,
+            question,
+            is_other: Default::default(),
+            is_secret: Default::default(),
+            options: Default::default(),
+        }
     }
 }
 
@@ -12166,21 +11717,14 @@ pub struct ToolSearchCallResponseItem {
 
 impl ToolSearchCallResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        arguments: ::serde_json::Value,
-        call_id: Option<String>,
-        execution: String,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        status: Option<String>,
-    ) -> Self {
+    pub fn new(arguments: ::serde_json::Value, execution: String) -> Self {
         Self {
             arguments,
-            call_id,
             execution,
-            id,
-            internal_chat_message_metadata_passthrough,
-            status,
+            call_id: Default::default(),
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+            status: Default::default(),
         }
     }
 }
@@ -12201,19 +11745,19 @@ pub struct ToolSearchOutputResponseItem {
 
 impl ToolSearchOutputResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        call_id: Option<String>,
-        execution: String,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        status: String,
-        tools: Vec<::serde_json::Value>,
-    ) -> Self {
-        Self { call_id, execution, id, internal_chat_message_metadata_passthrough, status, tools }
+    pub fn new(execution: String, status: String, tools: Vec<::serde_json::Value>) -> Self {
+        Self {
+            execution,
+            status,
+            tools,
+            call_id: Default::default(),
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolsV2 {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -12222,8 +11766,8 @@ pub struct ToolsV2 {
 
 impl ToolsV2 {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(web_search: Option<WebSearchToolConfig>) -> Self {
-        Self { web_search }
+    pub fn new() -> Self {
+        Self { web_search: Default::default() }
     }
 }
 
@@ -12254,17 +11798,17 @@ pub struct Turn {
 
 impl Turn {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        completed_at: Option<i64>,
-        duration_ms: Option<i64>,
-        error: Option<TurnError>,
-        id: String,
-        items: Vec<ThreadItem>,
-        items_view: Option<TurnItemsView>,
-        started_at: Option<i64>,
-        status: TurnStatus,
-    ) -> Self {
-        Self { completed_at, duration_ms, error, id, items, items_view, started_at, status }
+    pub fn new(id: String, items: Vec<ThreadItem>, status: TurnStatus) -> Self {
+        Self {
+            id,
+            items,
+            status,
+            completed_at: Default::default(),
+            duration_ms: Default::default(),
+            error: Default::default(),
+            items_view: Default::default(),
+            started_at: Default::default(),
+        }
     }
 }
 
@@ -12314,12 +11858,8 @@ pub struct TurnEnvironmentParams {
 
 impl TurnEnvironmentParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        cwd: String,
-        environment_id: String,
-        runtime_workspace_roots: Option<Vec<String>>,
-    ) -> Self {
-        Self { cwd, environment_id, runtime_workspace_roots }
+    pub fn new(cwd: String, environment_id: String) -> Self {
+        Self { cwd, environment_id, runtime_workspace_roots: Default::default() }
     }
 }
 
@@ -12335,12 +11875,12 @@ pub struct TurnError {
 
 impl TurnError {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        additional_details: Option<String>,
-        codex_error_info: Option<CodexErrorInfo>,
-        message: String,
-    ) -> Self {
-        Self { additional_details, codex_error_info, message }
+    pub fn new(message: String) -> Self {
+        Self {
+            message,
+            additional_details: Default::default(),
+            codex_error_info: Default::default(),
+        }
     }
 }
 
@@ -12416,13 +11956,8 @@ pub struct TurnPlanUpdatedNotification {
 
 impl TurnPlanUpdatedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        explanation: Option<String>,
-        plan: Vec<TurnPlanStep>,
-        thread_id: String,
-        turn_id: String,
-    ) -> Self {
-        Self { explanation, plan, thread_id, turn_id }
+    pub fn new(plan: Vec<TurnPlanStep>, thread_id: String, turn_id: String) -> Self {
+        Self { plan, thread_id, turn_id, explanation: Default::default() }
     }
 }
 
@@ -12468,35 +12003,21 @@ pub struct TurnStartParams {
 
 impl TurnStartParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        approval_policy: Option<AskForApproval>,
-        approvals_reviewer: Option<ApprovalsReviewer>,
-        client_user_message_id: Option<String>,
-        cwd: Option<String>,
-        effort: Option<String>,
-        input: Vec<UserInput>,
-        model: Option<String>,
-        output_schema: Option<::serde_json::Value>,
-        personality: Option<Personality>,
-        sandbox_policy: Option<SandboxPolicy>,
-        service_tier: Option<String>,
-        summary: Option<ReasoningSummary>,
-        thread_id: String,
-    ) -> Self {
+    pub fn new(input: Vec<UserInput>, thread_id: String) -> Self {
         Self {
-            approval_policy,
-            approvals_reviewer,
-            client_user_message_id,
-            cwd,
-            effort,
             input,
-            model,
-            output_schema,
-            personality,
-            sandbox_policy,
-            service_tier,
-            summary,
             thread_id,
+            approval_policy: Default::default(),
+            approvals_reviewer: Default::default(),
+            client_user_message_id: Default::default(),
+            cwd: Default::default(),
+            effort: Default::default(),
+            model: Default::default(),
+            output_schema: Default::default(),
+            personality: Default::default(),
+            sandbox_policy: Default::default(),
+            service_tier: Default::default(),
+            summary: Default::default(),
         }
     }
 }
@@ -12544,13 +12065,8 @@ pub struct TurnSteerParams {
 
 impl TurnSteerParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        client_user_message_id: Option<String>,
-        expected_turn_id: String,
-        input: Vec<UserInput>,
-        thread_id: String,
-    ) -> Self {
-        Self { client_user_message_id, expected_turn_id, input, thread_id }
+    pub fn new(expected_turn_id: String, input: Vec<UserInput>, thread_id: String) -> Self {
+        Self { expected_turn_id, input, thread_id, client_user_message_id: Default::default() }
     }
 }
 
@@ -12580,12 +12096,8 @@ pub struct TurnsPage {
 
 impl TurnsPage {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        backwards_cursor: Option<String>,
-        data: Vec<Turn>,
-        next_cursor: Option<String>,
-    ) -> Self {
-        Self { backwards_cursor, data, next_cursor }
+    pub fn new(data: Vec<Turn>) -> Self {
+        Self { data, backwards_cursor: Default::default(), next_cursor: Default::default() }
     }
 }
 
@@ -12624,8 +12136,8 @@ pub struct UnknownFileSystemSpecialPath {
 
 impl UnknownFileSystemSpecialPath {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(path: String, subpath: Option<String>) -> Self {
-        Self { path, subpath }
+    pub fn new(path: String) -> Self {
+        Self { path, subpath: Default::default() }
     }
 }
 
@@ -12652,12 +12164,12 @@ pub struct UpdateFileChange {
 
 impl UpdateFileChange {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(move_path: Option<String>, unified_diff: String) -> Self {
-        Self { move_path, unified_diff }
+    pub fn new(unified_diff: String) -> Self {
+        Self { unified_diff, move_path: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UpdatePatchChangeKind {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -12666,8 +12178,8 @@ pub struct UpdatePatchChangeKind {
 
 impl UpdatePatchChangeKind {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(move_path: Option<String>) -> Self {
-        Self { move_path }
+    pub fn new() -> Self {
+        Self { move_path: Default::default() }
     }
 }
 
@@ -12696,13 +12208,19 @@ impl UrlMcpServerElicitationRequestParams {
     pub fn new(
         elicitation_id: String,
         message: String,
-        meta: Option<::serde_json::Value>,
         server_name: String,
         thread_id: String,
-        turn_id: Option<String>,
         url: String,
     ) -> Self {
-        Self { elicitation_id, message, meta, server_name, thread_id, turn_id, url }
+        Self {
+            elicitation_id,
+            message,
+            server_name,
+            thread_id,
+            url,
+            meta: Default::default(),
+            turn_id: Default::default(),
+        }
     }
 }
 
@@ -12719,8 +12237,8 @@ pub struct UserConfigLayerSource {
 
 impl UserConfigLayerSource {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(file: String, profile: Option<String>) -> Self {
-        Self { file, profile }
+    pub fn new(file: String) -> Self {
+        Self { file, profile: Default::default() }
     }
 }
 
@@ -12735,12 +12253,12 @@ pub struct UserMessageThreadItem {
 
 impl UserMessageThreadItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(client_id: Option<String>, content: Vec<UserInput>, id: String) -> Self {
-        Self { client_id, content, id }
+    pub fn new(content: Vec<UserInput>, id: String) -> Self {
+        Self { content, id, client_id: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct W3cTraceContext {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -12751,8 +12269,8 @@ pub struct W3cTraceContext {
 
 impl W3cTraceContext {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(traceparent: Option<String>, tracestate: Option<String>) -> Self {
-        Self { traceparent, tracestate }
+    pub fn new() -> Self {
+        Self { traceparent: Default::default(), tracestate: Default::default() }
     }
 }
 
@@ -12768,12 +12286,12 @@ pub struct WarningNotification {
 
 impl WarningNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(message: String, thread_id: Option<String>) -> Self {
-        Self { message, thread_id }
+    pub fn new(message: String) -> Self {
+        Self { message, thread_id: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WebSearchCallResponseItem {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -12788,17 +12306,17 @@ pub struct WebSearchCallResponseItem {
 
 impl WebSearchCallResponseItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        action: Option<ResponsesApiWebSearchAction>,
-        id: Option<String>,
-        internal_chat_message_metadata_passthrough: Option<InternalChatMessageMetadataPassthrough>,
-        status: Option<String>,
-    ) -> Self {
-        Self { action, id, internal_chat_message_metadata_passthrough, status }
+    pub fn new() -> Self {
+        Self {
+            action: Default::default(),
+            id: Default::default(),
+            internal_chat_message_metadata_passthrough: Default::default(),
+            status: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WebSearchLocation {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -12813,13 +12331,13 @@ pub struct WebSearchLocation {
 
 impl WebSearchLocation {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        city: Option<String>,
-        country: Option<String>,
-        region: Option<String>,
-        timezone: Option<String>,
-    ) -> Self {
-        Self { city, country, region, timezone }
+    pub fn new() -> Self {
+        Self {
+            city: Default::default(),
+            country: Default::default(),
+            region: Default::default(),
+            timezone: Default::default(),
+        }
     }
 }
 
@@ -12839,17 +12357,12 @@ pub struct WebSearchThreadItem {
 
 impl WebSearchThreadItem {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        action: Option<WebSearchAction>,
-        id: String,
-        query: String,
-        results: Option<Vec<::serde_json::Value>>,
-    ) -> Self {
-        Self { action, id, query, results }
+    pub fn new(id: String, query: String) -> Self {
+        Self { id, query, action: Default::default(), results: Default::default() }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WebSearchToolConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -12862,12 +12375,12 @@ pub struct WebSearchToolConfig {
 
 impl WebSearchToolConfig {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        allowed_domains: Option<Vec<String>>,
-        context_size: Option<WebSearchContextSize>,
-        location: Option<WebSearchLocation>,
-    ) -> Self {
-        Self { allowed_domains, context_size, location }
+    pub fn new() -> Self {
+        Self {
+            allowed_domains: Default::default(),
+            context_size: Default::default(),
+            location: Default::default(),
+        }
     }
 }
 
@@ -12947,8 +12460,8 @@ pub struct WindowsSandboxSetupCompletedNotification {
 
 impl WindowsSandboxSetupCompletedNotification {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(error: Option<String>, mode: WindowsSandboxSetupMode, success: bool) -> Self {
-        Self { error, mode, success }
+    pub fn new(mode: WindowsSandboxSetupMode, success: bool) -> Self {
+        Self { mode, success, error: Default::default() }
     }
 }
 
@@ -12962,8 +12475,8 @@ pub struct WindowsSandboxSetupStartParams {
 
 impl WindowsSandboxSetupStartParams {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(cwd: Option<String>, mode: WindowsSandboxSetupMode) -> Self {
-        Self { cwd, mode }
+    pub fn new(mode: WindowsSandboxSetupMode) -> Self {
+        Self { mode, cwd: Default::default() }
     }
 }
 
@@ -13018,17 +12531,21 @@ pub struct WorkspaceMessage {
 impl WorkspaceMessage {
     /// Sets the required fields and leaves out the rest.
     pub fn new(
-        archived_at: Option<i64>,
-        created_at: Option<i64>,
         message_body: String,
         message_id: String,
         message_type: WorkspaceMessageType,
     ) -> Self {
-        Self { archived_at, created_at, message_body, message_id, message_type }
+        Self {
+            message_body,
+            message_id,
+            message_type,
+            archived_at: Default::default(),
+            created_at: Default::default(),
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkspaceWriteSandboxPolicy {
     #[serde(rename = "excludeSlashTmp", skip_serializing_if = "Option::is_none")]
@@ -13043,12 +12560,12 @@ pub struct WorkspaceWriteSandboxPolicy {
 
 impl WorkspaceWriteSandboxPolicy {
     /// Sets the required fields and leaves out the rest.
-    pub fn new(
-        exclude_slash_tmp: Option<bool>,
-        exclude_tmpdir_env_var: Option<bool>,
-        network_access: Option<bool>,
-        writable_roots: Option<Vec<String>>,
-    ) -> Self {
-        Self { exclude_slash_tmp, exclude_tmpdir_env_var, network_access, writable_roots }
+    pub fn new() -> Self {
+        Self {
+            exclude_slash_tmp: Default::default(),
+            exclude_tmpdir_env_var: Default::default(),
+            network_access: Default::default(),
+            writable_roots: Default::default(),
+        }
     }
 }
