@@ -30,6 +30,8 @@ const APPROVALS: &[(&str, &str)] = &[
 /// The table spans releases, so a method may be absent. If it is present, its response must exist.
 pub(super) const RESPONSES: &[(&str, &str)] = &[
     ("account/gatewayOAuth/cancel", "GatewayOAuthCancelResponse"),
+    ("account/gatewayOAuth/login", "GatewayOAuthLoginResponse"),
+    ("account/gatewayOAuth/read", "GatewayOAuthReadResponse"),
     ("account/logout", "LogoutAccountResponse"),
     ("account/rateLimits/read", "GetAccountRateLimitsResponse"),
     ("account/securitySetup/read", "GetAccountSecuritySetupResponse"),
