@@ -36,7 +36,10 @@ impl Environment {
         self,
         host: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> io::Result<Vec<(OsString, OsString)>> {
-        if self.explicit.keys().any(|name| name.is_empty() || name.as_encoded_bytes().contains(&b'='))
+        if self
+            .explicit
+            .keys()
+            .any(|name| name.is_empty() || name.as_encoded_bytes().contains(&b'='))
         {
             // The name is left out: what follows its `=` may be a secret.
             let reason = "the name of an environment variable is empty or contains `=`";

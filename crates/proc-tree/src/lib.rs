@@ -1,4 +1,4 @@
-//! Spawn a process and own every descendant until all are gone.
+#![doc = include_str!("../README.md")]
 
 mod command;
 mod containment;

@@ -25,25 +25,24 @@ pub(crate) struct Group {
 impl Group {
     pub(super) fn spawn(launch: &Launch, executable: &Path) -> io::Result<(Self, Streams)> {
         let mut command = launch.command(executable);
-        let mut leader = command.arg0(&launch.program).args(&launch.args).process_group(0).spawn()?;
+        let mut leader =
+            command.arg0(&launch.program).args(&launch.args).process_group(0).spawn()?;
         let streams = Streams::take(&mut leader);
         let group = Self { leader: Child::new(leader)?, empty: false };
         Ok((group, streams?))
     }
 
-    pub(crate) fn id(&self) -> u32 {
+    pub(super) fn id(&self) -> u32 {
         self.leader.pid().as_raw_pid().cast_unsigned()
     }
 
-    pub(crate) fn containment(&self) -> crate::Containment { crate::Containment::ProcessGroup }
-
-    pub(crate) async fn wait_leader(&mut self) -> io::Result<ExitStatus> {
+    pub(super) async fn wait_leader(&mut self) -> io::Result<ExitStatus> {
         let status = self.leader.wait().await?;
         self.empty = self.empty || test_kill_process_group(self.leader.pid()) == Err(Errno::SRCH);
         Ok(status)
     }
 
-    pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
+    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
         loop {
             let status = self.wait_leader().await?;
             if self.empty {
@@ -53,13 +52,13 @@ impl Group {
         }
     }
 
-    pub(crate) fn terminate(&self) {
+    pub(super) fn terminate(&self) {
         if !self.empty {
             terminate(self.leader.pid());
         }
     }
 
-    pub(crate) fn kill(&self) {
+    pub(super) fn kill(&self) {
         // A failure means that the target is gone, or shows later as a tree that does not empty.
         if !self.empty {
             let _ = kill_process_group(self.leader.pid(), Signal::KILL);
