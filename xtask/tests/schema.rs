@@ -80,3 +80,16 @@ fn a_request_without_a_response_says_what_to_add() -> Result<()> {
     assert_fails_with(&xtask(root.path(), &["codegen"])?, "add the response of `thread/teleport`");
     Ok(())
 }
+
+#[test]
+fn tags_that_want_the_same_name_stay_apart() -> Result<()> {
+    let root = scratch(|definitions| {
+        definitions["Mood"] = json!({"type": "string", "enum": ["a/bc", "aBc", "unrecognized"]});
+    })?;
+    assert!(xtask(root.path(), &["codegen"])?.status.success());
+    let enums = fs::read_to_string(root.path().join(GENERATED).join("enums.rs"))?;
+    for row in [r#""a/bc" => ABc,"#, r#""aBc" => ABc2,"#, r#""unrecognized" => Unrecognized2,"#] {
+        assert!(enums.contains(row), "{row}");
+    }
+    Ok(())
+}

@@ -22,13 +22,13 @@ fn main() -> Result<()> {
         .spawn()?;
     let client = Client {
         input: server.stdin.take().ok_or("no stdin")?,
-        output: BufReader::new(server.stdout.take().ok_or("no stdout")?),
+        output: BufReader::new(server.stdout.as_mut().ok_or("no stdout")?),
         last_id: 0,
     };
 
     // Dropping the client closes the server's stdin, which makes it exit.
     let outcome = start_thread(client);
-    server.wait()?;
+    server.wait_with_output()?;
     outcome
 }
 
@@ -43,13 +43,13 @@ fn start_thread(mut client: Client) -> Result<()> {
     Ok(())
 }
 
-struct Client {
+struct Client<'a> {
     input: ChildStdin,
-    output: BufReader<ChildStdout>,
+    output: BufReader<&'a mut ChildStdout>,
     last_id: i64,
 }
 
-impl Client {
+impl Client<'_> {
     fn send(&mut self, mut line: Vec<u8>) -> Result<()> {
         line.push(b'\n');
         Ok(self.input.write_all(&line)?)

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use heck::ToUpperCamelCase;
 use serde_json::Value;
 
 use super::bundle::{Definitions, constant, doc_lines, list, referent, without_null};
+use super::model::variant_name;
 use super::overrides::RESPONSES;
 
 pub(super) struct Tables {
@@ -17,6 +17,7 @@ pub(super) struct Tables {
 }
 
 pub(super) struct Method {
+    pub(super) name: String,
     pub(super) wire: String,
     pub(super) docs: Vec<String>,
     /// Absent only for a notification without params.
@@ -41,10 +42,14 @@ fn messages(definitions: &mut Definitions, union: &str) -> Result<Vec<Method>> {
     let schema = definitions.remove(union).with_context(|| format!("`{union}` is not defined"))?;
     let branches = list(&schema, "oneOf");
     ensure!(!branches.is_empty(), "`{union}` lists no methods");
-    branches.iter().map(|branch| message(branch).with_context(|| format!("in `{union}`"))).collect()
+    let mut methods = Vec::new();
+    for branch in branches {
+        methods.push(message(branch, &methods).with_context(|| format!("in `{union}`"))?);
+    }
+    Ok(methods)
 }
 
-fn message(branch: &Value) -> Result<Method> {
+fn message(branch: &Value, earlier: &[Method]) -> Result<Method> {
     let wire = constant(&branch["properties"]["method"]).context("a message has no method")?;
     let params = &branch["properties"]["params"];
     let params = without_null(params).unwrap_or_else(|| params.clone());
@@ -53,7 +58,15 @@ fn message(branch: &Value) -> Result<Method> {
         None if params.is_null() || params["type"] == "null" => None,
         None => bail!("the params of `{wire}` are not a named type"),
     };
-    Ok(Method { wire: wire.into(), docs: doc_lines(branch), params, marker: false, response: None })
+    let name = variant_name(wire, |name| earlier.iter().any(|other| other.name == name));
+    Ok(Method {
+        name,
+        wire: wire.into(),
+        docs: doc_lines(branch),
+        params,
+        marker: false,
+        response: None,
+    })
 }
 
 /// Gives each request a response, and a params type that no other request has.
@@ -66,11 +79,7 @@ fn requests(definitions: &mut Definitions, union: &str) -> Result<Vec<Method>> {
         // name when a later release gives the method real params.
         let wanted =
             method.params.clone().unwrap_or_else(|| response.replace("Response", "Params"));
-        let name = if taken.contains(&wanted) {
-            format!("{}Params", method.wire.to_upper_camel_case())
-        } else {
-            wanted
-        };
+        let name = if taken.contains(&wanted) { format!("{}Params", method.name) } else { wanted };
         if method.params.as_ref() != Some(&name) {
             ensure!(!definitions.contains_key(&name), "`{}` needs the name `{name}`", method.wire);
             match method.params.as_ref().and_then(|shared| definitions.get(shared)).cloned() {
@@ -94,7 +103,7 @@ fn response(definitions: &Definitions, method: &Method) -> Result<String> {
     let by_params = params.as_deref().and_then(|name| name.strip_suffix("Params"));
     by_params
         .into_iter()
-        .chain([wire.to_upper_camel_case().as_str()])
+        .chain([method.name.as_str()])
         .map(|stem| format!("{stem}Response"))
         .find(|name| definitions.contains_key(name))
         .with_context(|| {

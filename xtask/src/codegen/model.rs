@@ -43,6 +43,7 @@ pub(super) enum Tagging {
 
 #[derive(PartialEq)]
 pub(super) struct Variant {
+    pub(super) name: String,
     pub(super) tag: String,
     pub(super) docs: Vec<String>,
     pub(super) payload: Option<Value>,
@@ -108,24 +109,26 @@ impl<'a> Model<'a> {
 
     fn union(&mut self, name: &str, schema: &Value) -> Result<Shape> {
         let branches = branches(schema);
-        if let Some(key) = unions::tag_field(&branches) {
-            let variants = branches.iter().map(|branch| {
+        let mut variants = Vec::new();
+        let tagging = if let Some(key) = unions::tag_field(&branches) {
+            for branch in &branches {
                 let tag = constant(&branch["properties"][key]).context("a variant has no tag")?;
                 let body = unions::variant_body(schema, branch, key);
-                self.variant(name, tag, branch, &body)
-            });
-            let variants = variants.collect::<Result<_>>()?;
-            return Ok(Shape::Enum(Tagging::Internal(key.into()), variants));
-        }
-        if branches.iter().all(unions::is_externally_tagged) {
-            return Ok(Shape::Enum(Tagging::External, self.external(name, &branches)?));
-        }
-        if let Some(kinds) = unions::distinct_kinds(self.definitions, &branches) {
-            let variants =
-                kinds.iter().zip(&branches).map(|(kind, b)| self.variant(name, kind, b, b));
-            return Ok(Shape::Enum(Tagging::Kind, variants.collect::<Result<_>>()?));
-        }
-        self.structure(name, &unions::merge(self.definitions, schema)?)
+                self.add_variant(&mut variants, name, tag, doc_lines(branch), Some(&body))?;
+            }
+            Tagging::Internal(key.into())
+        } else if branches.iter().all(unions::is_externally_tagged) {
+            variants = self.external(name, &branches)?;
+            Tagging::External
+        } else if let Some(kinds) = unions::distinct_kinds(self.definitions, &branches) {
+            for (kind, branch) in kinds.iter().zip(&branches) {
+                self.add_variant(&mut variants, name, kind, doc_lines(branch), Some(branch))?;
+            }
+            Tagging::Kind
+        } else {
+            return self.structure(name, &unions::merge(self.definitions, schema)?);
+        };
+        Ok(Shape::Enum(tagging, variants))
     }
 
     fn external(&mut self, name: &str, branches: &[Value]) -> Result<Vec<Variant>> {
@@ -133,21 +136,30 @@ impl<'a> Model<'a> {
         for branch in branches {
             let tags = list(branch, "enum");
             for tag in tags {
-                let tag = tag.as_str().context("an enum value is not a string")?.into();
+                let tag = tag.as_str().context("an enum value is not a string")?;
                 let docs = if tags.len() == 1 { doc_lines(branch) } else { Vec::new() };
-                variants.push(Variant { tag, docs, payload: None });
+                self.add_variant(&mut variants, name, tag, docs, None)?;
             }
-            for (tag, payload) in properties(branch) {
-                variants.push(self.variant(name, tag, branch, payload)?);
+            for (tag, body) in properties(branch) {
+                self.add_variant(&mut variants, name, tag, doc_lines(branch), Some(body))?;
             }
         }
         Ok(variants)
     }
 
-    /// Names a payload as Codex titles it, also where the title is missing or mangled.
-    fn variant(&mut self, union: &str, tag: &str, branch: &Value, body: &Value) -> Result<Variant> {
-        let payload = self.lower(&format!("{}{union}", tag.to_upper_camel_case()), body)?;
-        Ok(Variant { tag: tag.into(), docs: doc_lines(branch), payload: Some(payload) })
+    /// Names the payload as Codex titles it, also where the title is missing or mangled.
+    fn add_variant(
+        &mut self,
+        variants: &mut Vec<Variant>,
+        union: &str,
+        tag: &str,
+        docs: Vec<String>,
+        body: Option<&Value>,
+    ) -> Result<()> {
+        let name = variant_name(tag, |name| variants.iter().any(|other| other.name == name));
+        let payload = body.map(|body| self.lower(&format!("{name}{union}"), body)).transpose()?;
+        variants.push(Variant { name, tag: tag.into(), docs, payload });
+        Ok(())
     }
 
     /// Reduces `schema` to what decides its Rust type. A nested struct or enum is called `name`.
@@ -180,6 +192,21 @@ impl<'a> Model<'a> {
             None => json!({}),
         })
     }
+}
+
+/// Tags such as `openai/form` and `openaiForm` want the same name. The later one gets a number.
+pub(super) fn variant_name(tag: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut stem = tag.to_upper_camel_case();
+    if !stem.starts_with(char::is_alphabetic) {
+        stem.insert_str(0, "Tag");
+    }
+    let mut name = stem.clone();
+    let mut number = 1;
+    while is_taken(&name) || ["Self", "Unrecognized"].contains(&name.as_str()) {
+        number += 1;
+        name = format!("{stem}{number}");
+    }
+    name
 }
 
 /// Whether `schema` becomes a struct or an enum.

@@ -3,7 +3,6 @@
 //! rustfmt leaves the inside of such calls alone, so the layout here is final.
 
 use anyhow::Result;
-use heck::ToUpperCamelCase;
 
 use super::methods::{Method, Tables};
 use super::model::{Model, Shape, Tagging, Variant};
@@ -65,7 +64,7 @@ pub(super) fn enums(model: &Model, types: &mut RustTypes) -> Result<String> {
 
 fn variant(variant: &Variant, types: &mut RustTypes) -> Result<String> {
     let payload = variant.payload.as_ref().map(|schema| types.spell(schema)).transpose()?;
-    Ok(row(&variant.docs, &variant.tag, payload.as_deref(), None))
+    Ok(row(&variant.docs, &variant.tag, &variant.name, payload.as_deref(), None))
 }
 
 pub(super) fn methods(tables: &Tables) -> String {
@@ -98,7 +97,7 @@ pub(super) fn methods(tables: &Tables) -> String {
     ] {
         let rows: String = methods
             .iter()
-            .map(|m| row(&m.docs, &m.wire, m.params.as_deref(), m.response.as_deref()))
+            .map(|m| row(&m.docs, &m.wire, &m.name, m.params.as_deref(), m.response.as_deref()))
             .collect();
         code += &format!("\n{call}! {{\n    /// {doc}\n    {head} {{\n{rows}    }}\n}}\n");
     }
@@ -121,11 +120,13 @@ fn list<'a>(call: &str, methods: impl Iterator<Item = &'a Method>) -> String {
     format!("\n{call}! {{\n{rows}}}\n")
 }
 
-fn row(lines: &[String], tag: &str, payload: Option<&str>, response: Option<&str>) -> String {
-    let mut name = tag.to_upper_camel_case();
-    if !name.starts_with(char::is_alphabetic) || ["Self", "Unrecognized"].contains(&name.as_str()) {
-        name.insert_str(0, "Tag");
-    }
+fn row(
+    lines: &[String],
+    tag: &str,
+    name: &str,
+    payload: Option<&str>,
+    response: Option<&str>,
+) -> String {
     let payload = payload.map(|payload| format!("({payload})")).unwrap_or_default();
     let response = response.map(|response| format!(" -> {response}")).unwrap_or_default();
     format!("{}        {tag:?} => {name}{payload}{response},\n", docs(lines, 8))
