@@ -1,9 +1,9 @@
 //! Compiles `guardian/` into a small static executable, which the library embeds.
 
-use std::ffi::OsString;
+use std::env;
+use std::error::Error;
 use std::path::Path;
 use std::process::Command;
-use std::{env, error::Error};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=guardian");
@@ -29,19 +29,21 @@ fn build_guardian() -> Result<(), Box<dyn Error>> {
         return Err("it needs 64-bit x86_64 or aarch64".into());
     }
     // `rust-lld` links for any target, but distributions' toolchains leave it out.
-    compile(&["-Clinker=rust-lld", "-Clinker-flavor=ld.lld"]).or_else(|_| {
-        let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
-        compile(&[&format!("-Clinker={linker}"), "-Clink-args=-nostdlib -static"])
-    })
+    compile(&["-Clinker=rust-lld", "-Clinker-flavor=ld.lld", "-Clink-self-contained=no"]).or_else(
+        |_| {
+            let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
+            compile(&[&format!("-Clinker={linker}"), "-Clink-args=-nostdlib -static"])
+        },
+    )
 }
 
 /// The host's profile and `RUSTFLAGS` are left out: coverage and sanitizers need a runtime, and
 /// unoptimized `core` refers to the unwinder.
 fn compile(linker_flags: &[&str]) -> Result<(), Box<dyn Error>> {
-    let output = Command::new(env::var_os("RUSTC").unwrap_or_else(|| OsString::from("rustc")))
+    let output = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()))
         .args(["guardian/main.rs", "--edition=2024", "--cfg=guardian", "--cap-lints=allow"])
         .args(["-Copt-level=s", "-Clto", "-Cpanic=abort", "-Cstrip=symbols"])
-        .args(["-Crelocation-model=static", "-Clink-self-contained=no"])
+        .arg("-Crelocation-model=static")
         .args(linker_flags)
         .args(["--target", &env::var("TARGET")?, "-o"])
         .arg(Path::new(&env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?).join("guardian"))
