@@ -241,22 +241,28 @@ pub(crate) fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8
     Ok(&buffer[..length])
 }
 
-/// Receives a packet with one descriptor attached, and drops its bytes.
+/// Receives a packet of one byte with one descriptor attached.
 pub(crate) fn receive_descriptor(socket: Fd) -> Result<(), Errno> {
     #[repr(C)]
+    struct Slice {
+        address: usize,
+        length: usize,
+    }
+    #[repr(C)]
     struct MessageHeader {
-        name_and_data: [usize; 4],
-        control: usize,
-        control_length: usize,
+        name: Slice,
+        buffers: Slice,
+        control: Slice,
         flags: usize,
     }
-    let mut control = [0_usize; 3];
+    let (mut byte, mut control) = (0_u8, [0_usize; 3]);
+    let buffer = Slice { address: output(&mut byte), length: 1 };
     let mut header = MessageHeader {
-        name_and_data: [0; 4],
-        control_length: size_of_val(&control),
-        control: output(&mut control),
+        name: Slice { address: 0, length: 0 },
+        buffers: Slice { address: input(&buffer), length: 1 },
+        control: Slice { length: size_of_val(&control), address: output(&mut control) },
         flags: 0,
     };
-    // SAFETY: `header` is a `msghdr` whose one buffer is passed with its own length.
+    // SAFETY: `header` is a `msghdr` whose buffers are passed with their own lengths.
     unsafe { syscall(SYS_recvmsg, [socket as usize, output(&mut header)]) }.map(drop)
 }

@@ -141,7 +141,8 @@ impl Guarded {
         match self.lifeline.receive().await? {
             Some((report::EXITED, status)) => self.status = Some(ExitStatus::from_raw(status)),
             Some((report::EMPTY, _)) => self.empty = true,
-            Some(_) => return Err(io::Error::other("a guardian sent a report out of turn")),
+            // Under QEMU a failed exec is reported after the start. It then shows as exit code 127.
+            Some(_) => {}
             None => return Err(io::Error::other("both guardians were killed")),
         }
         Ok(())
