@@ -1,1 +1,17 @@
-//! Delegate a task to OpenAI Codex and get back one trustworthy answer.
+#![doc = include_str!("../README.md")]
+
+mod connection;
+mod failure;
+mod mode;
+mod permission;
+mod provider;
+mod replies;
+mod runtime;
+mod session;
+mod thread;
+mod turn;
+
+pub use mode::{PermissionMode, UnknownMode};
+pub use provider::{Builder, CodexProvider, ConfigError};
+pub use runtime::{InstallError, Runtime};
+pub use subagent_core::child::StderrSink;

@@ -29,12 +29,14 @@ pub struct Approval {
     pub subject: String,
     /// Why the agent wants it.
     pub reason: Option<String>,
+    /// The directory that a command would run in.
+    pub directory: Option<String>,
 }
 
 impl Approval {
     /// A request for permission.
     pub fn new(kind: ApprovalKind, subject: String, reason: Option<String>) -> Self {
-        Self { kind, subject, reason }
+        Self { kind, subject, reason, directory: None }
     }
 }
 

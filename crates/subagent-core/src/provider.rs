@@ -31,6 +31,15 @@ pub trait Provider: fmt::Debug + Send + Sync {
         1 << 20
     }
 
+    /// The refusal that starting `request` would meet, if any. This starts nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the task is blank or too long, or the provider cannot do what is asked for.
+    fn check(&self, request: &Request) -> Result<(), RequestError> {
+        supervisor::admit(self, request).map(drop)
+    }
+
     /// Starts the agent, and returns once it is ready. Dropping the future kills it.
     ///
     /// # Errors

@@ -20,8 +20,8 @@ use crate::request::check_text;
 use crate::run::{Ack, Order, Settled};
 use crate::session::{Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn};
 use crate::{
-    CancellationToken, ControlError, ConversationId, Diagnostic, Provider, Request, Run, RunId,
-    RunResult, StartError, StopReason, category,
+    CancellationToken, ControlError, ConversationId, Diagnostic, Provider, Request, RequestError,
+    Run, RunId, RunResult, StartError, StopReason, category,
 };
 
 /// How many orders may wait for the supervisor, and how many controls for the session.
@@ -29,15 +29,22 @@ const QUEUE_LENGTH: usize = 16;
 /// How long an agent may take to stop an interrupted turn.
 const INTERRUPT_LIMIT: Duration = Duration::from_secs(10);
 
+pub(crate) fn admit<P: Provider + ?Sized>(
+    provider: &P,
+    request: &Request,
+) -> Result<Box<dyn Session>, RequestError> {
+    check_text(request.task(), provider.task_limit())?;
+    request.check(provider.capabilities())?;
+    provider.session(request)
+}
+
 pub(crate) async fn start<P: Provider + ?Sized>(
     provider: &P,
     mut request: Request,
 ) -> Result<Run, StartError> {
     let began = Instant::now();
+    let mut session = admit(provider, &request)?;
     let (capabilities, task_limit) = (provider.capabilities(), provider.task_limit());
-    check_text(request.task(), task_limit)?;
-    request.check(capabilities)?;
-    let mut session = provider.session(&request)?;
 
     let id = RunId::random();
     let span = tracing::info_span!("run", run = %id, provider = provider.name());

@@ -1,0 +1,154 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueHint};
+use subagent_codex::PermissionMode;
+
+const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
+                          task, 124 timed out, 130 cancelled by a signal.";
+
+/// Hand a task to OpenAI Codex and get back one trustworthy answer
+#[derive(Debug, Parser)]
+#[command(name = "subagent", version, after_help = EXIT_CODES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Run one delegation and print its answer
+    #[command(after_help = EXIT_CODES)]
+    Run(Box<RunArgs>),
+    /// Run real Codex and its real sandbox against a scripted local model; no key needed
+    Demo,
+    /// Fetch the pinned Codex (about 300 MB) with npm
+    Install,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RunArgs {
+    /// What to do. Read from stdin if absent or `-`
+    pub(crate) task: Option<String>,
+
+    /// The workspace
+    #[arg(short = 'C', long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
+    pub(crate) cwd: PathBuf,
+
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+
+    /// Print events as JSON lines, the result last
+    #[arg(long)]
+    pub(crate) events: bool,
+
+    #[command(flatten, next_help_heading = "Agent")]
+    pub(crate) agent: AgentArgs,
+
+    #[command(flatten, next_help_heading = "Limits")]
+    pub(crate) limits: LimitArgs,
+
+    #[command(flatten, next_help_heading = "Shaping the run")]
+    pub(crate) shape: ShapeArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct AgentArgs {
+    /// What Codex may do [default: never]
+    #[arg(long, value_name = "MODE", value_parser = permission_modes())]
+    pub(crate) permission_mode: Option<PermissionMode>,
+
+    /// Give the agent a variable; a bare name passes this shell's value. Repeatable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(crate) env: Vec<String>,
+
+    /// A native codex, or the official codex.js, in place of the pinned one
+    #[arg(long, value_name = "FILE")]
+    pub(crate) codex_path: Option<PathBuf>,
+
+    /// The wait between SIGTERM and SIGKILL [default: 3000]
+    #[arg(long, value_name = "N")]
+    pub(crate) dispose_grace_ms: Option<u64>,
+
+    /// Show the agent's stderr as it comes
+    #[arg(short, long)]
+    pub(crate) verbose: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LimitArgs {
+    /// End the run after this long, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = limit)]
+    pub(crate) timeout: Option<Duration>,
+
+    /// End the run after this long without progress, such as 90s
+    #[arg(long, value_name = "DURATION", value_parser = limit)]
+    pub(crate) idle_timeout: Option<Duration>,
+
+    /// How long the agent may take to get ready [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = limit)]
+    pub(crate) startup_timeout: Option<Duration>,
+
+    /// How long a prompt of the mode `ask` waits before it denies [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = limit)]
+    pub(crate) approval_timeout: Option<Duration>,
+
+    /// End the run once input plus output tokens exceed N
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) token_budget: Option<u64>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ShapeArgs {
+    /// A JSON Schema that the answer must match
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output_schema: Option<PathBuf>,
+
+    /// Standing instructions beside the task
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) persona: Option<String>,
+
+    /// The model, in place of the one in the agent's own settings
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) model: Option<String>,
+
+    /// The reasoning effort, such as low, medium or high
+    #[arg(long, value_name = "LEVEL", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) effort: Option<String>,
+
+    /// Switch off the agent's shell
+    #[arg(long)]
+    pub(crate) no_shell: bool,
+
+    /// Switch off the agent's web search
+    #[arg(long)]
+    pub(crate) no_web_search: bool,
+
+    /// Switch off the agent's own subagents
+    #[arg(long)]
+    pub(crate) no_subagents: bool,
+
+    /// Store the conversation, and give its id
+    #[arg(long)]
+    pub(crate) keep: bool,
+
+    /// Continue a kept conversation, in the workspace that it had
+    #[arg(long, value_name = "ID")]
+    pub(crate) resume: Option<String>,
+}
+
+fn permission_modes() -> impl TypedValueParser<Value = PermissionMode> {
+    PossibleValuesParser::new(PermissionMode::ALL.iter().map(|mode| mode.as_str()))
+        .try_map(|name| name.parse::<PermissionMode>())
+}
+
+pub(crate) fn limit(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(Duration::ZERO) => Err("a limit must be longer than zero".to_owned()),
+        parsed => parsed.map_err(|error| format!("{error}; write it like 90s, 10m or 1h")),
+    }
+}

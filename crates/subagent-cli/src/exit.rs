@@ -1,0 +1,38 @@
+//! The exit codes, which are API.
+
+use std::process::ExitCode;
+
+use subagent_core::{Diagnostic, RunResult, StopReason, category};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Completed = 0,
+    Failed = 1,
+    Usage = 2,
+    TimedOut = 124,
+    Cancelled = 130,
+}
+
+impl Exit {
+    pub(crate) fn of(result: &RunResult) -> Self {
+        match (result.stop_reason(), result.diagnostic().map(Diagnostic::category)) {
+            (StopReason::Completed, _) => Self::Completed,
+            (StopReason::Aborted, _) => Self::Cancelled,
+            (_, Some(category::TIMEOUT | category::IDLE_TIMEOUT)) => Self::TimedOut,
+            _ => Self::Failed,
+        }
+    }
+
+    /// Something beside the run went wrong. The run's own failure says more, and stays.
+    pub(crate) fn spoil(&mut self) {
+        if *self == Self::Completed {
+            *self = Self::Failed;
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

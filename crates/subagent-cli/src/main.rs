@@ -1,0 +1,5 @@
+//! The `subagent` command.
+
+fn main() -> std::process::ExitCode {
+    subagent_cli::main()
+}

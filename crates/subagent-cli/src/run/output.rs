@@ -1,0 +1,89 @@
+//! What goes to stdout.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use serde::Serialize;
+use subagent_core::{CancellationToken, Event, RunResult};
+use tokio::io::AsyncWriteExt;
+
+use crate::terminal;
+
+/// How long a write may wait for its reader once a signal has asked us to end.
+const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    Answer,
+    Json,
+    Events,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+enum LastLine<'a> {
+    Result(&'a RunResult),
+}
+
+pub(super) struct Output {
+    format: Format,
+    cancelled: CancellationToken,
+    /// The first error. Nothing is written after it.
+    outcome: io::Result<()>,
+}
+
+impl Output {
+    pub(super) fn new(format: Format, cancelled: CancellationToken) -> Self {
+        Self { format, cancelled, outcome: Ok(()) }
+    }
+
+    pub(super) async fn event(&mut self, event: &Event) {
+        if self.format == Format::Events {
+            self.json_line(event).await;
+        }
+    }
+
+    /// Prints the result. A reader that left early, like `head`, is no error.
+    pub(super) async fn finish(mut self, result: &RunResult) -> io::Result<()> {
+        match self.format {
+            Format::Json => self.json_line(result).await,
+            Format::Events => self.json_line(&LastLine::Result(result)).await,
+            Format::Answer if result.output().is_empty() => {}
+            Format::Answer if io::stdout().is_terminal() => {
+                self.line(terminal::plain(&result.text())).await;
+            }
+            Format::Answer => self.line(result.text().into_owned()).await,
+        }
+        match self.outcome {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn json_line(&mut self, value: &impl Serialize) {
+        match serde_json::to_string(value) {
+            Ok(json) => self.line(json).await,
+            Err(error) => self.outcome = Err(error.into()),
+        }
+    }
+
+    async fn line(&mut self, mut text: String) {
+        if self.outcome.is_err() {
+            return;
+        }
+        if !text.ends_with('\n') {
+            text.push('\n');
+        }
+        let mut stdout = tokio::io::stdout();
+        self.outcome = tokio::select! {
+            written = async {
+                stdout.write_all(text.as_bytes()).await?;
+                stdout.flush().await
+            } => written,
+            () = async {
+                self.cancelled.cancelled().await;
+                tokio::time::sleep(PATIENCE_AFTER_SIGNAL).await;
+            } => Err(io::Error::other("it is not being read")),
+        };
+    }
+}

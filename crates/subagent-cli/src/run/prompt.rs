@@ -1,0 +1,120 @@
+//! Asking the person at the terminal for an approval.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::sync::Arc;
+
+use subagent_core::{Approval, ApprovalKind, Decision};
+use tokio::sync::{Mutex, mpsc};
+
+use super::status::StatusLine;
+use crate::terminal::{spelt_out, tell};
+
+/// Not stdin, which may have held the task.
+const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
+const TYPED_AHEAD_LINES: usize = 64;
+
+/// Asks one question at a time.
+#[derive(Debug, Clone)]
+pub(super) struct Prompt {
+    keyboard: Arc<Mutex<Option<Keyboard>>>,
+    status: Option<StatusLine>,
+}
+
+impl Prompt {
+    pub(super) fn new(status: Option<StatusLine>) -> Self {
+        Self { keyboard: Arc::default(), status }
+    }
+
+    pub(super) async fn ask(self, approval: Approval) -> Decision {
+        let mut keyboard = self.keyboard.lock().await;
+        if keyboard.is_none() && io::stderr().is_terminal() {
+            *keyboard = Keyboard::open().ok();
+        }
+        let Some(keyboard) = keyboard.as_mut() else {
+            tell("denied a request for approval, since there is no terminal to ask on");
+            return Decision::Deny;
+        };
+        let mut open = OpenQuestion::show(&approval, self.status.as_ref(), keyboard);
+        let answer = keyboard.lines.recv().await;
+        open.answered = answer.is_some();
+        match answer.unwrap_or_default().trim().to_lowercase().as_str() {
+            "y" | "yes" => Decision::Allow,
+            "q" | "quit" => Decision::EndTurn,
+            _ => Decision::Deny,
+        }
+    }
+}
+
+/// Gives the screen back however the question ends, a time-out or a cancel included.
+struct OpenQuestion<'a> {
+    status: Option<&'a StatusLine>,
+    answered: bool,
+}
+
+impl<'a> OpenQuestion<'a> {
+    fn show(approval: &Approval, status: Option<&'a StatusLine>, keyboard: &mut Keyboard) -> Self {
+        status.inspect(|status| status.clear());
+        keyboard.forget_typing();
+        _ = io::stderr().write_all(question(approval).as_bytes());
+        Self { status, answered: false }
+    }
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        if !self.answered {
+            _ = writeln!(io::stderr(), "\nNo answer: denied.");
+        }
+        self.status.inspect(|status| status.resume());
+    }
+}
+
+fn question(approval: &Approval) -> String {
+    let wish = match approval.kind {
+        ApprovalKind::Command => "run this command",
+        ApprovalKind::FileChange => "change these files",
+        _ => "have these permissions",
+    };
+    let quote = |text: &str| spelt_out(text).replace('\n', "\n  | ");
+    let mut text = format!("The agent asks to {wish}:\n  | {}\n", quote(&approval.subject));
+    for (label, value) in [("in", &approval.directory), ("its reason", &approval.reason)] {
+        if let Some(value) = value {
+            text += &format!("  {label}: {}\n", spelt_out(value).replace('\n', " "));
+        }
+    }
+    text + "Allow? [y]es, [N]o, [q]uit the turn: "
+}
+
+#[derive(Debug)]
+struct Keyboard {
+    #[cfg(unix)]
+    device: File,
+    lines: mpsc::Receiver<String>,
+}
+
+impl Keyboard {
+    /// A read of a terminal cannot be cancelled, so one thread reads for all questions.
+    fn open() -> io::Result<Self> {
+        let device = File::open(KEYBOARD)?;
+        #[cfg(unix)]
+        rustix::termios::tcflush(&device, rustix::termios::QueueSelector::IFlush)?;
+        let reader = BufReader::new(device.try_clone()?);
+        let (typed, lines) = mpsc::channel(TYPED_AHEAD_LINES);
+        std::thread::Builder::new().spawn(move || {
+            reader.lines().map_while(Result::ok).for_each(|line| _ = typed.try_send(line));
+        })?;
+        Ok(Self {
+            #[cfg(unix)]
+            device,
+            lines,
+        })
+    }
+
+    /// A "y" typed before the question was shown must not answer it.
+    fn forget_typing(&mut self) {
+        #[cfg(unix)]
+        let _ = rustix::termios::tcflush(&self.device, rustix::termios::QueueSelector::IFlush);
+        while self.lines.try_recv().is_ok() {}
+    }
+}

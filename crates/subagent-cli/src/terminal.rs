@@ -1,0 +1,68 @@
+//! Text for people. An agent's words never reach a terminal as escapes.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use subagent_core::{Diagnostic, Remedy};
+
+/// One message on stderr. A closed stderr is no reason to stop.
+pub(crate) fn tell(message: impl Display) {
+    _ = writeln!(std::io::stderr(), "subagent: {}", plain(&message.to_string()));
+}
+
+/// The diagnostic, its real cause and the next step.
+pub(crate) fn explain(diagnostic: &Diagnostic) -> String {
+    let mut text = diagnostic.to_string();
+    let causes = [Some(diagnostic), diagnostic.rollback()].into_iter().flatten();
+    for cause in causes.filter_map(Diagnostic::operator_cause) {
+        text += &format!("\n  cause: {}", cause.replace('\n', "\n    "));
+    }
+    if let Some(step) = diagnostic.remedy().and_then(next_step) {
+        text += &format!("\n  next: {step}");
+    }
+    text
+}
+
+fn next_step(remedy: &Remedy) -> Option<String> {
+    Some(match remedy {
+        Remedy::PassEnv(name) => format!(
+            "variables named like credentials do not reach the agent unless you pass them: set \
+             {name} and add `--env {name}`"
+        ),
+        Remedy::LogIn => {
+            "log in with `subagent login`, or check the key that you pass with `--env`".to_owned()
+        }
+        Remedy::Install => "run `subagent install`".to_owned(),
+        _ => return None,
+    })
+}
+
+/// `text` without escape sequences, and without control characters but for newline and tab.
+pub(crate) fn plain(text: &str) -> String {
+    let printable = anstream::adapter::strip_str(text).flat_map(str::chars);
+    printable.filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+}
+
+/// `text` with all that is invisible spelt out, for when hiding a character would mislead.
+pub(crate) fn spelt_out(text: &str) -> String {
+    let spell = |c: char| match c {
+        '\n' | '\'' | '"' | '\\' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_text_keeps_layout_and_loses_escapes() {
+        assert_eq!(plain("\x1b]0;title\x07a\x1b[2J\tb\r\n\u{9b}語"), "a\tb\n語");
+    }
+
+    #[test]
+    fn a_command_cannot_hide_part_of_itself() {
+        assert_eq!(spelt_out("rm 'é'\r\x1b[K\u{202e}ls"), r"rm 'é'\r\u{1b}[K\u{202e}ls");
+    }
+}

@@ -1,0 +1,181 @@
+//! One `codex app-server` process, and the calls made to it before a turn.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use codex_appserver_proto::types::{ClientInfo, InitializeCapabilities, InitializeParams};
+use codex_appserver_proto::{
+    ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
+};
+use subagent_core::child::{Child, Command, Settings};
+use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
+
+use crate::Runtime;
+use crate::failure::{Stage, chain};
+use crate::permission::{Denial, StderrDenials};
+use crate::provider::Config;
+use crate::replies::{Question, encoded};
+
+/// Notifications that no run reads, and that are no sign of progress either.
+const UNHEARD: [&str; 7] = [
+    "account/rateLimits/updated",
+    "mcpServer/startupStatus/updated",
+    "remoteControl/status/changed",
+    "serverRequest/resolved",
+    "thread/started",
+    "thread/status/changed",
+    "turn/diff/updated",
+];
+
+/// App-servers that start together on a new `CODEX_HOME` race to create its database, and the
+/// losers exit with this. Nothing was asked of them yet, so starting again is safe.
+const LOST_START_RACE: &str = "failed to initialize sqlite state runtime";
+const START_ATTEMPTS: u64 = 12;
+
+/// Numbers our requests. Codex numbers its own apart, so the two may collide.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Calls(i64);
+
+impl Calls {
+    pub(crate) fn encode(&mut self, params: &impl ClientMethod) -> (RequestId, Vec<u8>) {
+        self.0 += 1;
+        let id = RequestId::Integer(self.0);
+        let line = encoded(encode::request(&id, params));
+        (id, line)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    pub(crate) child: Child,
+    pub(crate) calls: Calls,
+    pub(crate) stderr_denials: StderrDenials,
+    /// The latest request that was refused during a call.
+    pub(crate) denial: Option<Denial>,
+    settings: Settings,
+}
+
+impl Connection {
+    /// Starts Codex and shakes hands. The process is in `slot` from its first moment, so that the
+    /// caller can stop it after a failure or after dropping this future.
+    pub(crate) async fn open<'a>(
+        slot: &'a mut Option<Self>,
+        config: &Config,
+        workspace: &Workspace,
+    ) -> Result<&'a mut Self, Diagnostic> {
+        let mut attempt = 1;
+        loop {
+            match slot.insert(Self::spawn(config, workspace).await?).initialize().await {
+                Ok(()) => return Ok(slot.as_mut().expect("it was just inserted")),
+                Err(failure) if attempt < START_ATTEMPTS && lost_start_race(&failure) => {
+                    tracing::debug!(attempt, "lost the race for a new CODEX_HOME");
+                    let pause = Duration::from_millis(fastrand::u64(10..60 * attempt));
+                    tokio::time::sleep(pause).await;
+                    attempt += 1;
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+    }
+
+    async fn spawn(config: &Config, workspace: &Workspace) -> Result<Self, Diagnostic> {
+        let codex = locate(config)?;
+        let mut command = if codex.extension().is_some_and(|extension| extension == "js") {
+            let mut node = Command::new("node");
+            node.arg(&codex);
+            node
+        } else {
+            Command::new(&codex)
+        };
+        let stderr_denials = StderrDenials::default();
+        // As the `cwd` parameter of a request, the workspace would become a trusted project.
+        command.args(["app-server", "--stdio"]).current_dir(workspace.path());
+        command.inspect_stderr(stderr_denials.scanner());
+        let child = Child::spawn(command, &config.child).await.map_err(|error| {
+            let remedy = config.codex_path.is_none().then_some(Remedy::Install);
+            Stage::Initialize.unknown(chain(&error)).with_remedy(remedy)
+        })?;
+        let settings = config.child.clone();
+        Ok(Self { child, calls: Calls::default(), stderr_denials, denial: None, settings })
+    }
+
+    async fn initialize(&mut self) -> Result<(), Diagnostic> {
+        let mut capabilities = InitializeCapabilities::default();
+        capabilities.opt_out_notification_methods = Some(UNHEARD.map(str::to_owned).into());
+        let client = ClientInfo::new("subagent".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+        let mut params = InitializeParams::new(client);
+        params.capabilities = Some(capabilities);
+        self.call(Stage::Initialize, &params).await?;
+        self.child.send(&encoded(encode::notification(&ClientNotification::Initialized)));
+        Ok(())
+    }
+
+    /// Sends a request and waits for its reply, refusing whatever Codex asks meanwhile.
+    pub(crate) async fn call<M: ClientMethod>(
+        &mut self,
+        stage: Stage,
+        params: &M,
+    ) -> Result<M::Response, Diagnostic> {
+        let (ours, line) = self.calls.encode(params);
+        self.child.send(&line);
+        let cause = loop {
+            let line = match self.child.recv().await {
+                Ok(line) => line,
+                Err(broken) => {
+                    let diagnostic = stage.diagnostic(category::UNKNOWN);
+                    return Err(self.child.explain(broken, diagnostic).await);
+                }
+            };
+            match Frame::parse(line) {
+                Ok(Frame::Response { id, result }) if id == ours => {
+                    match decode_response::<M>(result) {
+                        Ok(response) => return Ok(response),
+                        Err(error) => break chain(&error),
+                    }
+                }
+                Ok(Frame::Error { id, error }) if id == ours => break error.message,
+                Ok(Frame::Request { id, method, params }) => {
+                    match Question::decode(id, &method, params).and_then(Question::refuse) {
+                        Ok((reply, denial)) => {
+                            self.child.send(&reply);
+                            self.denial = Some(denial);
+                        }
+                        Err(unanswerable) => {
+                            self.child.send(&unanswerable.line);
+                            break unanswerable.cause;
+                        }
+                    }
+                }
+                Ok(_) => {}
+                Err(_) => tracing::warn!(bytes = line.len(), "skipped a line that is no frame"),
+            }
+        };
+        Err(stage.unknown(self.settings.mask(&cause)))
+    }
+
+    pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
+        self.child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(chain(&error)))
+    }
+}
+
+fn lost_start_race(failure: &Diagnostic) -> bool {
+    failure.exit_code().is_some()
+        && failure.operator_cause().is_some_and(|cause| cause.contains(LOST_START_RACE))
+}
+
+/// The program to start. `PATH` is never searched for a `codex`.
+fn locate(config: &Config) -> Result<PathBuf, Diagnostic> {
+    if let Some(path) = &config.codex_path {
+        return Ok(path.clone());
+    }
+    let runtime = config.runtime.clone().map_or_else(Runtime::in_user_cache, Ok)?;
+    if runtime.is_installed() {
+        return Ok(runtime.executable());
+    }
+    let cause = format!(
+        "Codex {} is missing or damaged at {}; install it with `subagent install` or `Runtime::install`",
+        Runtime::VERSION,
+        runtime.executable().display(),
+    );
+    Err(Stage::Initialize.unknown(cause).with_remedy(Some(Remedy::Install)))
+}

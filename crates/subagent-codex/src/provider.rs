@@ -1,0 +1,197 @@
+//! A named Codex with its settings.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use subagent_core::child::{Settings, SettingsError};
+use subagent_core::session::Session;
+use subagent_core::{Capabilities, Capability, Provider, Request, RequestError};
+
+use crate::session::CodexSession;
+use crate::{PermissionMode, Runtime, StderrSink};
+
+/// Delegates to Codex, with one `codex app-server` process for each run.
+///
+/// Model, account, MCP servers, hooks and skills come from the user's own Codex set-up, which is
+/// never edited. Building a provider starts nothing, and dropping it leaves its live runs alone.
+#[derive(Debug, Clone)]
+pub struct CodexProvider(Arc<Config>);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Config {
+    name: String,
+    pub(crate) mode: PermissionMode,
+    pub(crate) codex_path: Option<PathBuf>,
+    pub(crate) runtime: Option<Runtime>,
+    pub(crate) child: Settings,
+}
+
+/// The settings of a [`CodexProvider`]. `Debug` never shows a variable's value.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Builder(Config);
+
+/// Why a [`CodexProvider`] cannot be built.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The name is empty, or only white space.
+    #[error("a provider's name must not be empty")]
+    EmptyName,
+    /// The path of Codex is relative. It would be looked for in the workspace or on `PATH`.
+    #[error("the path of Codex must be absolute, and {} is not", .0.display())]
+    RelativeCodexPath(PathBuf),
+    /// The grace or a variable is not acceptable.
+    #[error(transparent)]
+    Child(#[from] SettingsError),
+}
+
+impl CodexProvider {
+    /// The defaults: named `codex`, in the mode `never`, on the pinned [`Runtime`].
+    pub fn builder() -> Builder {
+        Builder(Config {
+            name: "codex".to_owned(),
+            mode: PermissionMode::default(),
+            codex_path: None,
+            runtime: None,
+            child: Settings::default(),
+        })
+    }
+}
+
+impl Builder {
+    /// Sets the name in a registry.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.0.name = name.into();
+        self
+    }
+
+    /// Sets what Codex may do.
+    pub fn permission_mode(mut self, mode: PermissionMode) -> Self {
+        self.0.mode = mode;
+        self
+    }
+
+    /// Lays a variable over the host's environment, from which credentials are scrubbed.
+    ///
+    /// The commands that the model runs can read it.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.0.child.set_env(name, value);
+        self
+    }
+
+    /// Calls [`env`](Self::env) for each pair.
+    pub fn envs(
+        self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        variables.into_iter().fold(self, |builder, (name, value)| builder.env(name, value))
+    }
+
+    /// Sets the wait between SIGTERM and SIGKILL: from 1 to 2,147,483,647 ms, by default 3 s.
+    pub fn dispose_grace(mut self, grace: Duration) -> Self {
+        self.0.child.set_dispose_grace(grace);
+        self
+    }
+
+    /// Uses a native `codex`, or the official `codex.js` run with Node, in place of the runtime.
+    pub fn codex_path(mut self, absolute_path: impl Into<PathBuf>) -> Self {
+        self.0.codex_path = Some(absolute_path.into());
+        self
+    }
+
+    /// Uses the pinned Codex from another cache than the user's.
+    pub fn runtime(mut self, runtime: Runtime) -> Self {
+        self.0.runtime = Some(runtime);
+        self
+    }
+
+    /// Sets where Codex's stderr goes, unchanged. The default is the host's stderr.
+    pub fn stderr(mut self, sink: StderrSink) -> Self {
+        self.0.child.set_stderr(sink);
+        self
+    }
+
+    /// Checks the settings.
+    ///
+    /// # Errors
+    ///
+    /// If one of them is not acceptable. Whether Codex exists is found out when a run starts.
+    pub fn build(self) -> Result<CodexProvider, ConfigError> {
+        let config = self.0;
+        if config.name.trim().is_empty() {
+            return Err(ConfigError::EmptyName);
+        }
+        if let Some(path) = config.codex_path.as_ref().filter(|path| path.is_relative()) {
+            return Err(ConfigError::RelativeCodexPath(path.clone()));
+        }
+        config.child.check()?;
+        Ok(CodexProvider(Arc::new(config)))
+    }
+}
+
+impl Provider for CodexProvider {
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        use Capability::*;
+        Capabilities::from_iter([
+            Events,
+            Usage,
+            StructuredOutput,
+            Persona,
+            Model,
+            Effort,
+            ToolSwitches,
+            FollowUp,
+            Steer,
+            Interrupt,
+            Resume,
+            Approvals,
+        ])
+    }
+
+    fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
+        Ok(Box::new(CodexSession::new(Arc::clone(&self.0), request)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bad_settings_are_refused_by_cause() {
+        let refusal = |builder: Builder| builder.build().unwrap_err();
+        let builder = CodexProvider::builder;
+        assert_eq!(refusal(builder().name(" ")), ConfigError::EmptyName);
+        assert_eq!(
+            refusal(builder().codex_path("codex")),
+            ConfigError::RelativeCodexPath("codex".into())
+        );
+        assert_eq!(refusal(builder().env("A=B", "c")), SettingsError::EnvName.into());
+        assert_eq!(refusal(builder().env("A", "\0")), SettingsError::EnvValue("A".into()).into());
+        for (ms, accepted) in [(0, false), (1, true), (2_147_483_647, true), (2_147_483_648, false)]
+        {
+            let built = builder().dispose_grace(Duration::from_millis(ms)).build();
+            assert_eq!(built.is_ok(), accepted, "{ms} ms");
+        }
+    }
+
+    #[test]
+    fn debug_shows_names_and_no_values() {
+        let builder = CodexProvider::builder().env("MY_KEY", "sk-secret");
+        let debug = format!("{builder:?} {:?}", builder.clone().build().unwrap());
+        assert!(debug.contains("MY_KEY") && !debug.contains("sk-secret"), "{debug}");
+    }
+
+    #[test]
+    fn codex_does_not_inherit_the_parents_context() {
+        let provider = CodexProvider::builder().build().unwrap();
+        assert!(!provider.capabilities().contains(Capability::InheritsContext));
+    }
+}

@@ -1,0 +1,158 @@
+//! The tokio driver around the turn machine.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+
+use codex_appserver_proto::RequestId;
+use subagent_core::child::Broken;
+use subagent_core::session::{Control, Ending, Ready, Receipt, Session, Turn, async_trait};
+use subagent_core::{CancellationToken, Diagnostic, Request, RequestError, category};
+use tokio::task::JoinSet;
+use tokio::time::{Sleep, sleep};
+use tracing::{Instrument, Span, field};
+
+use crate::connection::Connection;
+use crate::failure::Stage;
+use crate::provider::Config;
+use crate::thread::ThreadPlan;
+use crate::turn::{Action, Machine, TurnOptions};
+
+/// How many steering messages may wait for Codex's reply. Further ones are not taken.
+const MAX_OPEN_STEERS: usize = 16;
+
+pub(crate) struct CodexSession {
+    config: Arc<Config>,
+    plan: ThreadPlan,
+    options: TurnOptions,
+    stage: Stage,
+    connection: Option<Connection>,
+    machine: Option<Machine>,
+}
+
+impl CodexSession {
+    pub(crate) fn new(config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
+        Ok(Self {
+            plan: ThreadPlan::new(config.mode, request)?,
+            options: TurnOptions::new(&config, request),
+            config,
+            stage: Stage::Initialize,
+            connection: None,
+            machine: None,
+        })
+    }
+}
+
+#[async_trait]
+impl Session for CodexSession {
+    async fn open(&mut self) -> Result<Ready, Diagnostic> {
+        let codex =
+            Connection::open(&mut self.connection, &self.config, &self.plan.workspace).await?;
+        self.stage = Stage::ThreadStart;
+        let thread = self.plan.open(codex).await.map_err(|failure| {
+            failure.with_permission(codex.denial.map(|denial| denial.fact(self.config.mode)))
+        })?;
+        tracing::debug!(thread = thread.id, "the thread is ready");
+
+        let mut machine = Machine::new(thread.id, self.options.clone(), codex.calls.clone());
+        codex.denial.into_iter().for_each(|denial| machine.denied(denial));
+        self.machine = Some(machine);
+        let mut ready = codex.child.ready();
+        ready.read_only = thread.read_only;
+        ready.conversation = thread.conversation;
+        Ok(ready)
+    }
+
+    async fn turn(&mut self, turn: Turn) -> Ending {
+        let (Some(codex), Some(machine)) = (&mut self.connection, &mut self.machine) else {
+            return Ending::Lost(self.stage.unknown("the session was not opened"));
+        };
+        let span = tracing::info_span!("turn", thread = machine.thread_id(), turn = field::Empty);
+        drive(codex, machine, turn).instrument(span).await
+    }
+
+    async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
+        let Some(codex) = &mut self.connection else { return Ok(()) };
+        if let Some(line) = self.machine.as_mut().and_then(Machine::interruption) {
+            codex.child.send(&line);
+        }
+        codex.close(hurry).await
+    }
+
+    fn diagnostic(&self, category: &'static str) -> Diagnostic {
+        let (Some(codex), Some(machine)) = (&self.connection, &self.machine) else {
+            return self.stage.diagnostic(category);
+        };
+        let latest = codex.stderr_denials.take().map(|denial| denial.fact(self.config.mode));
+        machine.stage().diagnostic(category).with_permission(latest.or(machine.permission()))
+    }
+}
+
+/// Feeds the machine and does what it says. Nothing here waits on the host, so reading never stops.
+async fn drive(codex: &mut Connection, machine: &mut Machine, turn: Turn) -> Ending {
+    let Turn { input, reporter, mut controls, .. } = turn;
+    let mut steers: Vec<(RequestId, Receipt)> = Vec::new();
+    let mut approvals = JoinSet::new();
+    let mut timer = pin!(None);
+
+    machine.begin(input);
+    loop {
+        while let Some(action) = machine.next_action() {
+            match action {
+                Action::Send(line) => codex.child.send(&line),
+                Action::Accepted(turn_id) => _ = Span::current().record("turn", turn_id),
+                Action::Progress => reporter.progress(),
+                Action::Answer(text) => reporter.answer(text),
+                Action::Event(event) => reporter.event(event),
+                Action::Usage(usage) => reporter.usage(usage),
+                Action::SetTimer(after) => timer.set(after.map(sleep)),
+                Action::Ask(question, approval) => {
+                    let reporter = reporter.clone();
+                    approvals.spawn(async move { (question, reporter.ask(approval).await) });
+                }
+                Action::Replied { id, taken } => {
+                    let receipts = steers.extract_if(.., |(steer, _)| *steer == id);
+                    receipts.filter(|_| taken).for_each(|(_, receipt)| receipt.taken());
+                }
+                Action::End(ending) => return ending,
+            }
+        }
+        tokio::select! {
+            biased;
+            () = expiry(timer.as_mut()) => machine.timer_fired(),
+            Some(Ok((question, decision))) = approvals.join_next() => {
+                machine.decided(question, decision);
+            }
+            control = controls.next(), if machine.is_underway() => match control {
+                Control::Steer(text, receipt) if steers.len() < MAX_OPEN_STEERS => {
+                    steers.extend(machine.steer(text).map(|id| (id, receipt)));
+                }
+                Control::Interrupt => machine.interrupt(),
+                _ => {}
+            },
+            line = codex.child.recv() => {
+                codex.stderr_denials.take().into_iter().for_each(|denial| machine.denied(denial));
+                match line {
+                    Ok(line) => machine.receive(line),
+                    Err(broken) => return Ending::Lost(explain(codex, machine, broken).await),
+                }
+            }
+        }
+    }
+}
+
+async fn expiry(timer: Pin<&mut Option<Sleep>>) {
+    match timer.as_pin_mut() {
+        Some(timer) => timer.await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn explain(codex: &mut Connection, machine: &mut Machine, broken: Broken) -> Diagnostic {
+    let diagnostic = match broken {
+        Broken::Exited(_) => Stage::Process.diagnostic(category::PROCESS_EXIT),
+        _ => machine.stage().diagnostic(category::UNKNOWN),
+    };
+    let diagnostic = codex.child.explain(broken, diagnostic).await;
+    codex.stderr_denials.take().into_iter().for_each(|denial| machine.denied(denial));
+    diagnostic.with_permission(machine.permission())
+}

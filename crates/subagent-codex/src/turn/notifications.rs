@@ -1,0 +1,202 @@
+//! What Codex's notifications mean for the turn.
+
+use codex_appserver_proto::types::{
+    CodexErrorInfo, CommandExecutionStatus, ErrorNotification, PatchApplyStatus, ThreadItem, Turn,
+    TurnError, TurnStatus,
+};
+use codex_appserver_proto::{DecodeError, ServerNotification};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use subagent_core::session::Ending;
+use subagent_core::{Diagnostic, Event};
+
+use super::{Action, Failing, Held, Machine, Phase, events};
+use crate::PermissionMode;
+use crate::failure::{self, Stage, chain};
+use crate::permission::{self, Denial, DeniedBy};
+
+impl Machine {
+    pub(super) fn notification(&mut self, method: &str, params: Option<&RawValue>) {
+        // Work in a thread that Codex spawned is progress too. Errors and warnings never are.
+        if method.starts_with("item/") || method.starts_with("turn/") {
+            self.act(Action::Progress);
+            self.wait_for_the_end_again();
+        }
+        if !self.listens_to(method) {
+            return;
+        }
+        let bytes = method.len() + params.map_or(0, |params| params.get().len());
+        let held =
+            || Held::Notification { method: method.into(), params: params.map(ToOwned::to_owned) };
+        if self.hold(bytes, held) {
+            return;
+        }
+        match ServerNotification::decode(method, params) {
+            Ok(notification) => self.handle(notification),
+            Err(error) => self.malformed(method, params, &error),
+        }
+    }
+
+    /// Everything else is skipped undecoded, which is most of what Codex sends.
+    fn listens_to(&self, method: &str) -> bool {
+        match method {
+            "error"
+            | "item/completed"
+            | "thread/tokenUsage/updated"
+            | "turn/completed"
+            | "turn/started" => true,
+            "item/started" => self.options.wants_events || self.options.mode == PermissionMode::Ask,
+            "item/agentMessage/delta" | "turn/plan/updated" | "warning" => {
+                self.options.wants_events
+            }
+            _ => false,
+        }
+    }
+
+    fn handle(&mut self, notification: ServerNotification) {
+        use ServerNotification as N;
+        if let N::ItemStarted(started) = &notification
+            && let ThreadItem::FileChange(change) = &started.item
+        {
+            self.turn.approvals.remember(change);
+        }
+        match notification {
+            N::TurnStarted(n) if self.is_ours(&n.thread_id, &n.turn.id) => {
+                self.turn.underway = true;
+            }
+            N::TurnCompleted(n) if self.is_ours(&n.thread_id, &n.turn.id) => self.completed(n.turn),
+            N::ItemStarted(n) if self.is_ours(&n.thread_id, &n.turn_id) => self.item(n.item, false),
+            N::ItemCompleted(n) if self.is_ours(&n.thread_id, &n.turn_id) => {
+                self.item(n.item, true)
+            }
+            N::Error(n) if self.is_ours(&n.thread_id, &n.turn_id) => self.error(&n),
+            N::ItemAgentMessageDelta(n) if self.is_ours(&n.thread_id, &n.turn_id) => {
+                self.act(Action::Event(Event::MessageDelta { text: n.delta }));
+            }
+            N::TurnPlanUpdated(n) if self.is_ours(&n.thread_id, &n.turn_id) => {
+                self.act(Action::Event(events::of_plan(n.plan)));
+            }
+            N::Warning(n) if n.thread_id.as_ref().is_none_or(|id| *id == self.thread_id) => {
+                let message = self.options.settings.mask(&n.message);
+                self.act(Action::Event(Event::Warning { message }));
+            }
+            N::ThreadTokenUsageUpdated(n) => {
+                let from_the_past =
+                    n.thread_id == self.thread_id && !self.is_ours(&n.thread_id, &n.turn_id);
+                if let Some(usage) = self.usage.read(n, from_the_past) {
+                    self.act(Action::Usage(usage));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn is_ours(&self, thread_id: &str, turn_id: &str) -> bool {
+        thread_id == self.thread_id && Some(turn_id) == self.turn_id()
+    }
+
+    fn item(&mut self, item: ThreadItem, finished: bool) {
+        match item {
+            ThreadItem::AgentMessage(message) if finished => {
+                if let Some(text) = self.turn.answer.offer(message) {
+                    self.act(Action::Answer(text));
+                }
+                return;
+            }
+            ThreadItem::CommandExecution(ref command)
+                if command.status == CommandExecutionStatus::Declined =>
+            {
+                self.declined(permission::COMMAND);
+            }
+            ThreadItem::FileChange(ref change) if change.status == PatchApplyStatus::Declined => {
+                self.declined(permission::FILE_CHANGE);
+            }
+            _ => {}
+        }
+        if let Some(event) = events::of_item(item, finished) {
+            self.act(Action::Event(event));
+        }
+    }
+
+    fn declined(&mut self, request: &'static str) {
+        // Here the decision was the automatic reviewer's. Our own were reported when they were made.
+        if self.options.mode == PermissionMode::ApproveForMe {
+            self.act(Action::Event(Event::Permission { request, allowed: false }));
+        }
+        self.denied(Denial { request, by: DeniedBy::Codex });
+    }
+
+    fn error(&mut self, notification: &ErrorNotification) {
+        if notification.will_retry {
+            let message = self.options.settings.mask(&failure::describe(&notification.error));
+            self.act(Action::Event(Event::Retry { message }));
+        } else {
+            self.turn.fatal = Some(self.diagnose(&notification.error));
+            self.wait_for_the_end_again();
+        }
+    }
+
+    /// After a fatal error, Codex may be silent for one grace period before it ends the turn.
+    fn wait_for_the_end_again(&mut self) {
+        if self.turn.fatal.is_some() {
+            self.act(Action::SetTimer(Some(self.options.settings.dispose_grace())));
+        }
+    }
+
+    fn diagnose(&mut self, error: &TurnError) -> Diagnostic {
+        if error.codex_error_info == Some(CodexErrorInfo::SandboxError) {
+            self.denied(Denial::SANDBOX);
+        }
+        failure::from_turn_error(error, &self.options.settings)
+    }
+
+    fn completed(&mut self, turn: Turn) {
+        self.phase = Phase::Idle;
+        if let Some(text) = self.turn.answer.offer_summary(turn.items) {
+            self.act(Action::Answer(text));
+        }
+        let reported = turn.error.map(|error| self.diagnose(&error)).or(self.turn.fatal.take());
+        match (turn.status, reported) {
+            (TurnStatus::Completed, _) => self.act(Action::End(Ending::Completed)),
+            (TurnStatus::Interrupted, None) => self.act(Action::End(Ending::Interrupted)),
+            (_, Some(diagnostic)) => self.fail(ending_for(&diagnostic, Ending::Failed), diagnostic),
+            (status, None) => {
+                self.fail_because(Ending::Failed, &format!("the turn ended as {status:?}"));
+            }
+        }
+    }
+
+    /// A message that decides the result must not be passed over. Any other can be.
+    fn malformed(&mut self, method: &str, params: Option<&RawValue>, error: &DecodeError) {
+        let params: Value =
+            params.and_then(|params| serde_json::from_str(params.get()).ok()).unwrap_or_default();
+        let names_another = |pointer, ours: Option<&str>| {
+            params.pointer(pointer).and_then(Value::as_str).is_some_and(|id| Some(id) != ours)
+        };
+        let foreign = names_another("/threadId", Some(&self.thread_id))
+            || names_another("/turnId", self.turn_id())
+            || names_another("/turn/id", self.turn_id());
+        let cause = self.options.settings.mask(&chain(error));
+        tracing::warn!(method, cause, "a notification is malformed");
+        match method {
+            _ if foreign => {}
+            "turn/completed" => self.fail_because(Ending::Lost, &cause),
+            "item/completed" if params["item"]["type"] == "agentMessage" => {
+                self.fail_because(Ending::Lost, &cause);
+            }
+            "error" if params["willRetry"] != true => {
+                self.turn.fatal = Some(Stage::Turn.unknown(cause));
+                self.wait_for_the_end_again();
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn ending_for(diagnostic: &Diagnostic, otherwise: Failing) -> Failing {
+    if Some(diagnostic.category()) == CodexErrorInfo::ContextWindowExceeded.tag() {
+        Ending::MaxTokens
+    } else {
+        otherwise
+    }
+}

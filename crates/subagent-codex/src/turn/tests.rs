@@ -1,0 +1,3 @@
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    Default::default()
+}

@@ -1,0 +1,46 @@
+//! What the test tiers share. They look at processes through `/proc`, so they need Linux.
+
+pub mod processes;
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+/// No test waits longer than this for anything. It only turns a hang into a failure.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Awaits `future`, and fails the test if it hangs.
+pub async fn promptly<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("it hung")
+}
+
+/// Cargo's folder for the current profile, such as `target/debug`.
+fn profile_dir() -> PathBuf {
+    let mut dir = std::env::current_exe().unwrap().with_file_name("");
+    if dir.ends_with("deps") {
+        dir.pop();
+    }
+    dir
+}
+
+/// One of this package's binaries.
+pub fn binary(name: &str) -> PathBuf {
+    profile_dir().join(name)
+}
+
+/// Where the tests keep what they download: `SUBAGENT_CACHE_DIR`, or else under `target`.
+pub fn cache_dir() -> PathBuf {
+    std::env::var_os("SUBAGENT_CACHE_DIR")
+        .map_or_else(|| profile_dir().with_file_name("subagent-cache"), PathBuf::from)
+}
+
+/// The `subagent` command with `home` as its `HOME`, and nothing else of ours but `PATH`.
+pub fn subagent(home: &std::path::Path) -> Command {
+    let mut command = Command::new(binary("subagent-under-test"));
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env("HOME", home).env("SUBAGENT_CACHE_DIR", cache_dir());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command
+}

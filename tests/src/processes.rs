@@ -1,0 +1,44 @@
+//! Finding the processes of one test, wherever they have moved in the process tree.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::promptly;
+
+/// Every live process whose directory is in `folder`. Unlike a parent, a group or a variable, that
+/// is something which no escape in these tests changes.
+pub fn working_in(folder: &Path) -> Vec<u32> {
+    let folder = folder.canonicalize().unwrap();
+    let pids = fs::read_dir("/proc").unwrap().flatten();
+    pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(|pid| {
+            fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(&folder))
+        })
+        .collect()
+}
+
+/// Fails the test if a process still works in `folder`.
+#[track_caller]
+pub fn assert_none_in(folder: &Path) {
+    let describe = |pid| (pid, fs::read_to_string(format!("/proc/{pid}/cmdline")).ok());
+    let survivors: Vec<_> = working_in(folder).into_iter().map(describe).collect();
+    assert!(survivors.is_empty(), "survivors: {survivors:?}");
+}
+
+/// Waits until no process works in `folder`. `/proc` has no event for that, so this polls.
+pub async fn wait_for_none_in(folder: &Path) {
+    promptly(async {
+        while !working_in(folder).is_empty() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
+}
+
+/// Signals a process that the test started.
+pub fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).unwrap();
+}
