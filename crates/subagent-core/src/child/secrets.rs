@@ -21,8 +21,9 @@ pub(super) fn mask(text: &str, secrets: impl IntoIterator<Item = impl AsRef<str>
         let secret = secret.as_ref().trim();
         let quoted = serde_json::Value::from(secret).to_string();
         for form in [secret, &quoted[1..quoted.len() - 1]] {
-            for (start, found) in text.match_indices(form) {
-                hidden[start..start + found.len()].fill(true);
+            // Not `match_indices`, which skips an occurrence that overlaps the one before.
+            for (start, _) in text.char_indices().filter(|&(at, _)| text[at..].starts_with(form)) {
+                hidden[start..start + form.len()].fill(true);
             }
         }
     }
