@@ -1,3 +1,0 @@
-pub(crate) fn seeded() -> proptest::test_runner::Config {
-    Default::default()
-}
