@@ -2,11 +2,16 @@
 
 mod codegen;
 mod pin;
+mod shell;
+mod targets;
+mod tiers;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+
+use crate::tiers::Tier;
 
 /// Maintenance tasks of this workspace.
 #[derive(Parser)]
@@ -18,14 +23,30 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Run tiers of tests; by default, all that need no key.
+    Test {
+        tiers: Vec<Tier>,
+        /// Run the product and live tiers on this Codex, without regenerating.
+        #[arg(long, value_name = "VERSION")]
+        codex: Option<String>,
+    },
+    /// Type-check and lint the workspace for macOS and Windows.
+    CheckTargets,
 }
 
 fn main() -> Result<()> {
-    match Task::parse() {
+    let task = Task::parse();
+    let root = workspace_root()?;
+    match task {
         Task::Codegen { check } => {
             let mode = if check { codegen::Mode::Check } else { codegen::Mode::Write };
-            codegen::run(&workspace_root()?, mode)
+            codegen::run(&root, mode)
         }
+        Task::Test { tiers, codex } => {
+            let tiers = if tiers.is_empty() { Tier::keyless() } else { tiers };
+            tiers::run(&root, &tiers, codex.as_deref())
+        }
+        Task::CheckTargets => targets::check(&root),
     }
 }
 

@@ -1,0 +1,168 @@
+//! The test matrix: each tier is one or two calls of `cargo test`.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use crate::shell;
+
+/// The latest Codex that users of `codexPath` are covered for.
+const NEWEST_CODEX: &str = "0.177.3";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Tier {
+    /// Logic without processes, property tests, and the examples in the docs
+    Unit,
+    /// The generated types and our frames against Codex's schema
+    Schema,
+    /// The provider and the command against a scripted app-server
+    Wire,
+    /// Real process trees
+    Process,
+    /// The pinned Codex against a scripted model
+    Product,
+    /// The product tier on a much later Codex
+    Newest,
+    /// A real model; needs SUBAGENT_LIVE_URL, SUBAGENT_LIVE_MODEL and SUBAGENT_LIVE_KEY
+    Live,
+}
+
+impl Tier {
+    /// Every tier that needs no key.
+    pub(crate) fn keyless() -> Vec<Self> {
+        Self::value_variants().iter().copied().filter(|&tier| tier != Self::Live).collect()
+    }
+
+    /// The targets of each call. Cargo cannot run doctests together with others.
+    fn calls(self) -> &'static [&'static [&'static str]] {
+        match self {
+            Self::Unit => &[&["--lib", "--bin=xtask", "--test=guardian"], &["--doc"]],
+            Self::Schema => &[&["--test=schema"]],
+            Self::Wire => &[&["--test=wire"]],
+            Self::Process => &[&["--test=process"]],
+            Self::Product | Self::Newest => &[&["--test=product"]],
+            Self::Live => &[&["--test=live"]],
+        }
+    }
+
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Tally {
+    passed: u32,
+    failed: u32,
+    /// Cargo failed, perhaps before any test could.
+    broken: bool,
+}
+
+impl Tally {
+    fn read(&mut self, line: &str) {
+        let Some(summary) = line.strip_prefix("test result: ") else { return };
+        let count = |label| {
+            let part = summary.split(';').find_map(|part| part.strip_suffix(label))?;
+            part.rsplit(' ').next()?.parse::<u32>().ok()
+        };
+        self.passed += count(" passed").unwrap_or(0);
+        self.failed += count(" failed").unwrap_or(0);
+    }
+
+    /// A tier in which nothing ran has not passed.
+    fn is_ok(&self) -> bool {
+        !self.broken && self.failed == 0 && self.passed > 0
+    }
+}
+
+/// Runs all of `tiers` whatever fails, and closes with a table. `codex` replaces the pinned one.
+pub(crate) fn run(root: &Path, tiers: &[Tier], codex: Option<&str>) -> Result<()> {
+    let mut table = format!("\n{:<9}{:>7}{:>7}{:>9}\n", "tier", "passed", "failed", "seconds");
+    let mut all_ok = true;
+    for &tier in Tier::value_variants() {
+        if !tiers.contains(&tier) {
+            table += &format!("{:<9}{:>7}{:>7}{:>9}  not run\n", tier.name(), "-", "-", "-");
+            continue;
+        }
+        let began = Instant::now();
+        let codex = match tier {
+            Tier::Newest => Some(NEWEST_CODEX),
+            Tier::Product | Tier::Live => codex,
+            _ => None,
+        };
+        let tally = run_tier(root, tier, codex)?;
+        all_ok &= tally.is_ok();
+        table += &format!(
+            "{:<9}{:>7}{:>7}{:>9}  {}{}\n",
+            tier.name(),
+            tally.passed,
+            tally.failed,
+            began.elapsed().as_secs(),
+            if tally.is_ok() { "ok" } else { "FAILED" },
+            codex.map(|version| format!(" on Codex {version}")).unwrap_or_default(),
+        );
+    }
+    print!("{table}");
+    ensure!(all_ok, "not every tier passed");
+    Ok(())
+}
+
+fn run_tier(root: &Path, tier: Tier, codex: Option<&str>) -> Result<Tally> {
+    println!("== {} ==", tier.name());
+    let mut tally = Tally::default();
+    for targets in tier.calls() {
+        let mut cargo = shell::cargo(root);
+        // Always the whole workspace, so that all tiers share one build.
+        cargo.args(["test", "--workspace", "--no-fail-fast"]).args(*targets);
+        cargo.env_remove("SUBAGENT_TEST_CODEX").envs(codex.map(|v| ("SUBAGENT_TEST_CODEX", v)));
+        let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
+        for line in BufReader::new(child.stdout.take().context("no stdout")?).split(b'\n') {
+            let line = String::from_utf8_lossy(&line?).into_owned();
+            tally.read(&line);
+            println!("{line}");
+        }
+        tally.broken |= !child.wait()?.success();
+    }
+    Ok(tally)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn summaries_add_up_and_an_empty_tier_fails() {
+        let mut tally = Tally::default();
+        tally.read("test result: ok. 0 passed; 0 failed; 0 ignored");
+        assert!(!tally.is_ok());
+        tally.read("test result: ok. 12 passed; 0 failed; 0 ignored");
+        assert!(tally.is_ok());
+        tally.read("test result: FAILED. 3 passed; 2 failed; 0 ignored");
+        assert_eq!(tally, Tally { passed: 15, failed: 2, broken: false });
+    }
+
+    #[test]
+    fn every_test_target_is_in_a_tier() -> Result<()> {
+        let mut cargo = shell::cargo(&crate::workspace_root()?);
+        let output = cargo.args(["metadata", "--no-deps", "--format-version=1"]).output()?;
+        let metadata: Value = serde_json::from_slice(&output.stdout)?;
+        let packages = metadata["packages"].as_array().context("no packages")?;
+        let flags: Vec<_> =
+            Tier::value_variants().iter().flat_map(|t| t.calls().concat()).collect();
+        for target in packages.iter().filter_map(|package| package["targets"].as_array()).flatten()
+        {
+            if let (Some("test"), Some(name)) =
+                (target["kind"][0].as_str(), target["name"].as_str())
+            {
+                assert!(flags.contains(&format!("--test={name}").as_str()), "{name} is in no tier");
+            }
+        }
+        Ok(())
+    }
+}
