@@ -92,7 +92,7 @@ impl Child {
 
     /// Queues one line, without its newline. It is written while [`recv`](Self::recv) waits.
     pub fn send(&mut self, line: &[u8]) {
-        tracing::trace!(bytes = line.len(), "sending a line");
+        self.trace("sending", line);
         self.unsent.extend(line);
         self.unsent.push_back(b'\n');
     }
@@ -110,7 +110,15 @@ impl Child {
                 _ => Broken::Closed,
             });
         }
-        self.pipes.as_ref().map(|(_, lines)| lines.current()).ok_or(Broken::Closed)
+        let line = self.pipes.as_ref().map(|(_, lines)| lines.current()).ok_or(Broken::Closed)?;
+        self.trace("received", line);
+        Ok(line)
+    }
+
+    /// The masking is done only if somebody listens at this level.
+    fn trace(&self, direction: &str, line: &[u8]) {
+        let masked = || self.settings.mask(&String::from_utf8_lossy(line));
+        tracing::trace!(pid = self.tree.id(), line = %masked(), "{direction}");
     }
 
     /// Writes, reads and watches for the exit until there is a line, or none will come.
