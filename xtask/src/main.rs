@@ -5,6 +5,7 @@ mod pin;
 mod shell;
 mod targets;
 mod tiers;
+mod upgrade;
 
 use std::path::PathBuf;
 
@@ -30,6 +31,13 @@ enum Task {
         #[arg(long, value_name = "VERSION")]
         codex: Option<String>,
     },
+    /// Move the pin to another Codex, regenerate, and run the tests.
+    Upgrade {
+        version: semver::Version,
+        /// Change nothing; report what differs, and fail if it breaks the provider.
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Type-check and lint the workspace for macOS and Windows.
     CheckTargets,
 }
@@ -46,6 +54,7 @@ fn main() -> Result<()> {
             let tiers = if tiers.is_empty() { Tier::keyless() } else { tiers };
             tiers::run(&root, &tiers, codex.as_deref())
         }
+        Task::Upgrade { version, dry_run } => upgrade::run(&root, &version, dry_run),
         Task::CheckTargets => targets::check(&root),
     }
 }

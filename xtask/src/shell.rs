@@ -1,7 +1,7 @@
 //! Running other programs.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 
@@ -17,5 +17,14 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command.status().with_context(|| format!("cannot run {program}"))?;
     ensure!(status.success(), "{program} failed ({status})");
+    Ok(())
+}
+
+/// Runs `command` to its end, and shows its stderr only if it fails.
+pub(crate) fn quietly(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let Output { status, stderr, .. } =
+        command.output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(status.success(), "{program} failed ({status}):\n{}", String::from_utf8_lossy(&stderr));
     Ok(())
 }
