@@ -70,6 +70,13 @@ impl Command {
         self
     }
 
+    /// Does not inherit this variable, and forgets it if it was set.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.environment.explicit.remove(name.as_ref());
+        self.environment.removed.insert(name.as_ref().to_owned());
+        self
+    }
+
     /// Inherits none of the host's variables, and forgets those set so far.
     pub fn env_clear(&mut self) -> &mut Self {
         self.environment.cleared = true;

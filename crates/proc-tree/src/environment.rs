@@ -1,6 +1,6 @@
 //! Which variables the child gets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::{fmt, io};
 
@@ -26,6 +26,7 @@ fn is_git_setting(name: &OsStr) -> bool {
 pub(crate) struct Environment {
     pub(crate) cleared: bool,
     pub(crate) scrubbed: bool,
+    pub(crate) removed: BTreeSet<OsString>,
     pub(crate) explicit: BTreeMap<OsString, OsString>,
 }
 
@@ -46,7 +47,9 @@ impl Environment {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
         }
         let withheld = |name: &OsStr| {
-            self.cleared || self.scrubbed && (is_credential(name) || is_git_setting(name))
+            self.cleared
+                || self.removed.contains(name)
+                || self.scrubbed && (is_credential(name) || is_git_setting(name))
         };
         Ok(host.into_iter().filter(|(name, _)| !withheld(name)).chain(self.explicit).collect())
     }
@@ -57,6 +60,7 @@ impl fmt::Debug for Environment {
         f.debug_struct("Environment")
             .field("cleared", &self.cleared)
             .field("scrubbed", &self.scrubbed)
+            .field("removed", &self.removed)
             .field("explicit", &self.explicit.keys())
             .finish()
     }
@@ -94,7 +98,8 @@ mod tests {
         #[test]
         fn explicit_values_always_win(name in CREDENTIAL, cleared: bool, scrubbed: bool) {
             let explicit = BTreeMap::from([(name.clone().into(), "explicit".into())]);
-            let environment = Environment { cleared, scrubbed, explicit: explicit.clone() };
+            let removed = BTreeSet::from([name.clone().into()]);
+            let environment = Environment { cleared, scrubbed, removed, explicit: explicit.clone() };
             prop_assert_eq!(resolve(environment, &[&name]), explicit);
         }
     }

@@ -96,6 +96,13 @@ impl Settings {
     }
 
     pub(super) fn apply(&self, command: &mut Command) {
+        // One such variable can make an agent panic at every command that it runs.
+        for (name, value) in std::env::vars_os() {
+            if name.to_str().and(value.to_str()).is_none() {
+                tracing::warn!(?name, "a variable that is not UTF-8 is not inherited");
+                command.env_remove(name);
+            }
+        }
         command.scrub_credentials().envs(self.env.iter()).stderr(self.stderr.clone());
     }
 }
