@@ -1,0 +1,13 @@
+//! The `product` tier: real Codex and its real sandbox, a scripted model, and no key.
+
+mod answers;
+mod audit;
+mod command;
+mod containment;
+mod endings;
+mod environment;
+mod first_start;
+mod install;
+mod launch;
+mod permissions;
+mod workspace;
