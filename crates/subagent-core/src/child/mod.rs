@@ -97,8 +97,8 @@ impl Child {
         self.unsent.push_back(b'\n');
     }
 
-    /// The next line, without its newline. All that the child wrote comes before the news of its
-    /// exit. Cancel-safe.
+    /// The next line, without its newline or any terminal escapes before a JSON object. All that
+    /// the child wrote comes before the news of its exit. Cancel-safe.
     ///
     /// # Errors
     ///
@@ -112,7 +112,7 @@ impl Child {
         }
         let line = self.pipes.as_ref().map(|(_, lines)| lines.current()).ok_or(Broken::Closed)?;
         self.trace("received", line);
-        Ok(line)
+        Ok(without_leading_escapes(line))
     }
 
     /// The masking is done only if somebody listens at this level.
@@ -187,4 +187,14 @@ impl Child {
         tracing::debug!(status = %exit.status(), forced = exit.forced(), "the agent is gone");
         Ok(())
     }
+}
+
+/// A wrapper that sets a title or resets colours ends no line, so its codes land before a message.
+fn without_leading_escapes(line: &[u8]) -> &[u8] {
+    let (before, object) = line.split_at(line.iter().position(|&byte| byte == b'{').unwrap_or(0));
+    if before.starts_with(b"\x1b") && strip_ansi_escapes::strip(before).trim_ascii().is_empty() {
+        tracing::warn!(bytes = before.len(), "skipped terminal escapes before a message");
+        return object;
+    }
+    line
 }
