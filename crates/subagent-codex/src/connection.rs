@@ -7,7 +7,7 @@ use codex_appserver_proto::types::{ClientInfo, InitializeCapabilities, Initializ
 use codex_appserver_proto::{
     ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
 };
-use subagent_core::child::{Child, Command, Settings};
+use subagent_core::child::{Child, Command, Settings, Spawner};
 use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
 
 use crate::Runtime;
@@ -56,16 +56,17 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// Starts Codex and shakes hands. The process is in `slot` from its first moment, so that the
+    /// Starts Codex and shakes hands. The process is in `spawner` and then in `slot`, so that the
     /// caller can stop it after a failure or after dropping this future.
     pub(crate) async fn open<'a>(
+        spawner: &mut Spawner,
         slot: &'a mut Option<Self>,
         config: &Config,
         workspace: &Workspace,
     ) -> Result<&'a mut Self, Diagnostic> {
         let mut attempt = 1;
         loop {
-            match slot.insert(Self::spawn(config, workspace).await?).initialize().await {
+            match slot.insert(Self::spawn(spawner, config, workspace).await?).initialize().await {
                 Ok(()) => return Ok(slot.as_mut().expect("it was just inserted")),
                 Err(failure) if attempt < START_ATTEMPTS && lost_start_race(&failure) => {
                     tracing::debug!(attempt, "lost the race for a new CODEX_HOME");
@@ -78,7 +79,11 @@ impl Connection {
         }
     }
 
-    async fn spawn(config: &Config, workspace: &Workspace) -> Result<Self, Diagnostic> {
+    async fn spawn(
+        spawner: &mut Spawner,
+        config: &Config,
+        workspace: &Workspace,
+    ) -> Result<Self, Diagnostic> {
         let codex = locate(config)?;
         let mut command = if codex.extension().is_some_and(|extension| extension == "js") {
             let mut node = Command::new("node");
@@ -91,7 +96,7 @@ impl Connection {
         // As the `cwd` parameter of a request, the workspace would become a trusted project.
         command.args(["app-server", "--stdio"]).current_dir(workspace.path());
         command.inspect_stderr(stderr_denials.scanner());
-        let child = Child::spawn(command, &config.child).await.map_err(|error| {
+        let child = spawner.spawn(command, &config.child).await.map_err(|error| {
             let remedy = config.codex_path.is_none().then_some(Remedy::Install);
             Stage::Initialize.unknown(chain(&error)).with_remedy(remedy)
         })?;
@@ -152,10 +157,10 @@ impl Connection {
         };
         Err(stage.unknown(self.settings.mask(&cause)))
     }
+}
 
-    pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
-        self.child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(chain(&error)))
-    }
+pub(crate) async fn stop(child: &mut Child, hurry: &CancellationToken) -> Result<(), Diagnostic> {
+    child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(chain(&error)))
 }
 
 fn lost_start_race(failure: &Diagnostic) -> bool {

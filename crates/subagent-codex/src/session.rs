@@ -4,14 +4,14 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use codex_appserver_proto::RequestId;
-use subagent_core::child::Broken;
+use subagent_core::child::{Broken, Spawner};
 use subagent_core::session::{Control, Ending, Ready, Receipt, Session, Turn, async_trait};
 use subagent_core::{CancellationToken, Diagnostic, Request, RequestError, category};
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tracing::{Instrument, Span, field};
 
-use crate::connection::Connection;
+use crate::connection::{Connection, stop};
 use crate::failure::Stage;
 use crate::provider::Config;
 use crate::thread::ThreadPlan;
@@ -25,6 +25,7 @@ pub(crate) struct CodexSession {
     plan: ThreadPlan,
     options: TurnOptions,
     stage: Stage,
+    spawner: Spawner,
     connection: Option<Connection>,
     machine: Option<Machine>,
 }
@@ -36,6 +37,7 @@ impl CodexSession {
             options: TurnOptions::new(&config, request),
             config,
             stage: Stage::Initialize,
+            spawner: Spawner::default(),
             connection: None,
             machine: None,
         })
@@ -45,8 +47,8 @@ impl CodexSession {
 #[async_trait]
 impl Session for CodexSession {
     async fn open(&mut self) -> Result<Ready, Diagnostic> {
-        let codex =
-            Connection::open(&mut self.connection, &self.config, &self.plan.workspace).await?;
+        let Self { spawner, connection, config, plan, .. } = self;
+        let codex = Connection::open(spawner, connection, config, &plan.workspace).await?;
         self.stage = Stage::ThreadStart;
         let thread = self.plan.open(codex).await.map_err(|failure| {
             failure.with_permission(codex.denial.map(|denial| denial.fact(self.config.mode)))
@@ -71,11 +73,14 @@ impl Session for CodexSession {
     }
 
     async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
+        if let Some(mut child) = self.spawner.abandoned().await {
+            return stop(&mut child, hurry).await;
+        }
         let Some(codex) = &mut self.connection else { return Ok(()) };
         if let Some(line) = self.machine.as_mut().and_then(Machine::interruption) {
             codex.child.send(&line);
         }
-        codex.close(hurry).await
+        stop(&mut codex.child, hurry).await
     }
 
     fn diagnostic(&self, category: &'static str) -> Diagnostic {

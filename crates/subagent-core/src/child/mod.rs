@@ -6,6 +6,7 @@
 mod lines;
 mod secrets;
 mod settings;
+mod spawner;
 
 use std::collections::VecDeque;
 use std::process::ExitStatus;
@@ -19,6 +20,7 @@ use tokio::time::{Instant, timeout};
 
 use self::lines::{Lines, MAX_LINE_BYTES};
 pub use self::settings::{Settings, SettingsError};
+pub use self::spawner::Spawner;
 use crate::session::Ready;
 use crate::{CancellationToken, Diagnostic};
 
@@ -51,7 +53,7 @@ pub enum Broken {
     NotReading,
 }
 
-/// A running agent and all its descendants. Dropping it kills them at once.
+/// A running agent and all its descendants, from a [`Spawner`]. Dropping it kills them at once.
 #[derive(Debug)]
 pub struct Child {
     tree: ProcessTree,
@@ -63,18 +65,12 @@ pub struct Child {
 }
 
 impl Child {
-    /// Starts `command` with the environment and stderr of `settings`.
-    ///
-    /// # Errors
-    ///
-    /// If the program cannot be started.
-    pub async fn spawn(mut command: Command, settings: &Settings) -> Result<Self, SpawnError> {
-        settings.apply(&mut command);
+    async fn spawn(command: Command, settings: Settings) -> Result<Self, SpawnError> {
         let (tree, pipes) = command.spawn().await?;
         tracing::debug!(pid = tree.id(), containment = %tree.containment(), "started the agent");
         Ok(Self {
             tree,
-            settings: settings.clone(),
+            settings,
             pipes: Some((pipes.stdin, Lines::new(pipes.stdout))),
             unsent: VecDeque::new(),
             going_since: None,
