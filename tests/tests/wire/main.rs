@@ -1,0 +1,13 @@
+//! The `wire` tier: the Codex provider and the command line against a scripted app-server.
+
+mod answers;
+mod cancellation;
+mod command_line;
+mod deadlines;
+mod failures;
+mod framing;
+mod host;
+mod requests;
+mod signals;
+mod start;
+mod support;
