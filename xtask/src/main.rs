@@ -38,6 +38,17 @@ enum Task {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Disturb many runs at random moments, and look for hangs and leaks.
+    Soak {
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// Runs against the scripted app-server.
+        #[arg(long, default_value_t = 2000)]
+        scripted: u64,
+        /// Runs against real Codex.
+        #[arg(long, default_value_t = 200)]
+        real: u64,
+    },
     /// Type-check and lint the workspace for macOS and Windows.
     CheckTargets,
 }
@@ -55,6 +66,10 @@ fn main() -> Result<()> {
             tiers::run(&root, &tiers, codex.as_deref())
         }
         Task::Upgrade { version, dry_run } => upgrade::run(&root, &version, dry_run),
+        Task::Soak { seed, scripted, real } => {
+            let numbers = [seed, scripted, real].map(|number| number.to_string());
+            shell::run_driver(&root, "soak", "dev", &numbers)
+        }
         Task::CheckTargets => targets::check(&root),
     }
 }

@@ -28,3 +28,10 @@ pub(crate) fn quietly(command: &mut Command) -> Result<()> {
     ensure!(status.success(), "{program} failed ({status}):\n{}", String::from_utf8_lossy(&stderr));
     Ok(())
 }
+
+/// Runs a binary of the tests' package, after building the others, which it starts.
+pub(crate) fn run_driver(root: &Path, name: &str, profile: &str, args: &[String]) -> Result<()> {
+    let package = ["--package=subagent-tests", "--profile", profile];
+    run(cargo(root).arg("build").args(package))?;
+    run(cargo(root).args(["run", "--quiet", "--bin", name]).args(package).arg("--").args(args))
+}
