@@ -6,6 +6,7 @@ mod command;
 mod containment;
 mod endings;
 mod environment;
+mod features;
 mod first_start;
 mod install;
 mod launch;

@@ -1,0 +1,7 @@
+//! What a request can ask for beyond one unattended turn.
+
+mod approvals;
+mod conversations;
+mod events;
+mod shaping;
+mod terminal;
