@@ -1,10 +1,12 @@
 //! What the test tiers share. They look at processes through `/proc`, so they need Linux.
 
+pub mod mcp;
 pub mod processes;
 pub mod real;
 pub mod scripted;
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -38,9 +40,14 @@ pub fn cache_dir() -> PathBuf {
         .map_or_else(|| profile_dir().with_file_name("subagent-cache"), PathBuf::from)
 }
 
-/// The `subagent` command with `home` as its `HOME`, and nothing else of ours but `PATH`.
-pub fn subagent(home: &std::path::Path) -> Command {
-    let mut command = Command::new(binary("subagent-under-test"));
+/// The `subagent` command, [`isolated`].
+pub fn subagent(home: &Path) -> Command {
+    isolated(binary("subagent-under-test"), home)
+}
+
+/// `program` with `home` as its `HOME`, and nothing else of ours but `PATH`.
+pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
+    let mut command = Command::new(program);
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command.env("HOME", home).env("SUBAGENT_CACHE_DIR", cache_dir());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);

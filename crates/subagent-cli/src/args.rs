@@ -1,11 +1,15 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueHint};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use subagent_codex::PermissionMode;
+use subagent_core::Workspace;
+
+use crate::profile::Grace;
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
                           task, 124 timed out, 130 cancelled by a signal.";
@@ -23,10 +27,77 @@ pub(crate) enum Command {
     /// Run one delegation and print its answer
     #[command(after_help = EXIT_CODES)]
     Run(Box<RunArgs>),
+    /// Serve the profile's tools over MCP, on stdin and stdout
+    Mcp(McpArgs),
     /// Run real Codex and its real sandbox against a scripted local model; no key needed
     Demo,
     /// Fetch the pinned Codex (about 300 MB) with npm
     Install,
+    /// Check the set-up without calling a model
+    Doctor(DoctorArgs),
+    /// Run the pinned Codex's own login
+    Login(LoginArgs),
+    /// Print the JSON Schemas of the profile and of the result, or one of them
+    Schema { subject: Option<Subject> },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum Subject {
+    Profile,
+    Result,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct PlaceArgs {
+    /// The workspace
+    #[arg(short = 'C', long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
+    cwd: PathBuf,
+
+    /// The profile [default: subagent/config.toml in your config directory]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+impl PlaceArgs {
+    pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
+        Ok(Workspace::open(std::path::absolute(&self.cwd)?)?)
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct McpArgs {
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+
+    /// Show the agents' stderr as it comes
+    #[arg(short, long)]
+    pub(crate) verbose: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DoctorArgs {
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+
+    #[command(flatten, next_help_heading = "Agent")]
+    pub(crate) agent: AgentArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LoginArgs {
+    /// The profile [default: subagent/config.toml in your config directory]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+
+    /// The provider whose environment, and so whose CODEX_HOME, is meant
+    #[arg(long, value_name = "NAME")]
+    pub(crate) provider: Option<String>,
+
+    /// For `codex login`, such as --device-auth or status
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    pub(crate) arguments: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
@@ -34,9 +105,8 @@ pub(crate) struct RunArgs {
     /// What to do. Read from stdin if absent or `-`
     pub(crate) task: Option<String>,
 
-    /// The workspace
-    #[arg(short = 'C', long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
-    pub(crate) cwd: PathBuf,
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
 
     /// Print the result as one JSON object
     #[arg(long)]
@@ -58,6 +128,10 @@ pub(crate) struct RunArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
+    /// A provider of the profile, if it has several. The flags below override its keys
+    #[arg(long, value_name = "NAME")]
+    pub(crate) provider: Option<String>,
+
     /// What Codex may do [default: never]
     #[arg(long, value_name = "MODE", value_parser = permission_modes())]
     pub(crate) permission_mode: Option<PermissionMode>,
@@ -71,8 +145,8 @@ pub(crate) struct AgentArgs {
     pub(crate) codex_path: Option<PathBuf>,
 
     /// The wait between SIGTERM and SIGKILL [default: 3000]
-    #[arg(long, value_name = "N")]
-    pub(crate) dispose_grace_ms: Option<u64>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).try_map(Grace::try_from))]
+    pub(crate) dispose_grace_ms: Option<Grace>,
 
     /// Show the agent's stderr as it comes
     #[arg(short, long)]

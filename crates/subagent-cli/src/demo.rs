@@ -6,6 +6,7 @@ use subagent_codex::{CodexProvider, Runtime, StderrSink};
 use subagent_core::{Request, Workspace};
 
 use crate::exit::Exit;
+use crate::install::InstallFirst;
 use crate::run::{self, Format, Job};
 use crate::signals::Signals;
 use crate::terminal::tell;
@@ -38,7 +39,7 @@ async fn try_demo() -> anyhow::Result<Exit> {
     tell(format_args!("task: {TASK}"));
 
     let request = Request::new(TASK, Workspace::open(folder.path())?);
-    let job = Job { provider: &codex, request, needs_runtime: true, format: Format::Answer };
+    let job = Job { provider: &InstallFirst(codex), request, format: Format::Answer };
     let exit = run::delegate(job, None, &signals).await?;
     if exit == Exit::Completed {
         let requests = model.finish().await?;

@@ -1,29 +1,55 @@
 //! `subagent install`, and installing on first use.
 
-use subagent_codex::{InstallError, Runtime};
+use subagent_codex::{CodexProvider, InstallError, Runtime};
+use subagent_core::session::{Session, async_trait};
+use subagent_core::{Capabilities, Diagnostic, Provider, Request, RequestError, Run, StartError};
 
 use crate::exit::Exit;
 use crate::terminal::tell;
 
 pub(crate) async fn install() -> Exit {
-    match ensure_installed().await {
-        Ok(runtime) => {
-            let path = runtime.executable();
-            tell(format_args!("Codex {} is at {}", Runtime::VERSION, path.display()));
-            Exit::Completed
-        }
-        Err(error) => {
-            tell(format_args!("error: {:#}", anyhow::Error::new(error)));
-            Exit::Failed
-        }
-    }
+    let Some(runtime) = installed().await else { return Exit::Failed };
+    tell(format_args!("Codex {} is at {}", Runtime::VERSION, runtime.executable().display()));
+    Exit::Completed
 }
 
-pub(crate) async fn ensure_installed() -> Result<Runtime, InstallError> {
+/// The runtime, or else the user has been told why not.
+pub(crate) async fn installed() -> Option<Runtime> {
+    let runtime = ensure_installed().await.map_err(anyhow::Error::new);
+    runtime.inspect_err(|error| tell(format_args!("error: {error:#}"))).ok()
+}
+
+async fn ensure_installed() -> Result<Runtime, InstallError> {
     let runtime = Runtime::in_user_cache()?;
     if !runtime.is_installed() {
         tell(format_args!("installing Codex {} with npm (once; about 300 MB)", Runtime::VERSION));
         runtime.install().await?;
     }
     Ok(runtime)
+}
+
+/// A provider on the pinned Codex whose runs wait for its install. Their deadlines begin after it.
+#[derive(Debug)]
+pub(crate) struct InstallFirst(pub(crate) CodexProvider);
+
+#[async_trait]
+impl Provider for InstallFirst {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.0.capabilities()
+    }
+
+    fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
+        self.0.session(request)
+    }
+
+    async fn start(&self, request: Request) -> Result<Run, StartError> {
+        self.check(&request)?;
+        let installed = request.cancellation().run_until_cancelled(ensure_installed()).await;
+        installed.ok_or(StartError::Cancelled)?.map_err(Diagnostic::from)?;
+        self.0.start(request).await
+    }
 }

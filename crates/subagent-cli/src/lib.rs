@@ -4,19 +4,23 @@
 
 mod args;
 mod demo;
+mod describe;
+mod doctor;
 mod exit;
 mod input;
 mod install;
+mod log;
+mod login;
+mod maybe;
+mod mcp;
+mod profile;
 mod run;
 mod signals;
 mod terminal;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::Parser;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::args::{Cli, Command};
 use crate::exit::Exit;
@@ -33,11 +37,16 @@ pub fn main() -> ExitCode {
 
 /// An error is the caller's: bad usage, configuration or task. All else is an [`Exit`].
 fn execute(command: Command) -> anyhow::Result<Exit> {
-    start_logging()?;
+    let _log = log::start(matches!(command, Command::Mcp(_)))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let exit = runtime.block_on(async {
         match command {
             Command::Run(args) => run::run(*args).await,
+            Command::Mcp(args) => mcp::serve(args).await,
+            Command::Doctor(args) => doctor::doctor(args).await,
+            Command::Login(args) => login::login(args).await,
+            Command::Schema { subject } => Ok(describe::schema(subject)),
+            Command::Completions { shell } => Ok(describe::completions(shell)),
             Command::Demo => Ok(demo::demo().await),
             Command::Install => Ok(install::install().await),
         }
@@ -45,13 +54,4 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
     // A thread may still be blocked on a pipe that nobody serves.
     runtime.shutdown_background();
     exit
-}
-
-fn start_logging() -> anyhow::Result<()> {
-    if let Ok(filter) = std::env::var("SUBAGENT_LOG") {
-        let targets: Targets = filter.parse().context("SUBAGENT_LOG is not a log filter")?;
-        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
-        tracing_subscriber::registry().with(log.log_internal_errors(false)).with(targets).init();
-    }
-    Ok(())
 }

@@ -23,11 +23,11 @@ pub(crate) fn explain(diagnostic: &Diagnostic) -> String {
     text
 }
 
-fn next_step(remedy: &Remedy) -> Option<String> {
+pub(crate) fn next_step(remedy: &Remedy) -> Option<String> {
     Some(match remedy {
         Remedy::PassEnv(name) => format!(
             "variables named like credentials do not reach the agent unless you pass them: set \
-             {name} and add `--env {name}`"
+             {name}, and add `--env {name}` or name it in the profile's passEnv"
         ),
         Remedy::LogIn => {
             "log in with `subagent login`, or check the key that you pass with `--env`".to_owned()

@@ -52,6 +52,8 @@ pub(crate) struct Connection {
     pub(crate) stderr_denials: StderrDenials,
     /// The latest request that was refused during a call.
     pub(crate) denial: Option<Denial>,
+    /// How Codex introduced itself.
+    pub(crate) user_agent: String,
     settings: Settings,
 }
 
@@ -101,7 +103,14 @@ impl Connection {
             Stage::Initialize.unknown(chain(&error)).with_remedy(remedy)
         })?;
         let settings = config.child.clone();
-        Ok(Self { child, calls: Calls::default(), stderr_denials, denial: None, settings })
+        Ok(Self {
+            child,
+            calls: Calls::default(),
+            stderr_denials,
+            denial: None,
+            user_agent: String::new(),
+            settings,
+        })
     }
 
     async fn initialize(&mut self) -> Result<(), Diagnostic> {
@@ -110,7 +119,7 @@ impl Connection {
         let client = ClientInfo::new("subagent".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let mut params = InitializeParams::new(client);
         params.capabilities = Some(capabilities);
-        self.call(Stage::Initialize, &params).await?;
+        self.user_agent = self.call(Stage::Initialize, &params).await?.user_agent;
         self.child.send(&encoded(encode::notification(&ClientNotification::Initialized)));
         Ok(())
     }

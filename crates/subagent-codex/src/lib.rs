@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod checkup;
 mod connection;
 mod failure;
 mod mode;
@@ -11,6 +12,7 @@ mod session;
 mod thread;
 mod turn;
 
+pub use checkup::{Checkup, Finding};
 pub use mode::{PermissionMode, UnknownMode};
 pub use provider::{Builder, CodexProvider, ConfigError};
 pub use runtime::{InstallError, Runtime};

@@ -17,7 +17,7 @@ use crate::{PermissionMode, Runtime, StderrSink};
 /// Model, account, MCP servers, hooks and skills come from the user's own Codex set-up, which is
 /// never edited. Building a provider starts nothing, and dropping it leaves its live runs alone.
 #[derive(Debug, Clone)]
-pub struct CodexProvider(Arc<Config>);
+pub struct CodexProvider(pub(crate) Arc<Config>);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Config {

@@ -209,6 +209,7 @@ impl Diagnostic {
             stage = self.stage(),
             category = self.category(),
             cause = self.operator_cause(),
+            remedy = self.remedy().map(tracing::field::debug),
             "{} failed",
             self.0.agent
         );

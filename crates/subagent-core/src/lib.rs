@@ -4,9 +4,11 @@ mod approval;
 mod capability;
 #[cfg(feature = "child")]
 pub mod child;
+mod depth;
 mod diagnostic;
 mod error;
 mod event;
+pub mod jobs;
 mod owned_task;
 mod provider;
 mod registry;
@@ -23,6 +25,7 @@ mod workspace;
 
 pub use approval::{Approval, ApprovalKind, Decision};
 pub use capability::{Capabilities, Capability, ToolKind};
+pub use depth::delegation_depth;
 pub use diagnostic::{Diagnostic, PermissionFact, Remedy, category};
 pub use error::{ControlError, RequestError, StartError};
 pub use event::{Event, Events, PlanStep, Status};

@@ -121,6 +121,10 @@ impl RunResult {
         Self { stop_reason, output, diagnostic, usage: None, conversation: None }
     }
 
+    pub(crate) fn aborted() -> Self {
+        Self::new(StopReason::Aborted, None, None)
+    }
+
     /// Why the turn ended.
     pub fn stop_reason(&self) -> StopReason {
         self.stop_reason
@@ -168,7 +172,7 @@ impl TryFrom<StartError> for RunResult {
     fn try_from(error: StartError) -> Result<Self, RequestError> {
         match error {
             StartError::Refused(error) => Err(error),
-            StartError::Cancelled => Ok(Self::new(StopReason::Aborted, None, None)),
+            StartError::Cancelled => Ok(Self::aborted()),
             StartError::Failed(diagnostic) => Ok(diagnostic.into()),
         }
     }

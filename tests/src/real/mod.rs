@@ -20,6 +20,7 @@ use tokio::process::Command;
 
 pub use self::codex::Codex;
 pub use self::outcome::Outcome;
+use crate::mcp::Host;
 use crate::{processes, promptly};
 
 /// The mode without a sandbox.
@@ -141,6 +142,26 @@ impl Rig {
         let mut command = self.keyless_command();
         command.args(["--env", CodexHome::KEY_NAME]);
         command
+    }
+
+    /// A profile's `[[provider]]` for the Codex under test. More keys can follow it.
+    pub fn provider_row(&self) -> String {
+        let path = self.codex.path().map(|path| toml::Value::from(path.to_str().unwrap()));
+        let path = path.map(|path| format!("codexPath = {path}\n")).unwrap_or_default();
+        format!("[[provider]]\nkind = 'codex'\npassEnv = ['{}']\n{path}", CodexHome::KEY_NAME)
+    }
+
+    /// Saves the user's profile.
+    pub fn save_profile(&self, profile: impl AsRef<[u8]>) {
+        let folder = self.home().join(".config/subagent");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("config.toml"), profile).unwrap();
+    }
+
+    /// `subagent mcp` with `profile`, connected.
+    pub async fn serve(&self, profile: &str) -> Host {
+        self.save_profile(profile);
+        Host::connect(self.subagent().arg("mcp")).await
     }
 
     /// Checks what must hold after any run, and returns what the model was sent.

@@ -3,21 +3,28 @@
 use std::path::Path;
 
 use anyhow::Context;
-use subagent_core::{ConversationId, OutputSchema, Request, ToolKind, Workspace};
+use subagent_core::{ConversationId, OutputSchema, Request, ToolKind};
 
 use crate::args::RunArgs;
 use crate::input;
+use crate::maybe::Maybe;
+use crate::profile::ProviderRow;
 
-pub(super) fn from_args(args: &RunArgs, task_limit: usize) -> anyhow::Result<Request> {
+pub(super) fn from_args(
+    args: &RunArgs,
+    row: &ProviderRow,
+    task_limit: usize,
+) -> anyhow::Result<Request> {
     let RunArgs { limits, shape, .. } = args;
     // Mistakes in the flags are reported before stdin is used up.
-    let workspace = Workspace::open(std::path::absolute(&args.cwd)?)?;
+    let workspace = args.place.workspace()?;
     let schema = shape.output_schema.as_deref().map(output_schema).transpose()?;
     let task = match args.task.as_deref() {
         None | Some("-") => input::task_from_stdin(task_limit)?,
         Some(task) => task.to_owned(),
     };
-    Ok(Request::new(task, workspace)
+    Ok(row
+        .limit(Request::new(task, workspace))
         .maybe(limits.timeout, Request::with_timeout)
         .maybe(limits.idle_timeout, Request::with_idle_timeout)
         .maybe(limits.startup_timeout, Request::with_startup_timeout)
@@ -39,15 +46,3 @@ fn output_schema(path: &Path) -> anyhow::Result<OutputSchema> {
     let json = json.with_context(|| format!("{} is not JSON", path.display()))?;
     OutputSchema::new(json).with_context(|| path.display().to_string())
 }
-
-/// Applies a builder method if there is a value for it.
-pub(crate) trait Maybe: Sized {
-    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
-        match value {
-            Some(value) => set(self, value),
-            None => self,
-        }
-    }
-}
-
-impl<B> Maybe for B {}

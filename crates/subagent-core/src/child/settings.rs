@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Command, StderrSink, secrets};
+use crate::depth;
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(3);
 const MAX_GRACE_MS: u128 = i32::MAX as u128;
@@ -104,6 +105,7 @@ impl Settings {
             }
         }
         command.scrub_credentials().envs(self.env.iter()).stderr(self.stderr.clone());
+        command.env(depth::VARIABLE, depth::delegation_depth().saturating_add(1).to_string());
     }
 }
 

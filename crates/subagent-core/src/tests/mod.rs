@@ -1,6 +1,7 @@
 //! The contract, shown on an agent that lives in this process and a clock that the tests own.
 
 mod conversation;
+mod jobs;
 mod lifecycle;
 mod values;
 
@@ -20,7 +21,7 @@ pub(crate) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-pub(crate) fn request(task: &str) -> Request {
+fn request(task: &str) -> Request {
     Request::new(task, Workspace::open(std::env::temp_dir()).unwrap())
 }
 
@@ -39,7 +40,7 @@ enum Step {
 
 /// A provider and its session in one.
 #[derive(Clone)]
-pub(crate) struct Fake {
+struct Fake {
     name: &'static str,
     capabilities: Capabilities,
     open: Step,
@@ -50,7 +51,7 @@ pub(crate) struct Fake {
 }
 
 impl Fake {
-    pub(crate) fn new<F>(play: impl Fn(Turn) -> F + Send + Sync + 'static) -> Self
+    fn new<F>(play: impl Fn(Turn) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Ending> + Send + 'static,
     {
@@ -67,7 +68,7 @@ impl Fake {
     }
 
     /// Answers with the task.
-    pub(crate) fn echo() -> Self {
+    fn echo() -> Self {
         Self::new(|turn| async move {
             turn.reporter.answer(turn.input.concat());
             Ending::Completed
@@ -75,7 +76,7 @@ impl Fake {
     }
 
     /// Gives the answer "so far", and then nothing.
-    pub(crate) fn stuck() -> Self {
+    fn stuck() -> Self {
         Self::new(|turn| {
             turn.reporter.answer("so far".to_owned());
             pending()
@@ -86,7 +87,7 @@ impl Fake {
         self.calls.lock().unwrap().clone()
     }
 
-    pub(crate) fn live_sessions(&self) -> usize {
+    fn live_sessions(&self) -> usize {
         Arc::strong_count(&self.calls) - 1
     }
 

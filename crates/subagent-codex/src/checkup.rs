@@ -1,0 +1,116 @@
+//! Finding out, without a model, whether a run could work.
+
+use std::time::Duration;
+
+use codex_appserver_proto::types::{
+    CommandExecParams, ConfigReadParams, GetAccountParams, SandboxPolicy,
+};
+use subagent_core::child::{Containment, Settings, Spawner};
+use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
+use tokio::time::timeout;
+
+use crate::CodexProvider;
+use crate::connection::{Connection, stop};
+use crate::failure::Stage;
+
+const LIMIT: Duration = Duration::from_secs(60);
+const HARMLESS_COMMAND: [&str; 3] =
+    if cfg!(windows) { ["cmd", "/c", "exit"] } else { ["/bin/sh", "-c", "exit"] };
+
+/// A few words on what was found, or a failure with its cause and remedy. Both are for the operator.
+pub type Finding = Result<String, Diagnostic>;
+
+/// What [`CodexProvider::checkup`] found.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Checkup {
+    /// The version that Codex reports.
+    pub version: String,
+    /// What held its processes.
+    pub containment: Option<Containment>,
+    /// Whether its own settings load, and the model that they choose.
+    pub config: Finding,
+    /// Whether it is logged in, if it has to be.
+    pub account: Finding,
+    /// Whether the key that its model provider names reaches it.
+    pub key: Finding,
+    /// Whether its read-only sandbox can run a command.
+    pub sandbox: Finding,
+}
+
+impl CodexProvider {
+    /// Starts Codex and examines its set-up, within a minute. No thread is started, no model is
+    /// called, and so no credential is tried. Dropping the future kills Codex.
+    ///
+    /// # Errors
+    ///
+    /// If Codex does not start, answer or stop.
+    pub async fn checkup(&self, workspace: &Workspace) -> Result<Checkup, Diagnostic> {
+        let (mut spawner, mut slot) = (Spawner::default(), None);
+        let examining = timeout(LIMIT, async {
+            let codex = Connection::open(&mut spawner, &mut slot, &self.0, workspace).await?;
+            Ok(examine(codex, &self.0.child).await)
+        });
+        let checkup = examining.await.unwrap_or_else(|_| {
+            let late = Stage::Initialize.diagnostic(category::TIMEOUT);
+            Err(late.with_cause(format!("no answer within {LIMIT:?}")))
+        });
+        if let Some(codex) = &mut slot {
+            stop(&mut codex.child, &CancellationToken::new()).await?;
+        }
+        checkup
+    }
+}
+
+async fn examine(codex: &mut Connection, settings: &Settings) -> Checkup {
+    let config = codex.call(Stage::Initialize, &ConfigReadParams::default()).await;
+    let config = config.map(|reply| reply.config);
+    let key_name = config.as_ref().ok().and_then(|config| {
+        let provider = config.extra.get("model_providers")?.get(config.model_provider.as_ref()?)?;
+        provider.get("env_key")?.as_str()
+    });
+    let key = match key_name {
+        None => Ok("the settings name none".to_owned()),
+        Some(name) if settings.var(name).is_some_and(|key| !key.is_empty()) => {
+            Ok(format!("{name} is passed"))
+        }
+        Some(name) => Err(failure(&format!("{name} does not reach Codex"))
+            .with_remedy(Some(Remedy::PassEnv(name.to_owned())))),
+    };
+    // The user agent reads `CLIENT/VERSION (platform) ...`.
+    let version = codex.user_agent.split(['/', ' ']).nth(1).unwrap_or("of unknown version");
+    Checkup {
+        version: version.to_owned(),
+        containment: codex.child.ready().containment,
+        key,
+        config: config.map(|config| match config.model {
+            Some(model) => format!("loads, with the model {model}"),
+            None => "loads, with Codex's default model".to_owned(),
+        }),
+        account: account(codex).await,
+        sandbox: sandbox(codex, settings).await,
+    }
+}
+
+async fn account(codex: &mut Connection) -> Finding {
+    let reply = codex.call(Stage::Initialize, &GetAccountParams::default()).await?;
+    match reply.account {
+        Some(account) => Ok(format!("logged in ({})", account.tag().unwrap_or("another way"))),
+        None if !reply.requires_openai_auth => Ok("the model provider needs no login".to_owned()),
+        None => Err(failure("not logged in").with_remedy(Some(Remedy::LogIn))),
+    }
+}
+
+async fn sandbox(codex: &mut Connection, settings: &Settings) -> Finding {
+    let mut params = CommandExecParams::new(HARMLESS_COMMAND.map(str::to_owned).into());
+    params.sandbox_policy = Some(SandboxPolicy::ReadOnly(Default::default()));
+    let reply = codex.call(Stage::Initialize, &params).await?;
+    match reply.exit_code {
+        0 => Ok("runs a command".to_owned()),
+        code => Err(failure(&settings.mask(&format!("exit code {code}: {}", reply.stderr.trim())))),
+    }
+}
+
+fn failure(cause: &str) -> Diagnostic {
+    Stage::Initialize.unknown(cause)
+}

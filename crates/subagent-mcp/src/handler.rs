@@ -1,0 +1,174 @@
+//! What each call does, and the text that the parent model gets for it.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde::de::DeserializeOwned;
+use subagent_core::jobs::{JobError, JobInfo, Jobs};
+use subagent_core::{Capability, Events, RunResult};
+use tokio::time::{sleep, timeout};
+
+use crate::arguments::{self, Delegate, JobKill, JobList, JobOutput, MAX_WAIT};
+use crate::{Server, Tool};
+
+type Context = RequestContext<RoleServer>;
+
+pub(crate) struct Handler {
+    pub(crate) server: Server,
+    pub(crate) jobs: Arc<Jobs>,
+}
+
+/// Why a call is an error. Each of these is safe to show to the parent model.
+#[derive(Debug, thiserror::Error)]
+enum CallError {
+    #[error("The arguments are not valid: {0}")]
+    Arguments(#[from] serde_json::Error),
+    #[error("Refused: {0}.")]
+    Job(#[from] JobError),
+    #[error("Refused: the depth limit for delegation is reached. Do the task yourself.")]
+    TooDeep,
+    #[error("{0}")]
+    Stopped(Box<RunResult>),
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("subagent", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let describe = |tool: &Tool| arguments::describe::<Delegate>(&tool.name, &tool.description);
+        let tools = self.server.tools.iter().map(describe).chain(arguments::job_tools());
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let input = call.arguments.unwrap_or_default();
+        let answering = async {
+            Ok(match &*call.name {
+                arguments::JOB_OUTPUT => self.job_output(input).await,
+                arguments::JOB_KILL => self.job_kill(input).await,
+                arguments::JOB_LIST => self.job_list(input),
+                name => match self.server.tools.iter().find(|tool| tool.name == name) {
+                    Some(tool) => self.delegate(tool, input, &context).await,
+                    None => return Err(ErrorData::invalid_params("there is no such tool", None)),
+                },
+            })
+        };
+        // Dropping the call drops its job's handle, which ends the run.
+        let Some(outcome) = context.ct.run_until_cancelled(answering).await else {
+            return Err(ErrorData::internal_error("the call was cancelled", None));
+        };
+        let mut result = match outcome? {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+        };
+        // In blocks of their own, so that the answer stays exact.
+        let notices = self.jobs.take_notices().into_iter();
+        result.content.extend(notices.map(|job| {
+            ContentBlock::text(format!("Finished, to be read with job_output: {}", line(&job)))
+        }));
+        Ok(result.into())
+    }
+}
+
+impl Handler {
+    async fn delegate(
+        &self,
+        tool: &Tool,
+        input: JsonObject,
+        context: &Context,
+    ) -> Result<String, CallError> {
+        let Delegate { prompt, description, run_in_background } = parse(input)?;
+        if !self.server.may_delegate() {
+            return Err(CallError::TooDeep);
+        }
+        let in_foreground = run_in_background != Some(true);
+        let mut request = tool.request(prompt, self.server.workspace.clone());
+        let watched = in_foreground
+            && context.meta.get_progress_token().is_some()
+            && tool.provider.capabilities().contains(Capability::Events);
+        let events = watched.then(|| request.subscribe());
+        let job = self.jobs.start(Arc::clone(&tool.provider), request)?;
+
+        if in_foreground {
+            tokio::select! {
+                result = job.result() => return answer(result),
+                () = report_progress(events, context) => {}
+                () = sleep(self.server.foreground_limit) => {}
+            }
+        }
+        let id = self.jobs.detach(job, description.as_deref().unwrap_or(&tool.name));
+        let how = if in_foreground { "Still at work, and going on" } else { "Started" };
+        Ok(format!("{how} in the background as {id}. Call job_output with wait for its answer."))
+    }
+
+    async fn job_output(&self, input: JsonObject) -> Result<String, CallError> {
+        let arguments: JobOutput = parse(input)?;
+        let id = arguments.job_id.parse()?;
+        match timeout(arguments.patience(), self.jobs.wait(id)).await {
+            Ok(result) => answer(result?),
+            Err(_) => Ok(line(&self.jobs.info(id)?)),
+        }
+    }
+
+    async fn job_kill(&self, input: JsonObject) -> Result<String, CallError> {
+        let id = parse::<JobKill>(input)?.job_id.parse()?;
+        // A teardown that takes longer goes on by itself.
+        timeout(MAX_WAIT, self.jobs.cancel(id)).await.ok().transpose()?;
+        Ok(line(&self.jobs.info(id)?))
+    }
+
+    fn job_list(&self, input: JsonObject) -> Result<String, CallError> {
+        let JobList {} = parse(input)?;
+        let lines: Vec<_> = self.jobs.list().iter().map(line).collect();
+        Ok(if lines.is_empty() { "There are no jobs.".to_owned() } else { lines.join("\n") })
+    }
+}
+
+fn parse<T: DeserializeOwned>(input: JsonObject) -> serde_json::Result<T> {
+    serde_json::from_value(input.into())
+}
+
+fn answer(result: RunResult) -> Result<String, CallError> {
+    if result.is_completed() {
+        Ok(result.to_string())
+    } else {
+        Err(CallError::Stopped(Box::new(result)))
+    }
+}
+
+fn line(job: &JobInfo) -> String {
+    format!("{}: {} ({})", job.id, job.status, job.label.replace(char::is_control, " "))
+}
+
+/// Tells the host of each new kind of activity, and never returns.
+async fn report_progress(events: Option<Events>, context: &Context) {
+    if let (Some(mut events), Some(token)) = (events, context.meta.get_progress_token()) {
+        let (mut count, mut latest) = (0.0, "");
+        while let Some(event) = events.next().await {
+            if std::mem::replace(&mut latest, event.activity()) != latest {
+                count += 1.0;
+                let progress = ProgressNotificationParam::new(token.clone(), count);
+                _ = context.peer.notify_progress(progress.with_message(latest)).await;
+            }
+        }
+    }
+    pending().await
+}

@@ -1,0 +1,9 @@
+#![doc = include_str!("../README.md")]
+
+mod arguments;
+mod handler;
+mod server;
+mod tool;
+
+pub use server::{ServeError, Server, ToolNameError};
+pub use tool::Tool;

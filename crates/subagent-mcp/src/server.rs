@@ -1,0 +1,165 @@
+//! The server's settings and its lifetime.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::service::{RxJsonRpcMessage, ServerInitializeError, TxJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::{RoleServer, ServiceExt};
+use subagent_core::jobs::{JobLimits, Jobs};
+use subagent_core::{CancellationToken, Workspace};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::Tool;
+use crate::arguments::{JOB_KILL, JOB_LIST, JOB_OUTPUT};
+use crate::handler::Handler;
+
+const MAX_NAME_LENGTH: usize = 64;
+
+/// An MCP server whose tools all work in one workspace.
+#[derive(Debug)]
+#[must_use]
+pub struct Server {
+    pub(crate) workspace: Workspace,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) foreground_limit: Duration,
+    pub(crate) max_depth: u32,
+    job_limits: JobLimits,
+}
+
+/// Why a tool was not added.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolNameError {
+    /// Model endpoints would refuse the name.
+    #[error("the tool name {0:?} must be 1 to {MAX_NAME_LENGTH} ASCII letters, digits, `_` or `-`")]
+    Invalid(String),
+    /// Another tool has the name, perhaps one of the three for jobs.
+    #[error("there is already a tool named {0:?}")]
+    Taken(String),
+}
+
+/// The host did not begin a session as MCP asks.
+#[derive(Debug, thiserror::Error)]
+#[error("the MCP handshake failed")]
+pub struct ServeError(#[source] Box<ServerInitializeError>);
+
+impl Server {
+    /// A server with only the tools for jobs.
+    pub fn new(workspace: Workspace) -> Self {
+        Self {
+            workspace,
+            tools: Vec::new(),
+            foreground_limit: Duration::from_secs(240),
+            max_depth: 1,
+            job_limits: JobLimits::default(),
+        }
+    }
+
+    /// Adds a tool.
+    ///
+    /// # Errors
+    ///
+    /// If its name is not acceptable, or is taken.
+    pub fn add(&mut self, tool: Tool) -> Result<(), ToolNameError> {
+        let name = tool.name.as_str();
+        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        if !(1..=MAX_NAME_LENGTH).contains(&name.len()) || !name.chars().all(allowed) {
+            return Err(ToolNameError::Invalid(tool.name));
+        }
+        let ours = self.tools.iter().map(|other| other.name.as_str());
+        if ours.chain([JOB_OUTPUT, JOB_KILL, JOB_LIST]).any(|taken| taken == name) {
+            return Err(ToolNameError::Taken(tool.name));
+        }
+        self.tools.push(tool);
+        Ok(())
+    }
+
+    /// Sets how long a foreground call may take before it becomes a job and returns its id. Hosts
+    /// abandon long calls without cancelling them. The default is 4 minutes.
+    pub fn with_foreground_limit(self, limit: Duration) -> Self {
+        Self { foreground_limit: limit, ..self }
+    }
+
+    /// Sets the [depth](subagent_core::delegation_depth) at which calls are refused. With the
+    /// default, 1, a delegated agent that loads this server cannot delegate again.
+    pub fn with_max_depth(self, max_depth: u32) -> Self {
+        Self { max_depth, ..self }
+    }
+
+    /// Sets how many calls run and wait, and how many results are kept.
+    pub fn with_job_limits(self, job_limits: JobLimits) -> Self {
+        Self { job_limits, ..self }
+    }
+
+    /// Whether calls would be let through at this process's depth.
+    pub fn may_delegate(&self) -> bool {
+        subagent_core::delegation_depth() < self.max_depth
+    }
+
+    /// Serves one host until `input` ends or `stop` is cancelled, and returns once every run is
+    /// gone. Dropping the future kills the runs. A message may be up to 16 MiB long.
+    ///
+    /// # Errors
+    ///
+    /// If the handshake fails. A host that leaves before it is no error.
+    pub async fn serve(
+        self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+        stop: CancellationToken,
+    ) -> Result<(), ServeError> {
+        let jobs = Arc::new(Jobs::new(self.job_limits));
+        let gone = CancellationToken::new();
+        let transport = Watched { inner: AsyncRwTransport::new(input, output), gone: gone.clone() };
+        let handler = Handler { server: self, jobs: Arc::clone(&jobs) };
+        let service = match handler.serve_with_ct(transport, stop.child_token()).await {
+            Ok(service) => service,
+            Err(ServerInitializeError::Cancelled | ServerInitializeError::ConnectionClosed(_)) => {
+                return Ok(());
+            }
+            Err(error) => return Err(ServeError(Box::new(error))),
+        };
+        let serving = async {
+            _ = service.waiting().await;
+            gone.cancel();
+        };
+        let closing = async {
+            stop.run_until_cancelled(gone.cancelled()).await;
+            jobs.shutdown().await;
+        };
+        tokio::join!(serving, closing);
+        Ok(())
+    }
+}
+
+/// Tells of the end of input at once. rmcp would first wait for the calls, which wait for runs.
+struct Watched<T> {
+    inner: T,
+    gone: CancellationToken,
+}
+
+impl<T: Transport<RoleServer, Error = io::Error>> Transport<RoleServer> for Watched<T> {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: TxJsonRpcMessage<RoleServer>,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        self.inner.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
+        let message = self.inner.receive().await;
+        if message.is_none() {
+            self.gone.cancel();
+        }
+        message
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.inner.close().await
+    }
+}

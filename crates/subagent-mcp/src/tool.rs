@@ -1,0 +1,52 @@
+//! One provider under one tool name.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use subagent_core::{Provider, Request, Workspace};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+const DEFAULT_DESCRIPTION: &str = "Delegate a self-contained task to a separate coding agent that \
+    works in this project's directory, and get back its final answer. The agent sees nothing of \
+    this conversation, so put all that it needs in the prompt. Calls may overlap.";
+
+/// A tool that delegates its prompt to a provider. Its runs are limited to one hour by default.
+#[must_use]
+pub struct Tool {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) provider: Arc<dyn Provider>,
+    shape: Box<dyn Fn(Request) -> Request + Send + Sync>,
+}
+
+impl Tool {
+    /// A tool with a general description.
+    pub fn new(name: impl Into<String>, provider: Arc<dyn Provider>) -> Self {
+        let description = DEFAULT_DESCRIPTION.to_owned();
+        Self { name: name.into(), description, provider, shape: Box::new(|request| request) }
+    }
+
+    /// Sets what the parent model is told about the tool.
+    pub fn with_description(self, description: impl Into<String>) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    /// Passes each request through `shape`, to set deadlines, a persona and the like.
+    pub fn with_request(self, shape: impl Fn(Request) -> Request + Send + Sync + 'static) -> Self {
+        Self { shape: Box::new(shape), ..self }
+    }
+
+    pub(crate) fn request(&self, prompt: String, workspace: Workspace) -> Request {
+        (self.shape)(Request::new(prompt, workspace).with_timeout(DEFAULT_TIMEOUT))
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool")
+            .field("name", &self.name)
+            .field("provider", &self.provider)
+            .finish_non_exhaustive()
+    }
+}
