@@ -1,6 +1,8 @@
 //! What the test tiers share. They look at processes through `/proc`, so they need Linux.
 
+pub mod conformance;
 pub mod mcp;
+pub mod npm;
 pub mod processes;
 pub mod real;
 pub mod scripted;

@@ -27,6 +27,8 @@ pub(crate) enum Tier {
     Product,
     /// The product tier on a much later Codex
     Newest,
+    /// Real ACP agents against a scripted model
+    Acp,
     /// A real model; needs SUBAGENT_LIVE_URL, SUBAGENT_LIVE_MODEL and SUBAGENT_LIVE_KEY
     Live,
 }
@@ -45,6 +47,7 @@ impl Tier {
             Self::Wire => &[&["--test=wire"]],
             Self::Process => &[&["--test=process"]],
             Self::Product | Self::Newest => &[&["--test=product"]],
+            Self::Acp => &[&["--test=acp"]],
             Self::Live => &[&["--test=live"]],
         }
     }

@@ -23,7 +23,7 @@ pub struct Command {
 
 impl Command {
     /// Runs `program` with the host's environment and directory. A bare name is looked up in the
-    /// child's `PATH`.
+    /// child's `PATH`; on Unix, only in its absolute entries.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             program: program.as_ref().to_owned(),

@@ -4,13 +4,14 @@ use std::fmt::Display;
 use std::io::Write;
 
 use subagent_codex::{Finding, Runtime};
-use subagent_core::Workspace;
 use subagent_core::child::Containment;
+use subagent_core::{CancellationToken, Provider, Request, Workspace, category};
+use tokio::time::timeout;
 
 use crate::args::DoctorArgs;
 use crate::exit::Exit;
 use crate::mcp;
-use crate::profile::{Overrides, Profile, ProviderRow};
+use crate::profile::{Kind, Overrides, Profile, ProviderRow};
 use crate::terminal::{next_step, plain};
 
 const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.codex";
@@ -45,7 +46,10 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
         for name in row.unset_variables() {
             report.warn("passEnv", format_args!("{name} is not set"), "set it where subagent runs");
         }
-        report.codex(&row, &overrides, &workspace).await?;
+        match row.kind {
+            Kind::Codex => report.codex(&row, &overrides, &workspace).await?,
+            Kind::Acp => report.acp(&row, &overrides, &workspace).await?,
+        }
     }
     Ok(report.0)
 }
@@ -78,6 +82,24 @@ impl Report {
         self.finding("account", checkup.account, FIX_CONFIG);
         self.finding("key", checkup.key, FIX_CONFIG);
         self.finding("sandbox", checkup.sandbox, FIX_SANDBOX);
+        Ok(())
+    }
+
+    async fn acp(
+        &mut self,
+        row: &ProviderRow,
+        overrides: &Overrides,
+        workspace: &Workspace,
+    ) -> anyhow::Result<()> {
+        // A session that is opened and closed without a turn never reaches a model.
+        let request = row.limit(Request::new("Unsent.", workspace.clone()));
+        let mut session = row.acp(overrides)?.session(&request)?;
+        let ready = timeout(request.startup_timeout(), session.open()).await;
+        let ready = ready.unwrap_or_else(|_| Err(session.diagnostic(category::TIMEOUT)));
+        let ready = session.close(&CancellationToken::new()).await.and(ready);
+        ready.iter().for_each(|ready| self.containment(ready.containment));
+        let fix = "check command and args, and log in with the agent's own command";
+        self.finding("agent", ready.map(|_| "opens a session".to_owned()), fix);
         Ok(())
     }
 

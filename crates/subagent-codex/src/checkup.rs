@@ -5,12 +5,12 @@ use std::time::Duration;
 use codex_appserver_proto::types::{
     CommandExecParams, ConfigReadParams, GetAccountParams, SandboxPolicy,
 };
-use subagent_core::child::{Containment, Settings, Spawner};
+use subagent_core::child::Containment;
 use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
 use tokio::time::timeout;
 
 use crate::CodexProvider;
-use crate::connection::{Connection, stop};
+use crate::connection::Connection;
 use crate::failure::Stage;
 
 const LIMIT: Duration = Duration::from_secs(60);
@@ -46,23 +46,21 @@ impl CodexProvider {
     ///
     /// If Codex does not start, answer or stop.
     pub async fn checkup(&self, workspace: &Workspace) -> Result<Checkup, Diagnostic> {
-        let (mut spawner, mut slot) = (Spawner::default(), None);
+        let mut codex = Connection::new(&self.0);
         let examining = timeout(LIMIT, async {
-            let codex = Connection::open(&mut spawner, &mut slot, &self.0, workspace).await?;
-            Ok(examine(codex, &self.0.child).await)
+            codex.open(&self.0, workspace).await?;
+            Ok(examine(&mut codex).await)
         });
         let checkup = examining.await.unwrap_or_else(|_| {
             let late = Stage::Initialize.diagnostic(category::TIMEOUT);
             Err(late.with_cause(format!("no answer within {LIMIT:?}")))
         });
-        if let Some(codex) = &mut slot {
-            stop(&mut codex.child, &CancellationToken::new()).await?;
-        }
+        codex.close(&CancellationToken::new()).await?;
         checkup
     }
 }
 
-async fn examine(codex: &mut Connection, settings: &Settings) -> Checkup {
+async fn examine(codex: &mut Connection) -> Checkup {
     let config = codex.call(Stage::Initialize, &ConfigReadParams::default()).await;
     let config = config.map(|reply| reply.config);
     let key_name = config.as_ref().ok().and_then(|config| {
@@ -71,7 +69,7 @@ async fn examine(codex: &mut Connection, settings: &Settings) -> Checkup {
     });
     let key = match key_name {
         None => Ok("the settings name none".to_owned()),
-        Some(name) if settings.var(name).is_some_and(|key| !key.is_empty()) => {
+        Some(name) if codex.child.settings().var(name).is_some_and(|key| !key.is_empty()) => {
             Ok(format!("{name} is passed"))
         }
         Some(name) => Err(failure(&format!("{name} does not reach Codex"))
@@ -88,7 +86,7 @@ async fn examine(codex: &mut Connection, settings: &Settings) -> Checkup {
             None => "loads, with Codex's default model".to_owned(),
         }),
         account: account(codex).await,
-        sandbox: sandbox(codex, settings).await,
+        sandbox: sandbox(codex).await,
     }
 }
 
@@ -101,13 +99,15 @@ async fn account(codex: &mut Connection) -> Finding {
     }
 }
 
-async fn sandbox(codex: &mut Connection, settings: &Settings) -> Finding {
+async fn sandbox(codex: &mut Connection) -> Finding {
     let mut params = CommandExecParams::new(HARMLESS_COMMAND.map(str::to_owned).into());
     params.sandbox_policy = Some(SandboxPolicy::ReadOnly(Default::default()));
     let reply = codex.call(Stage::Initialize, &params).await?;
     match reply.exit_code {
         0 => Ok("runs a command".to_owned()),
-        code => Err(failure(&settings.mask(&format!("exit code {code}: {}", reply.stderr.trim())))),
+        code => Err(failure(
+            &codex.child.settings().mask(&format!("exit code {code}: {}", reply.stderr.trim())),
+        )),
     }
 }
 

@@ -7,11 +7,11 @@ use codex_appserver_proto::types::{ClientInfo, InitializeCapabilities, Initializ
 use codex_appserver_proto::{
     ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
 };
-use subagent_core::child::{Child, Command, Settings, Spawner};
+use subagent_core::child::{Child, Command, chain};
 use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
 
 use crate::Runtime;
-use crate::failure::{Stage, chain};
+use crate::failure::Stage;
 use crate::permission::{Denial, StderrDenials};
 use crate::provider::Config;
 use crate::replies::{Question, encoded};
@@ -54,38 +54,42 @@ pub(crate) struct Connection {
     pub(crate) denial: Option<Denial>,
     /// How Codex introduced itself.
     pub(crate) user_agent: String,
-    settings: Settings,
 }
 
 impl Connection {
-    /// Starts Codex and shakes hands. The process is in `spawner` and then in `slot`, so that the
-    /// caller can stop it after a failure or after dropping this future.
-    pub(crate) async fn open<'a>(
-        spawner: &mut Spawner,
-        slot: &'a mut Option<Self>,
+    /// Starts nothing yet.
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            child: Child::new(config.child.clone()),
+            calls: Calls::default(),
+            stderr_denials: StderrDenials::default(),
+            denial: None,
+            user_agent: String::new(),
+        }
+    }
+
+    /// Starts Codex and shakes hands.
+    pub(crate) async fn open(
+        &mut self,
         config: &Config,
         workspace: &Workspace,
-    ) -> Result<&'a mut Self, Diagnostic> {
+    ) -> Result<(), Diagnostic> {
         let mut attempt = 1;
         loop {
-            match slot.insert(Self::spawn(spawner, config, workspace).await?).initialize().await {
-                Ok(()) => return Ok(slot.as_mut().expect("it was just inserted")),
+            self.spawn(config, workspace).await?;
+            match self.initialize().await {
                 Err(failure) if attempt < START_ATTEMPTS && lost_start_race(&failure) => {
                     tracing::debug!(attempt, "lost the race for a new CODEX_HOME");
                     let pause = Duration::from_millis(fastrand::u64(10..60 * attempt));
                     tokio::time::sleep(pause).await;
                     attempt += 1;
                 }
-                Err(failure) => return Err(failure),
+                outcome => return outcome,
             }
         }
     }
 
-    async fn spawn(
-        spawner: &mut Spawner,
-        config: &Config,
-        workspace: &Workspace,
-    ) -> Result<Self, Diagnostic> {
+    async fn spawn(&mut self, config: &Config, workspace: &Workspace) -> Result<(), Diagnostic> {
         let codex = locate(config)?;
         let mut command = if codex.extension().is_some_and(|extension| extension == "js") {
             let mut node = Command::new("node");
@@ -94,22 +98,11 @@ impl Connection {
         } else {
             Command::new(&codex)
         };
-        let stderr_denials = StderrDenials::default();
+        command.args(["app-server", "--stdio"]).inspect_stderr(self.stderr_denials.scanner());
         // As the `cwd` parameter of a request, the workspace would become a trusted project.
-        command.args(["app-server", "--stdio"]).current_dir(workspace.path());
-        command.inspect_stderr(stderr_denials.scanner());
-        let child = spawner.spawn(command, &config.child).await.map_err(|error| {
+        self.child.spawn(command, workspace).await.map_err(|error| {
             let remedy = config.codex_path.is_none().then_some(Remedy::Install);
             Stage::Initialize.unknown(chain(&error)).with_remedy(remedy)
-        })?;
-        let settings = config.child.clone();
-        Ok(Self {
-            child,
-            calls: Calls::default(),
-            stderr_denials,
-            denial: None,
-            user_agent: String::new(),
-            settings,
         })
     }
 
@@ -164,12 +157,12 @@ impl Connection {
                 Err(_) => tracing::warn!(bytes = line.len(), "skipped a line that is no frame"),
             }
         };
-        Err(stage.unknown(self.settings.mask(&cause)))
+        Err(stage.unknown(self.child.settings().mask(&cause)))
     }
-}
 
-pub(crate) async fn stop(child: &mut Child, hurry: &CancellationToken) -> Result<(), Diagnostic> {
-    child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(chain(&error)))
+    pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
+        self.child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(chain(&error)))
+    }
 }
 
 fn lost_start_race(failure: &Diagnostic) -> bool {

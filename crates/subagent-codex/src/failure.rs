@@ -70,9 +70,3 @@ fn remedy(error: &TurnError, status: Option<u16>) -> Option<Remedy> {
         || error.message.starts_with("unexpected status 401");
     unauthorized.then_some(Remedy::LogIn)
 }
-
-/// An error with its sources, which is where the protocol crate keeps upstream wording.
-pub(crate) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
-    let errors = std::iter::successors(Some(error), |error| error.source());
-    errors.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}

@@ -11,6 +11,7 @@ use codex_appserver_proto::types::{
 use codex_appserver_proto::{RequestId, RpcError, ServerMethod, ServerRequest, encode};
 use serde_json::value::RawValue;
 use subagent_core::Decision;
+use subagent_core::child::chain;
 
 use crate::permission::{self, Denial, DeniedBy};
 
@@ -69,7 +70,7 @@ impl Question {
                 let cause = format!("Codex sent the request {method}, which has no safe answer");
                 return Err(Unanswerable::new(&id, cause));
             }
-            Err(error) => return Err(Unanswerable::new(&id, crate::failure::chain(&error))),
+            Err(error) => return Err(Unanswerable::new(&id, chain(&error))),
         };
         Ok(Self { id, topic })
     }

@@ -4,14 +4,14 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use codex_appserver_proto::RequestId;
-use subagent_core::child::{Broken, Spawner};
+use subagent_core::child::Broken;
 use subagent_core::session::{Control, Ending, Ready, Receipt, Session, Turn, async_trait};
 use subagent_core::{CancellationToken, Diagnostic, Request, RequestError, category};
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tracing::{Instrument, Span, field};
 
-use crate::connection::{Connection, stop};
+use crate::connection::Connection;
 use crate::failure::Stage;
 use crate::provider::Config;
 use crate::thread::ThreadPlan;
@@ -25,8 +25,7 @@ pub(crate) struct CodexSession {
     plan: ThreadPlan,
     options: TurnOptions,
     stage: Stage,
-    spawner: Spawner,
-    connection: Option<Connection>,
+    codex: Connection,
     machine: Option<Machine>,
 }
 
@@ -35,10 +34,9 @@ impl CodexSession {
         Ok(Self {
             plan: ThreadPlan::new(config.mode, request)?,
             options: TurnOptions::new(&config, request),
+            codex: Connection::new(&config),
             config,
             stage: Stage::Initialize,
-            spawner: Spawner::default(),
-            connection: None,
             machine: None,
         })
     }
@@ -47,8 +45,8 @@ impl CodexSession {
 #[async_trait]
 impl Session for CodexSession {
     async fn open(&mut self) -> Result<Ready, Diagnostic> {
-        let Self { spawner, connection, config, plan, .. } = self;
-        let codex = Connection::open(spawner, connection, config, &plan.workspace).await?;
+        let codex = &mut self.codex;
+        codex.open(&self.config, &self.plan.workspace).await?;
         self.stage = Stage::ThreadStart;
         let thread = self.plan.open(codex).await.map_err(|failure| {
             failure.with_permission(codex.denial.map(|denial| denial.fact(self.config.mode)))
@@ -65,29 +63,25 @@ impl Session for CodexSession {
     }
 
     async fn turn(&mut self, turn: Turn) -> Ending {
-        let (Some(codex), Some(machine)) = (&mut self.connection, &mut self.machine) else {
+        let Some(machine) = &mut self.machine else {
             return Ending::Lost(self.stage.unknown("the session was not opened"));
         };
         let span = tracing::info_span!("turn", thread = machine.thread_id(), turn = field::Empty);
-        drive(codex, machine, turn).instrument(span).await
+        drive(&mut self.codex, machine, turn).instrument(span).await
     }
 
     async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
-        if let Some(mut child) = self.spawner.abandoned().await {
-            return stop(&mut child, hurry).await;
-        }
-        let Some(codex) = &mut self.connection else { return Ok(()) };
         if let Some(line) = self.machine.as_mut().and_then(Machine::interruption) {
-            codex.child.send(&line);
+            self.codex.child.send(&line);
         }
-        stop(&mut codex.child, hurry).await
+        self.codex.close(hurry).await
     }
 
     fn diagnostic(&self, category: &'static str) -> Diagnostic {
-        let (Some(codex), Some(machine)) = (&self.connection, &self.machine) else {
+        let Some(machine) = &self.machine else {
             return self.stage.diagnostic(category);
         };
-        let latest = codex.stderr_denials.take().map(|denial| denial.fact(self.config.mode));
+        let latest = self.codex.stderr_denials.take().map(|denial| denial.fact(self.config.mode));
         machine.stage().diagnostic(category).with_permission(latest.or(machine.permission()))
     }
 }

@@ -4,6 +4,8 @@ mod approval;
 mod capability;
 #[cfg(feature = "child")]
 pub mod child;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod depth;
 mod diagnostic;
 mod error;

@@ -1,15 +1,12 @@
 //! The Codex under test, installed on first use.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use semver::Version;
 use subagent_codex::Runtime;
-use tempfile::TempDir;
-use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use crate::cache_dir;
+use crate::{cache_dir, npm};
 
 /// The pinned Codex, or the one that `SUBAGENT_TEST_CODEX` names.
 #[derive(Debug)]
@@ -42,7 +39,10 @@ impl Codex {
             Some(_) => npm_install(&version, pinned_prefix.parent().unwrap()).await,
             None => pinned_prefix.clone(),
         };
-        Self { version, pinned, pinned_prefix, prefix }
+        let codex = Self { version, pinned, pinned_prefix, prefix };
+        // npm passes over a failed download of the native package, which is optional to it.
+        assert!(codex.native().exists(), "delete {} and try again", codex.prefix.display());
+        codex
     }
 
     /// Whether this is `version` or a later one.
@@ -75,22 +75,8 @@ impl Codex {
     }
 }
 
-/// The install appears in one step. Of two at once, the later is thrown away.
 async fn npm_install(version: &Version, cache: &Path) -> PathBuf {
     let prefix = cache.join(format!("npm-codex-{version}"));
-    if !prefix.exists() {
-        let staged = TempDir::with_prefix_in("partial-", cache).unwrap();
-        let mut npm = Command::new("npm");
-        npm.args(["install", "--prefix=.", "--include=optional", "--ignore-scripts"]);
-        npm.args(["--no-audit", "--no-fund", &format!("@openai/codex@{version}")]);
-        let output = npm.current_dir(&staged).kill_on_drop(true).output().await.unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        // npm passes over a failed download of the native package, which is optional to it.
-        let mut codex = Command::new(staged.path().join("node_modules/.bin/codex"));
-        let output = codex.arg("--version").env("HOME", staged.path()).output().await.unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let renamed = fs::rename(&staged, &prefix);
-        assert!(prefix.exists(), "{renamed:?}");
-    }
+    npm::install(&prefix, &["install", &format!("@openai/codex@{version}")], |_| {}).await;
     prefix
 }

@@ -52,3 +52,10 @@ async fn a_task_at_the_limit_arrives_and_one_over_it_is_refused() {
     assert_eq!(answer(&delegate(rig.provider(), rig.request(&task)).await), "Read it.");
     assert!(rig.finish().await[0].user_texts().ends_with(&[&task]));
 }
+
+#[tokio::test]
+async fn the_provider_passes_the_conformance_suite() {
+    let rig = Rig::respond(subagent_tests::conformance::obey).await;
+    subagent_tests::conformance::check(&rig.provider().build().unwrap(), &rig).await;
+    rig.finish().await;
+}

@@ -18,11 +18,11 @@ pub(super) fn executable(launch: &Launch) -> io::Result<PathBuf> {
         return Ok(launch.program.clone().into());
     }
     let path = launch.variables.iter().rfind(|(name, _)| name == "PATH");
-    let base = launch.directory.as_deref().unwrap_or(Path::new("."));
     env::split_paths(path.map_or(OsStr::new(DEFAULT_PATH), |(_, value)| value))
-        // The dot keeps an empty entry from giving a bare name again.
-        .map(|entry| Path::new(".").join(entry).join(&launch.program))
-        .find(|candidate| is_executable(&base.join(candidate)))
+        // A relative entry would let the child's directory, which may be untrusted, pick the program.
+        .filter(|entry| entry.is_absolute())
+        .map(|entry| entry.join(&launch.program))
+        .find(|candidate| is_executable(candidate))
         .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "no such program in PATH"))
 }
 

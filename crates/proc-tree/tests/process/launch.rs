@@ -38,13 +38,17 @@ async fn a_bare_name_is_found_in_the_childs_path_and_arguments_arrive_intact() {
     let directory = tempfile::Builder::new().prefix("sp ace é").tempdir().unwrap();
     symlink("/bin/sh", directory.path().join("own-shell")).unwrap();
     for containment in [Containment::Guardian, Containment::ProcessGroup] {
-        for path in [directory.path().as_os_str(), OsStr::new("/nowhere:")] {
+        let with_path = |path: &OsStr| {
             let mut command = Command::new("own-shell");
             command.args(["-c", r#"printf '[%s]' "$@"; pwd -P"#, "-", "", "a b", "$HOME"]);
             command.env("PATH", path).current_dir(&directory).containment(containment);
-            let directory = directory.path().canonicalize().unwrap();
-            assert_eq!(output(command).await, format!("[][a b][$HOME]{}\n", directory.display()));
-        }
+            command
+        };
+        let expected =
+            format!("[][a b][$HOME]{}\n", directory.path().canonicalize().unwrap().display());
+        assert_eq!(output(with_path(directory.path().as_os_str())).await, expected);
+        let relative = with_path(OsStr::new("/nowhere::.")).spawn().await;
+        assert_eq!(relative.unwrap_err().kind(), std::io::ErrorKind::NotFound);
     }
 }
 

@@ -21,6 +21,7 @@ impl AgentArgs {
         row.codex_path = codex_path.map(AbsolutePath).or(row.codex_path);
         row.permission_mode = self.permission_mode.map(Mode).or(row.permission_mode);
         row.dispose_grace_ms = self.dispose_grace_ms.or(row.dispose_grace_ms);
+        row.check()?;
         Ok(row)
     }
 

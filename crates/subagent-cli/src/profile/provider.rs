@@ -3,34 +3,65 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use anyhow::{Context, bail};
+use subagent_acp::{AcpProvider, Permission};
 use subagent_codex::{CodexProvider, PermissionMode, StderrSink};
 use subagent_core::{Provider, Request};
 
 use super::Overrides;
-use super::rows::{Kind, ProviderRow};
+use super::rows::{Answer, Kind, ProviderRow};
 use crate::install::InstallFirst;
 use crate::maybe::Maybe;
 use crate::terminal::tell;
 
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Codex => "codex",
+            Self::Acp => "acp",
+        }
+    }
+}
+
+impl Overrides {
+    fn stderr(&self) -> StderrSink {
+        if self.verbose { StderrSink::host() } else { StderrSink::discard() }
+    }
+}
+
 impl ProviderRow {
     pub(crate) fn name(&self) -> &str {
-        self.provider_name.as_deref().unwrap_or(match self.kind {
-            Kind::Codex => "codex",
-        })
+        self.provider_name.as_deref().unwrap_or(self.kind.name())
     }
 
     /// Whether it may become a tool without the user listing one.
     pub(crate) fn is_in_mode_never(&self) -> bool {
-        self.permission_mode.is_none_or(|mode| mode.0 == PermissionMode::Never)
+        self.kind == Kind::Codex
+            && self.permission_mode.is_none_or(|mode| mode.0 == PermissionMode::Never)
     }
 
     pub(crate) fn uses_pinned_runtime(&self) -> bool {
-        self.codex_path.is_none()
+        self.kind == Kind::Codex && self.codex_path.is_none()
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         if self.pass_env.iter().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            anyhow::bail!("passEnv takes names alone; give a value under env");
+            bail!("passEnv takes names alone; give a value under env");
+        }
+        for (key, is_set, kind) in [
+            ("permissionMode", self.permission_mode.is_some(), Kind::Codex),
+            ("codexPath", self.codex_path.is_some(), Kind::Codex),
+            ("command", self.command.is_some(), Kind::Acp),
+            ("args", self.args.is_some(), Kind::Acp),
+            ("permission", self.permission.is_some(), Kind::Acp),
+        ] {
+            if is_set && kind != self.kind {
+                bail!(
+                    "{key} is for a provider of the kind {}, not {}",
+                    kind.name(),
+                    self.kind.name()
+                );
+            }
         }
         self.build(&Overrides::default()).map(drop)
     }
@@ -44,15 +75,35 @@ impl ProviderRow {
     }
 
     fn build(&self, overrides: &Overrides) -> anyhow::Result<Arc<dyn Provider>> {
-        let codex = self.codex(overrides)?;
-        Ok(if self.uses_pinned_runtime() { Arc::new(InstallFirst(codex)) } else { Arc::new(codex) })
+        Ok(match self.kind {
+            Kind::Acp => Arc::new(self.acp(overrides)?),
+            Kind::Codex if self.uses_pinned_runtime() => {
+                Arc::new(InstallFirst(self.codex(overrides)?))
+            }
+            Kind::Codex => Arc::new(self.codex(overrides)?),
+        })
+    }
+
+    pub(crate) fn acp(&self, overrides: &Overrides) -> anyhow::Result<AcpProvider> {
+        let builder =
+            AcpProvider::builder(self.command.clone().context("missing field `command`")?)
+                .name(self.name())
+                .args(self.args.iter().flatten())
+                .envs(self.variables(overrides))
+                .stderr(overrides.stderr())
+                .maybe(self.dispose_grace_ms, |builder, grace| builder.dispose_grace(grace.0))
+                .permission(match self.permission {
+                    Some(Answer::Allow) => Permission::Allow,
+                    Some(Answer::Reject) | None => Permission::Reject,
+                });
+        Ok(builder.build()?)
     }
 
     pub(crate) fn codex(&self, overrides: &Overrides) -> anyhow::Result<CodexProvider> {
         let builder = CodexProvider::builder()
             .name(self.name())
             .envs(self.variables(overrides))
-            .stderr(if overrides.verbose { StderrSink::host() } else { StderrSink::discard() })
+            .stderr(overrides.stderr())
             .maybe(self.dispose_grace_ms, |builder, grace| builder.dispose_grace(grace.0))
             .maybe(self.permission_mode, |builder, mode| builder.permission_mode(mode.0))
             .maybe(self.codex_path.clone(), |builder, path| builder.codex_path(path.0));

@@ -63,6 +63,12 @@ pub(crate) struct ProviderRow {
     /// Kind codex: the absolute path of a native codex or of codex.js, in place of the pinned one.
     #[schemars(with = "Option<String>")]
     pub(crate) codex_path: Option<AbsolutePath>,
+    /// Kind acp, required: the agent's program, as a name on PATH or an absolute path.
+    pub(crate) command: Option<PathBuf>,
+    /// Kind acp: its arguments.
+    pub(crate) args: Option<Vec<String>>,
+    /// Kind acp: the answer to its requests for permission. The default is reject.
+    pub(crate) permission: Option<Answer>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -71,6 +77,15 @@ pub(crate) enum Kind {
     /// OpenAI Codex.
     #[default]
     Codex,
+    /// Any agent that speaks the Agent Client Protocol.
+    Acp,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename = "Permission", rename_all = "kebab-case")]
+pub(crate) enum Answer {
+    Reject,
+    Allow,
 }
 
 /// One MCP tool.

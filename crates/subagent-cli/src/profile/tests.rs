@@ -23,6 +23,10 @@ fn a_mistake_is_named_with_its_line_and_the_accepted_spellings() {
         (CODEX, 3, "already a provider named \"codex\""),
         ("[[tool]]\nprovider = 'x'\ntoolName = 't'", 4, "expected one of: codex"),
         (&tool.repeat(2), 8, "already a tool"),
+        ("command = 'x'", 1, "kind acp, not codex"),
+        ("[[provider]]\nkind = 'acp'", 3, "missing field `command`"),
+        ("[[provider]]\nkind = 'acp'\ncommand = './x'", 3, "absolute path"),
+        ("permission = 'maybe'", 3, "`reject` or `allow`"),
         ("[[tools]]", 3, "`tool`"),
     ] {
         for ending in ["\n", "\r\n"] {

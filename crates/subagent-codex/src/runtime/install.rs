@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use proc_tree::{Command, StderrSink};
 use serde_json::json;
+use subagent_core::child::chain;
 use subagent_core::{Diagnostic, Remedy};
 
 use super::{Runtime, inventory};
-use crate::failure::{Stage, chain};
+use crate::failure::Stage;
 
 /// The pin: the version, and the integrity hashes of the wrapper and all six platforms.
 const LOCK_FILE: &str = include_str!("../../runtime/package-lock.json");

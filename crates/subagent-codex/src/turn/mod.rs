@@ -23,7 +23,7 @@ use codex_appserver_proto::types::{
 use codex_appserver_proto::{ClientMethod, Frame, RequestId, decode_response};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use subagent_core::child::Settings;
+use subagent_core::child::{Settings, chain};
 use subagent_core::session::Ending;
 use subagent_core::{
     Approval, Capability, Diagnostic, Event, PermissionFact, Request, Usage, category,
@@ -34,7 +34,7 @@ use self::approvals::OpenApprovals;
 use self::usage::UsageMeter;
 use crate::PermissionMode;
 use crate::connection::Calls;
-use crate::failure::{Stage, chain};
+use crate::failure::Stage;
 use crate::permission::Denial;
 use crate::provider::Config;
 use crate::replies::Question;

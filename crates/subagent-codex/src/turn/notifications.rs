@@ -7,12 +7,13 @@ use codex_appserver_proto::types::{
 use codex_appserver_proto::{DecodeError, ServerNotification};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use subagent_core::child::chain;
 use subagent_core::session::Ending;
 use subagent_core::{Diagnostic, Event};
 
 use super::{Action, Failing, Held, Machine, Phase, events};
 use crate::PermissionMode;
-use crate::failure::{self, Stage, chain};
+use crate::failure::{self, Stage};
 use crate::permission::{self, Denial, DeniedBy};
 
 impl Machine {

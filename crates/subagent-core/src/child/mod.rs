@@ -4,93 +4,90 @@
 //! buffers, exit facts, masked causes and the teardown.
 
 mod lines;
+mod process;
 mod secrets;
 mod settings;
-mod spawner;
 
-use std::collections::VecDeque;
-use std::process::ExitStatus;
-use std::time::Duration;
+use std::error::Error;
+use std::fmt;
+use std::pin::Pin;
 
-use proc_tree::ProcessTree;
-pub use proc_tree::{Command, Containment, SpawnError, StderrSink};
-use tokio::io::AsyncWriteExt;
-use tokio::process::{ChildStdin, ChildStdout};
-use tokio::time::{Instant, timeout};
+pub use proc_tree::{Command, Containment, SpawnError, StderrSink, StopError};
 
-use self::lines::{Lines, MAX_LINE_BYTES};
+pub use self::process::Broken;
+use self::process::Process;
 pub use self::settings::{Settings, SettingsError};
-pub use self::spawner::Spawner;
 use crate::session::Ready;
-use crate::{CancellationToken, Diagnostic};
+use crate::{CancellationToken, Diagnostic, Workspace};
 
-/// The most bytes that may wait for a child that does not read.
-const MAX_UNSENT_BYTES: usize = 16 << 20;
-/// Once the child is going, a descendant may hold its stdout open. Reading stops at the first
-/// silence of this length, or after [`LAST_WORDS_LIMIT`] in all.
-const LAST_WORDS_PAUSE: Duration = Duration::from_millis(100);
-const LAST_WORDS_LIMIT: Duration = Duration::from_secs(2);
-/// How long a child that closed a pipe gets to exit, so that its status can be reported.
-const EXIT_WAIT: Duration = Duration::from_secs(2);
 /// How much of the end of stderr goes into a cause.
 const CAUSE_STDERR_BYTES: usize = 2048;
 
-/// Why no more lines can be exchanged with a [`Child`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Broken {
-    /// Its main process ended.
-    #[error("the process ended ({0})")]
-    Exited(ExitStatus),
-    /// It closed stdin or stdout, and lives on.
-    #[error("the process closed its end of the connection")]
-    Closed,
-    /// It wrote a line of more than 64 MiB.
-    #[error("the process wrote a line over the limit of {} MiB", MAX_LINE_BYTES >> 20)]
-    LineTooLong,
-    /// More than 16 MiB were waiting for it to read.
-    #[error("the process left more than the limit of {} MiB unread", MAX_UNSENT_BYTES >> 20)]
-    NotReading,
-}
+type Spawning = Pin<Box<dyn Future<Output = Result<Process, SpawnError>> + Send>>;
 
-/// A running agent and all its descendants, from a [`Spawner`]. Dropping it kills them at once.
-#[derive(Debug)]
+/// An agent and all its descendants. Dropping it kills them at once.
+///
+/// It exists before its process does, so that a session's `close` can stop whatever an `open` that
+/// was cut short has started.
 pub struct Child {
-    tree: ProcessTree,
     settings: Settings,
-    /// `None` once the teardown has closed them.
-    pipes: Option<(ChildStdin, Lines<ChildStdout>)>,
-    unsent: VecDeque<u8>,
-    going_since: Option<Instant>,
+    spawning: Option<Spawning>,
+    process: Option<Process>,
 }
 
 impl Child {
-    async fn spawn(command: Command, settings: Settings) -> Result<Self, SpawnError> {
-        let (tree, pipes) = command.spawn().await?;
-        tracing::debug!(pid = tree.id(), containment = %tree.containment(), "started the agent");
-        Ok(Self {
-            tree,
-            settings,
-            pipes: Some((pipes.stdin, Lines::new(pipes.stdout))),
-            unsent: VecDeque::new(),
-            going_since: None,
-        })
+    /// Starts nothing yet.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, spawning: None, process: None }
+    }
+
+    /// What it was made with.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Starts `command` in `workspace`, in place of any earlier process.
+    ///
+    /// # Errors
+    ///
+    /// If the program cannot be started.
+    pub async fn spawn(
+        &mut self,
+        mut command: Command,
+        workspace: &Workspace,
+    ) -> Result<(), SpawnError> {
+        self.settings.apply(&mut command);
+        // Some programs believe this variable rather than their real directory.
+        command.current_dir(workspace.path()).env("PWD", workspace.path());
+        self.spawning = Some(Box::pin(async { command.spawn().await.map(Process::new) }));
+        self.finish_spawning().await
+    }
+
+    async fn finish_spawning(&mut self) -> Result<(), SpawnError> {
+        if let Some(spawning) = &mut self.spawning {
+            let spawned = spawning.await;
+            self.spawning = None;
+            self.process = Some(spawned?);
+        }
+        Ok(())
     }
 
     /// The facts about its process, for [`Session::open`](crate::session::Session::open) to add to.
     pub fn ready(&self) -> Ready {
+        let tree = self.process.as_ref().map(|process| &process.tree);
         Ready {
-            process_id: Some(self.tree.id()),
-            containment: Some(self.tree.containment()),
+            process_id: tree.map(|tree| tree.id()),
+            containment: tree.map(|tree| tree.containment()),
             ..Ready::default()
         }
     }
 
     /// Queues one line, without its newline. It is written while [`recv`](Self::recv) waits.
     pub fn send(&mut self, line: &[u8]) {
-        self.trace("sending", line);
-        self.unsent.extend(line);
-        self.unsent.push_back(b'\n');
+        if let Some(process) = &mut self.process {
+            trace(&self.settings, process.tree.id(), "sending", line);
+            process.send(line);
+        }
     }
 
     /// The next line, without its newline or any terminal escapes before a JSON object. All that
@@ -100,59 +97,19 @@ impl Child {
     ///
     /// If there will be no more lines.
     pub async fn recv(&mut self) -> Result<&[u8], Broken> {
-        if !self.advance().await? {
-            return Err(match timeout(EXIT_WAIT, self.tree.wait_leader()).await {
-                Ok(Ok(status)) => Broken::Exited(status),
-                _ => Broken::Closed,
-            });
-        }
-        let line = self.pipes.as_ref().map(|(_, lines)| lines.current()).ok_or(Broken::Closed)?;
-        self.trace("received", line);
+        let process = self.process.as_mut().ok_or(Broken::Closed)?;
+        let pid = process.tree.id();
+        let line = process.recv().await?;
+        trace(&self.settings, pid, "received", line);
         Ok(without_leading_escapes(line))
-    }
-
-    /// The masking is done only if somebody listens at this level.
-    fn trace(&self, direction: &str, line: &[u8]) {
-        let masked = || self.settings.mask(&String::from_utf8_lossy(line));
-        tracing::trace!(pid = self.tree.id(), line = %masked(), "{direction}");
-    }
-
-    /// Writes, reads and watches for the exit until there is a line, or none will come.
-    async fn advance(&mut self) -> Result<bool, Broken> {
-        let Some((stdin, lines)) = &mut self.pipes else { return Ok(false) };
-        // A child that never pauses must not keep deadlines and cancels from being seen.
-        tokio::task::coop::consume_budget().await;
-        loop {
-            if self.unsent.len() > MAX_UNSENT_BYTES {
-                return Err(Broken::NotReading);
-            }
-            if lines.has_buffered_line() {
-                return lines.advance().await;
-            }
-            if let Some(since) = self.going_since {
-                if since.elapsed() > LAST_WORDS_LIMIT {
-                    return Ok(false);
-                }
-                return timeout(LAST_WORDS_PAUSE, lines.advance()).await.unwrap_or(Ok(false));
-            }
-            tokio::select! {
-                more = lines.advance() => return more,
-                written = stdin.write(self.unsent.as_slices().0), if !self.unsent.is_empty() => {
-                    match written {
-                        Ok(count) => drop(self.unsent.drain(..count)),
-                        Err(_) => self.going_since = Some(Instant::now()),
-                    }
-                }
-                _ = self.tree.wait_leader() => self.going_since = Some(Instant::now()),
-            }
-        }
     }
 
     /// Stops a broken child, and adds its exit facts and last words on stderr to `diagnostic`.
     pub async fn explain(&mut self, broken: Broken, diagnostic: Diagnostic) -> Diagnostic {
         // Stopping is repeatable, so the session's `close` reports a failure of this one.
         _ = self.stop(&CancellationToken::new()).await;
-        let stderr = self.settings.mask(&String::from_utf8_lossy(&self.tree.stderr_tail()));
+        let stderr = self.process.as_ref().map(|process| process.tree.stderr_tail());
+        let stderr = self.settings.mask(&String::from_utf8_lossy(&stderr.unwrap_or_default()));
         let start = stderr.ceil_char_boundary(stderr.len().saturating_sub(CAUSE_STDERR_BYTES));
         let diagnostic = match stderr[start..].trim() {
             "" => diagnostic.with_cause(broken.to_string()),
@@ -170,19 +127,31 @@ impl Child {
     /// # Errors
     ///
     /// If the tree is not empty by the final limit.
-    pub async fn stop(&mut self, hurry: &CancellationToken) -> Result<(), proc_tree::StopError> {
-        if let Some((mut stdin, _)) = self.pipes.take()
-            && !self.unsent.is_empty()
-        {
-            _ = timeout(Duration::ZERO, stdin.write_all(self.unsent.make_contiguous())).await;
+    pub async fn stop(&mut self, hurry: &CancellationToken) -> Result<(), StopError> {
+        // A spawn that failed has left nothing to stop.
+        _ = self.finish_spawning().await;
+        match &mut self.process {
+            Some(process) => process.stop(self.settings.grace, hurry).await,
+            None => Ok(()),
         }
-        let exit = match hurry.run_until_cancelled(self.tree.stop(self.settings.grace)).await {
-            Some(exit) => exit,
-            None => self.tree.stop(Duration::ZERO).await,
-        }?;
-        tracing::debug!(status = %exit.status(), forced = exit.forced(), "the agent is gone");
-        Ok(())
     }
+}
+
+impl fmt::Debug for Child {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Child").field("ready", &self.ready()).finish_non_exhaustive()
+    }
+}
+
+/// `error` with its sources, as a cause for the operator.
+pub fn chain(error: &(dyn Error + 'static)) -> String {
+    let errors = std::iter::successors(Some(error), |&error| error.source());
+    errors.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// The masking is done only if somebody listens at this level.
+fn trace(settings: &Settings, pid: u32, direction: &str, line: &[u8]) {
+    tracing::trace!(pid, line = %settings.mask(&String::from_utf8_lossy(line)), "{direction}");
 }
 
 /// A wrapper that sets a title or resets colours ends no line, so its codes land before a message.

@@ -1,5 +1,7 @@
 //! The contract, shown on an agent that lives in this process and a clock that the tests own.
 
+#[cfg(feature = "conformance")]
+mod conformance;
 mod conversation;
 mod jobs;
 mod lifecycle;

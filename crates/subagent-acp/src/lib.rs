@@ -1,0 +1,12 @@
+#![doc = include_str!("../README.md")]
+
+mod connection;
+mod permission;
+mod provider;
+mod session;
+mod tool_calls;
+mod transcript;
+
+pub use permission::Permission;
+pub use provider::{AcpProvider, Builder, ConfigError};
+pub use subagent_core::child::StderrSink;

@@ -1,0 +1,111 @@
+//! What the updates of one turn mean for its answer and its events.
+
+use agent_client_protocol::JsonRpcMessage;
+use agent_client_protocol::v1::schema::{
+    ContentBlock, ContentChunk, MessageId, PlanEntry, PlanEntryStatus, SessionId,
+    SessionNotification, SessionUpdate, ToolCallUpdate,
+};
+use serde_json::Value;
+use subagent_core::session::Reporter;
+use subagent_core::{Event, PlanStep, Status};
+
+use crate::tool_calls::ToolCalls;
+
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+pub(crate) struct Transcript<'a> {
+    session: SessionId,
+    reporter: &'a Reporter,
+    /// The message that the answer so far is part of, if the agent names its messages.
+    message: Option<MessageId>,
+    answer_bytes: usize,
+    /// A permission was denied, and the agent has said nothing since.
+    pub(crate) silenced: bool,
+    tool_calls: ToolCalls,
+}
+
+impl<'a> Transcript<'a> {
+    pub(crate) fn new(session: SessionId, reporter: &'a Reporter) -> Self {
+        Self {
+            session,
+            reporter,
+            message: None,
+            answer_bytes: 0,
+            silenced: false,
+            tool_calls: ToolCalls::default(),
+        }
+    }
+
+    /// Fails only if the answer can no longer be trusted. Whatever else is unknown is passed over.
+    pub(crate) fn read(&mut self, method: &str, params: &Value) -> Result<(), String> {
+        if !SessionNotification::matches_method(method) {
+            return Ok(());
+        }
+        self.reporter.progress();
+        let update = &params["update"];
+        match SessionNotification::parse_message(method, params) {
+            Ok(notification) if notification.session_id == self.session => {
+                self.update(notification.update);
+            }
+            Err(error)
+                if update["sessionUpdate"] == "agent_message_chunk"
+                    && update["content"]["type"].as_str().is_none_or(|kind| kind == "text") =>
+            {
+                return Err(format!("a piece of a message is malformed: {error}"));
+            }
+            _ => {}
+        }
+        if self.answer_bytes > MAX_ANSWER_BYTES {
+            return Err(format!("a message is over the limit of {} MiB", MAX_ANSWER_BYTES >> 20));
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, update: SessionUpdate) {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) => self.chunk(chunk),
+            SessionUpdate::ToolCall(call) => {
+                if self.message.is_none() {
+                    self.begin_answer();
+                }
+                self.tool_call(call.into());
+            }
+            SessionUpdate::ToolCallUpdate(update) => self.tool_call(update),
+            SessionUpdate::Plan(plan) => {
+                self.reporter
+                    .event(Event::Plan { steps: plan.entries.into_iter().map(step).collect() });
+            }
+            _ => {}
+        }
+    }
+
+    fn chunk(&mut self, chunk: ContentChunk) {
+        let ContentBlock::Text(content) = chunk.content else { return };
+        if chunk.message_id != self.message {
+            self.message = chunk.message_id;
+            self.begin_answer();
+        }
+        self.silenced &= content.text.trim().is_empty();
+        self.answer_bytes += content.text.len();
+        self.reporter.extend_answer(&content.text);
+        self.reporter.event(Event::MessageDelta { text: content.text });
+    }
+
+    fn begin_answer(&mut self) {
+        self.answer_bytes = 0;
+        self.reporter.answer(String::new());
+    }
+
+    fn tool_call(&mut self, update: ToolCallUpdate) {
+        self.tool_calls.read(update).for_each(|event| self.reporter.event(event));
+    }
+}
+
+fn step(entry: PlanEntry) -> PlanStep {
+    let status = match entry.status {
+        PlanEntryStatus::InProgress => Status::Running,
+        PlanEntryStatus::Completed => Status::Completed,
+        _ => Status::Pending,
+    };
+    PlanStep::new(entry.content, status)
+}

@@ -1,0 +1,5 @@
+//! The `acp` tier: real ACP agents against a scripted model, and scripted ones for the rest.
+
+mod real;
+mod rig;
+mod scripted;
