@@ -5,6 +5,7 @@ pub mod mcp;
 pub mod npm;
 pub mod processes;
 pub mod real;
+pub mod repo;
 pub mod scripted;
 
 use std::ffi::OsStr;

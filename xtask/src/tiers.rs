@@ -23,6 +23,8 @@ pub(crate) enum Tier {
     Wire,
     /// Real process trees
     Process,
+    /// Copies and patches, with real git
+    Worktree,
     /// The pinned Codex against a scripted model
     Product,
     /// The product tier on a much later Codex
@@ -46,6 +48,7 @@ impl Tier {
             Self::Schema => &[&["--test=schema"]],
             Self::Wire => &[&["--test=wire"]],
             Self::Process => &[&["--test=process"]],
+            Self::Worktree => &[&["--test=worktree"]],
             Self::Product | Self::Newest => &[&["--test=product"]],
             Self::Acp => &[&["--test=acp"]],
             Self::Live => &[&["--test=live"]],

@@ -124,6 +124,24 @@ pub(crate) struct RunArgs {
 
     #[command(flatten, next_help_heading = "Shaping the run")]
     pub(crate) shape: ShapeArgs,
+
+    #[command(flatten, next_help_heading = "Transactional edits")]
+    pub(crate) edits: EditArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct EditArgs {
+    /// Work in a disposable copy of the git checkout, and save the edits as a patch
+    #[arg(long, conflicts_with_all = ["keep", "resume"])]
+    pub(crate) worktree: bool,
+
+    /// Where to save the patch [default: in your state directory]
+    #[arg(long, value_name = "FILE", requires = "worktree")]
+    pub(crate) patch: Option<PathBuf>,
+
+    /// Apply the patch, all or nothing, if the run completes
+    #[arg(long, requires = "worktree")]
+    pub(crate) apply: bool,
 }
 
 #[derive(Debug, Args)]

@@ -40,7 +40,7 @@ async fn try_demo() -> anyhow::Result<Exit> {
 
     let request = Request::new(TASK, Workspace::open(folder.path())?);
     let job = Job { provider: &InstallFirst(codex), request, format: Format::Answer };
-    let exit = run::delegate(job, None, &signals).await?;
+    let exit = run::delegate(job, None, &signals).await?.exit;
     if exit == Exit::Completed {
         let requests = model.finish().await?;
         let mut outputs = requests.iter().flat_map(fixture_responses::Request::tool_outputs);

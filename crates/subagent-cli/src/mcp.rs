@@ -8,12 +8,13 @@ use anyhow::{anyhow, ensure};
 use subagent_core::jobs::JobLimits;
 use subagent_core::{Provider, Workspace};
 use subagent_mcp::{Server, Tool};
+use subagent_worktree::Store;
 
 use crate::args::McpArgs;
 use crate::exit::Exit;
 use crate::install::installed;
 use crate::maybe::Maybe;
-use crate::profile::{Overrides, Profile, ProviderRow, ToolRow};
+use crate::profile::{Isolation, Overrides, Profile, ProviderRow, ToolRow};
 use crate::signals::Signals;
 use crate::terminal::tell;
 
@@ -65,15 +66,18 @@ pub(crate) fn server<'a>(
         .maybe(document.foreground_limit, |server, limit| server.with_foreground_limit(limit.0));
 
     let mut in_use = HashMap::new();
-    for ToolRow { provider, tool_name, description, .. } in tools(profile)? {
+    for ToolRow { provider, tool_name, description, isolation, .. } in tools(profile)? {
         let row = profile.provider(Some(provider.get_ref()))?;
         let (_, provider) = match in_use.entry(row.name()) {
             Entry::Occupied(shared) => shared.into_mut(),
             Entry::Vacant(place) => place.insert((row, row.provider(overrides)?)),
         };
         let row = row.clone();
+        let store =
+            (isolation == Some(Isolation::Worktree)).then(Store::in_user_state).transpose()?;
         let tool = Tool::new(tool_name.get_ref(), Arc::clone(provider))
             .with_request(move |request| row.limit(request))
+            .maybe(store, Tool::in_worktree)
             .maybe(description, Tool::with_description);
         server.add(tool).map_err(|error| profile.error(tool_name.span(), error))?;
     }
@@ -89,7 +93,13 @@ fn tools(profile: &Profile) -> anyhow::Result<Vec<ToolRow>> {
         let name = only.get_ref().name();
         let here = |text| toml::Spanned::new(only.span(), text);
         let (provider, tool_name) = (here(name.to_owned()), here(format!("subagent_{name}")));
-        return Ok(vec![ToolRow { provider, tool_name, description: None, disabled: false }]);
+        return Ok(vec![ToolRow {
+            provider,
+            tool_name,
+            description: None,
+            isolation: None,
+            disabled: false,
+        }]);
     }
     let listed = document.tool.iter().map(|row| row.get_ref().clone());
     let enabled: Vec<_> = listed.filter(|row| !row.disabled).collect();

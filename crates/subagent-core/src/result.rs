@@ -149,6 +149,13 @@ impl RunResult {
         }
     }
 
+    /// Adds a block of the host's own after the answer.
+    #[must_use]
+    pub fn with_postscript(mut self, text: impl Into<String>) -> Self {
+        self.output.push(Block::Text { text: text.into() });
+        self
+    }
+
     /// Why the turn failed. A completed or aborted turn has none.
     pub fn diagnostic(&self) -> Option<&Diagnostic> {
         self.diagnostic.as_ref()

@@ -105,7 +105,7 @@ impl Handler {
             && context.meta.get_progress_token().is_some()
             && tool.provider.capabilities().contains(Capability::Events);
         let events = watched.then(|| request.subscribe());
-        let job = self.jobs.start(Arc::clone(&tool.provider), request)?;
+        let job = tool.start(&self.jobs, request)?;
 
         if in_foreground {
             tokio::select! {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod handler;
+mod isolated;
 mod server;
 mod tool;
 

@@ -4,7 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use subagent_core::jobs::{JobError, JobHandle, Jobs};
 use subagent_core::{Provider, Request, Workspace};
+use subagent_worktree::Store;
+
+use crate::isolated;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_DESCRIPTION: &str = "Delegate a self-contained task to a separate coding agent that \
@@ -17,6 +21,7 @@ pub struct Tool {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) provider: Arc<dyn Provider>,
+    store: Option<Store>,
     shape: Box<dyn Fn(Request) -> Request + Send + Sync>,
 }
 
@@ -24,7 +29,13 @@ impl Tool {
     /// A tool with a general description.
     pub fn new(name: impl Into<String>, provider: Arc<dyn Provider>) -> Self {
         let description = DEFAULT_DESCRIPTION.to_owned();
-        Self { name: name.into(), description, provider, shape: Box::new(|request| request) }
+        Self {
+            name: name.into(),
+            description,
+            provider,
+            store: None,
+            shape: Box::new(|request| request),
+        }
     }
 
     /// Sets what the parent model is told about the tool.
@@ -35,6 +46,21 @@ impl Tool {
     /// Passes each request through `shape`, to set deadlines, a persona and the like.
     pub fn with_request(self, shape: impl Fn(Request) -> Request + Send + Sync + 'static) -> Self {
         Self { shape: Box::new(shape), ..self }
+    }
+
+    /// Runs each call in a copy of the checkout, and applies its edits if it completes. A fixed line
+    /// after the answer says how that went. A patch that is not applied is kept, and logged.
+    pub fn in_worktree(self, store: Store) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    pub(crate) fn start(&self, jobs: &Jobs, request: Request) -> Result<JobHandle, JobError> {
+        let provider = Arc::clone(&self.provider);
+        let Some(store) = self.store.clone() else { return jobs.start(provider, request) };
+        provider.check(&request)?;
+        jobs.spawn(request, async move |request, worker| {
+            worker.finish(isolated::run(&store, &*provider, request).await);
+        })
     }
 
     pub(crate) fn request(&self, prompt: String, workspace: Workspace) -> Request {

@@ -18,7 +18,7 @@ use tracing_subscriber::prelude::*;
 
 use super::Codex;
 
-pub(super) const TARGET: &str = "subagent_core::child";
+pub(super) const TARGET: &str = "subagent_core::wire";
 
 static AUDIT: LazyLock<Mutex<Audit>> = LazyLock::new(Mutex::default);
 

@@ -14,3 +14,4 @@ mod launch;
 mod mcp;
 mod permissions;
 mod workspace;
+mod worktree;

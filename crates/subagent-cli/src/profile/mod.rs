@@ -15,7 +15,7 @@ use etcetera::BaseStrategy;
 use toml::Spanned;
 
 pub(crate) use self::flags::Overrides;
-pub(crate) use self::rows::{Document, Grace, Kind, ProviderRow, ToolRow};
+pub(crate) use self::rows::{Document, Grace, Isolation, Kind, ProviderRow, ToolRow};
 use crate::input;
 
 pub(crate) struct Profile {

@@ -100,9 +100,20 @@ pub(crate) struct ToolRow {
     pub(crate) tool_name: Spanned<String>,
     /// What the parent model is told about it.
     pub(crate) description: Option<String>,
+    /// Where its runs work. The default is the workspace itself.
+    pub(crate) isolation: Option<Isolation>,
     /// Leave it out.
     #[serde(default)]
     pub(crate) disabled: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Isolation {
+    /// In the workspace itself.
+    None,
+    /// In a copy, whose edits are applied if the run completes.
+    Worktree,
 }
 
 /// A duration such as 90s, 10m or 1h.

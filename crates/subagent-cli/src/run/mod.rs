@@ -4,6 +4,7 @@ mod output;
 mod prompt;
 mod request;
 mod status;
+mod worktree;
 
 use subagent_core::{
     Capability, Diagnostic, Events, Provider, Request, Run, RunResult, StartError,
@@ -26,6 +27,12 @@ pub(crate) struct Job<'a> {
     pub(crate) format: Format,
 }
 
+pub(crate) struct Ended {
+    pub(crate) exit: Exit,
+    completed: bool,
+    read_only: bool,
+}
+
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let profile = Profile::load(args.place.config.as_deref())?;
     let row = args.agent.applied_to(profile.provider(args.agent.provider.as_deref())?)?;
@@ -42,14 +49,18 @@ pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
         _ => Format::Answer,
     };
     let job = Job { provider: &*provider, request, format };
-    delegate(job, status, &Signals::listen()?).await
+    let signals = Signals::listen()?;
+    if args.edits.worktree {
+        return worktree::delegate_in_copy(job, status, &signals, &args.edits).await;
+    }
+    Ok(delegate(job, status, &signals).await?.exit)
 }
 
 pub(crate) async fn delegate(
     job: Job<'_>,
     status: Option<StatusLine>,
     signals: &Signals,
-) -> anyhow::Result<Exit> {
+) -> anyhow::Result<Ended> {
     let Job { provider, request, format } = job;
     let mut request = request.with_cancel(signals.first.clone());
     let shows_activity = status.is_some() && provider.capabilities().contains(Capability::Events);
@@ -68,6 +79,7 @@ pub(crate) async fn delegate(
     };
     status.iter().for_each(StatusLine::finish);
 
+    let read_only = run.as_ref().is_some_and(|run| run.ready().read_only);
     let (printed, teardown) = tokio::join!(output.finish(&result), dispose(run, signals));
     let mut exit = Exit::of(&result);
     if let Err(error) = printed {
@@ -79,7 +91,7 @@ pub(crate) async fn delegate(
         tell(explain(&diagnostic));
         exit.spoil();
     }
-    Ok(exit)
+    Ok(Ended { exit, completed: result.is_completed(), read_only })
 }
 
 /// Shows events until the turn is over.

@@ -151,7 +151,7 @@ pub fn chain(error: &(dyn Error + 'static)) -> String {
 
 /// The masking is done only if somebody listens at this level.
 fn trace(settings: &Settings, pid: u32, direction: &str, line: &[u8]) {
-    tracing::trace!(pid, line = %settings.mask(&String::from_utf8_lossy(line)), "{direction}");
+    tracing::trace!(target: "subagent_core::wire", pid, line = %settings.mask(&String::from_utf8_lossy(line)), "{direction}");
 }
 
 /// A wrapper that sets a title or resets colours ends no line, so its codes land before a message.
