@@ -49,6 +49,12 @@ enum Task {
         #[arg(long, default_value_t = 200)]
         real: u64,
     },
+    /// Measure a release build against the other ways to drive Codex.
+    Bench {
+        /// How often each contender is timed.
+        #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u16).range(1..))]
+        rounds: u16,
+    },
     /// Type-check and lint the workspace for macOS and Windows.
     CheckTargets,
 }
@@ -69,6 +75,9 @@ fn main() -> Result<()> {
         Task::Soak { seed, scripted, real } => {
             let numbers = [seed, scripted, real].map(|number| number.to_string());
             shell::run_driver(&root, "soak", "dev", &numbers)
+        }
+        Task::Bench { rounds } => {
+            shell::run_driver(&root, "bench", "release", &[rounds.to_string()])
         }
         Task::CheckTargets => targets::check(&root),
     }

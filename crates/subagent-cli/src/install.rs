@@ -2,7 +2,9 @@
 
 use subagent_codex::{CodexProvider, InstallError, Runtime};
 use subagent_core::session::{Session, async_trait};
-use subagent_core::{Capabilities, Diagnostic, Provider, Request, RequestError, Run, StartError};
+use subagent_core::{
+    Capabilities, Diagnostic, Provider, Request, RequestError, Run, StartError, Workspace,
+};
 
 use crate::exit::Exit;
 use crate::terminal::tell;
@@ -44,6 +46,14 @@ impl Provider for InstallFirst {
 
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
         self.0.session(request)
+    }
+
+    fn warm(&self, workspace: &Workspace) {
+        self.0.warm(workspace);
+    }
+
+    async fn shutdown(&self) {
+        self.0.shutdown().await;
     }
 
     async fn start(&self, request: Request) -> Result<Run, StartError> {

@@ -21,13 +21,17 @@ use crate::terminal::tell;
 pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     let profile = Profile::load(args.place.config.as_deref())?;
     let overrides = Overrides { verbose: args.verbose, ..Overrides::default() };
-    let (server, in_use) = server(&profile, args.place.workspace()?, &overrides)?;
+    let workspace = args.place.workspace()?;
+    let (server, in_use) = server(&profile, workspace.clone(), &overrides)?;
     let signals = Signals::listen()?;
 
     let prepares = server.may_delegate();
     let preparing = async {
-        if prepares && in_use.iter().any(|(row, _)| row.uses_pinned_runtime()) {
-            installed().await;
+        if prepares {
+            if in_use.iter().any(|(row, _)| row.uses_pinned_runtime()) {
+                installed().await;
+            }
+            in_use.iter().for_each(|(_, provider)| provider.warm(&workspace));
         }
         // Dropping the runs kills what the first signal was waiting for.
         signals.second.cancelled().await;
@@ -37,6 +41,9 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
         outcome = serving => outcome,
         () = preparing => Ok(()),
     };
+    for (_, provider) in &in_use {
+        signals.second.run_until_cancelled(provider.shutdown()).await;
+    }
     Ok(match outcome {
         Err(error) => {
             tell(format_args!("error: {:#}", anyhow!(error)));

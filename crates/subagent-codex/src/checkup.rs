@@ -10,7 +10,7 @@ use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
 use tokio::time::timeout;
 
 use crate::CodexProvider;
-use crate::connection::Connection;
+use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
 
 const LIMIT: Duration = Duration::from_secs(60);
@@ -46,9 +46,9 @@ impl CodexProvider {
     ///
     /// If Codex does not start, answer or stop.
     pub async fn checkup(&self, workspace: &Workspace) -> Result<Checkup, Diagnostic> {
-        let mut codex = Connection::new(&self.0);
+        let mut codex = Connection::new(&self.config, Listening::ToItemsOnly);
         let examining = timeout(LIMIT, async {
-            codex.open(&self.0, workspace).await?;
+            codex.open(&self.config, workspace).await?;
             Ok(examine(&mut codex).await)
         });
         let checkup = examining.await.unwrap_or_else(|_| {

@@ -27,6 +27,22 @@ const UNHEARD: [&str; 7] = [
     "turn/diff/updated",
 ];
 
+/// These come in floods, and matter only to events and to the idle limit.
+const DELTAS: [&str; 6] = [
+    "item/agentMessage/delta",
+    "item/commandExecution/outputDelta",
+    "item/fileChange/outputDelta",
+    "item/plan/delta",
+    "item/reasoning/summaryTextDelta",
+    "item/reasoning/textDelta",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Listening {
+    ToDeltas,
+    ToItemsOnly,
+}
+
 /// App-servers that start together on a new `CODEX_HOME` race to create its database, and the
 /// losers exit with this. Nothing was asked of them yet, so starting again is safe.
 const LOST_START_RACE: &str = "failed to initialize sqlite state runtime";
@@ -54,17 +70,19 @@ pub(crate) struct Connection {
     pub(crate) denial: Option<Denial>,
     /// How Codex introduced itself.
     pub(crate) user_agent: String,
+    listening: Listening,
 }
 
 impl Connection {
     /// Starts nothing yet.
-    pub(crate) fn new(config: &Config) -> Self {
+    pub(crate) fn new(config: &Config, listening: Listening) -> Self {
         Self {
             child: Child::new(config.child.clone()),
             calls: Calls::default(),
             stderr_denials: StderrDenials::default(),
             denial: None,
             user_agent: String::new(),
+            listening,
         }
     }
 
@@ -108,7 +126,9 @@ impl Connection {
 
     async fn initialize(&mut self) -> Result<(), Diagnostic> {
         let mut capabilities = InitializeCapabilities::default();
-        capabilities.opt_out_notification_methods = Some(UNHEARD.map(str::to_owned).into());
+        let deltas = DELTAS.into_iter().filter(|_| self.listening == Listening::ToItemsOnly);
+        let unheard = UNHEARD.into_iter().chain(deltas).map(str::to_owned);
+        capabilities.opt_out_notification_methods = Some(unheard.collect());
         let client = ClientInfo::new("subagent".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let mut params = InitializeParams::new(client);
         params.capabilities = Some(capabilities);
@@ -175,7 +195,7 @@ fn locate(config: &Config) -> Result<PathBuf, Diagnostic> {
     if let Some(path) = &config.codex_path {
         return Ok(path.clone());
     }
-    let runtime = config.runtime.clone().map_or_else(Runtime::in_user_cache, Ok)?;
+    let runtime = config.runtime()?;
     if runtime.is_installed() {
         return Ok(runtime.executable());
     }

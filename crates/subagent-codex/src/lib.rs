@@ -9,6 +9,7 @@ mod provider;
 mod replies;
 mod runtime;
 mod session;
+mod spares;
 mod thread;
 mod turn;
 

@@ -6,26 +6,38 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use subagent_core::child::{Settings, SettingsError};
-use subagent_core::session::Session;
-use subagent_core::{Capabilities, Capability, Provider, Request, RequestError};
+use subagent_core::session::{Session, async_trait};
+use subagent_core::{Capabilities, Capability, Provider, Request, RequestError, Workspace};
 
 use crate::session::CodexSession;
-use crate::{PermissionMode, Runtime, StderrSink};
+use crate::spares::Spares;
+use crate::{InstallError, PermissionMode, Runtime, StderrSink};
 
 /// Delegates to Codex, with one `codex app-server` process for each run.
 ///
 /// Model, account, MCP servers, hooks and skills come from the user's own Codex set-up, which is
-/// never edited. Building a provider starts nothing, and dropping it leaves its live runs alone.
+/// never edited. Building a provider starts nothing. Dropping its last clone kills its spares, and
+/// leaves its live runs alone.
 #[derive(Debug, Clone)]
-pub struct CodexProvider(pub(crate) Arc<Config>);
+pub struct CodexProvider {
+    pub(crate) config: Arc<Config>,
+    spares: Arc<Spares>,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Config {
     name: String,
     pub(crate) mode: PermissionMode,
     pub(crate) codex_path: Option<PathBuf>,
-    pub(crate) runtime: Option<Runtime>,
+    runtime: Option<Runtime>,
+    pub(crate) warm_spares: u8,
     pub(crate) child: Settings,
+}
+
+impl Config {
+    pub(crate) fn runtime(&self) -> Result<Runtime, InstallError> {
+        self.runtime.clone().map_or_else(Runtime::in_user_cache, Ok)
+    }
 }
 
 /// The settings of a [`CodexProvider`]. `Debug` never shows a variable's value.
@@ -56,6 +68,7 @@ impl CodexProvider {
             mode: PermissionMode::default(),
             codex_path: None,
             runtime: None,
+            warm_spares: 0,
             child: Settings::default(),
         })
     }
@@ -108,6 +121,16 @@ impl Builder {
         self
     }
 
+    /// Keeps this many processes started ahead, each for one run. The default is none.
+    ///
+    /// They are for one workspace: that of [`Provider::warm`] or of the first run, until another has
+    /// two runs in a row. A spare is replaced after five minutes, and is not used once Codex's
+    /// `config.toml`, `auth.json` or `.env` has changed.
+    pub fn warm_spares(mut self, count: u8) -> Self {
+        self.0.warm_spares = count;
+        self
+    }
+
     /// Sets where Codex's stderr goes, unchanged. The default is the host's stderr.
     pub fn stderr(mut self, sink: StderrSink) -> Self {
         self.0.child.set_stderr(sink);
@@ -128,13 +151,15 @@ impl Builder {
             return Err(ConfigError::RelativeCodexPath(path.clone()));
         }
         config.child.check()?;
-        Ok(CodexProvider(Arc::new(config)))
+        let config = Arc::new(config);
+        Ok(CodexProvider { spares: Arc::new(Spares::new(Arc::clone(&config))), config })
     }
 }
 
+#[async_trait]
 impl Provider for CodexProvider {
     fn name(&self) -> &str {
-        &self.0.name
+        &self.config.name
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -156,7 +181,16 @@ impl Provider for CodexProvider {
     }
 
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
-        Ok(Box::new(CodexSession::new(Arc::clone(&self.0), request)?))
+        let (config, spares) = (Arc::clone(&self.config), Arc::downgrade(&self.spares));
+        Ok(Box::new(CodexSession::new(config, spares, request)?))
+    }
+
+    fn warm(&self, workspace: &Workspace) {
+        self.spares.warm(workspace);
+    }
+
+    async fn shutdown(&self) {
+        self.spares.shut_down().await;
     }
 }
 

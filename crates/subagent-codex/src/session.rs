@@ -1,20 +1,21 @@
 //! The tokio driver around the turn machine.
 
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use codex_appserver_proto::RequestId;
 use subagent_core::child::Broken;
 use subagent_core::session::{Control, Ending, Ready, Receipt, Session, Turn, async_trait};
-use subagent_core::{CancellationToken, Diagnostic, Request, RequestError, category};
+use subagent_core::{CancellationToken, Capability, Diagnostic, Request, RequestError, category};
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tracing::{Instrument, Span, field};
 
-use crate::connection::Connection;
+use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
 use crate::provider::Config;
-use crate::thread::ThreadPlan;
+use crate::spares::Spares;
+use crate::thread::{OpenThread, ThreadPlan};
 use crate::turn::{Action, Machine, TurnOptions};
 
 /// How many steering messages may wait for Codex's reply. Further ones are not taken.
@@ -22,6 +23,8 @@ const MAX_OPEN_STEERS: usize = 16;
 
 pub(crate) struct CodexSession {
     config: Arc<Config>,
+    spares: Weak<Spares>,
+    listening: Listening,
     plan: ThreadPlan,
     options: TurnOptions,
     stage: Stage,
@@ -30,14 +33,46 @@ pub(crate) struct CodexSession {
 }
 
 impl CodexSession {
-    pub(crate) fn new(config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
+    pub(crate) fn new(
+        config: Arc<Config>,
+        spares: Weak<Spares>,
+        request: &Request,
+    ) -> Result<Self, RequestError> {
+        let watched = request.needs(Capability::Events) || request.idle_timeout().is_some();
+        let listening = if watched { Listening::ToDeltas } else { Listening::ToItemsOnly };
         Ok(Self {
             plan: ThreadPlan::new(config.mode, request)?,
             options: TurnOptions::new(&config, request),
-            codex: Connection::new(&config),
+            codex: Connection::new(&config, listening),
+            spares,
+            listening,
             config,
             stage: Stage::Initialize,
             machine: None,
+        })
+    }
+
+    /// Whatever goes wrong with a spare, a cold start has the last word.
+    async fn open_thread(&mut self) -> Result<OpenThread, Diagnostic> {
+        if let Some(spares) = self.spares.upgrade()
+            && let Some(spare) = spares.take(&self.plan.workspace).await
+        {
+            self.codex = spare;
+            if let Ok(thread) = self.start_thread().await {
+                return Ok(thread);
+            }
+            self.codex.close(&CancellationToken::new()).await?;
+            (self.codex, self.stage) =
+                (Connection::new(&self.config, self.listening), Stage::Initialize);
+        }
+        self.codex.open(&self.config, &self.plan.workspace).await?;
+        self.start_thread().await
+    }
+
+    async fn start_thread(&mut self) -> Result<OpenThread, Diagnostic> {
+        self.stage = Stage::ThreadStart;
+        self.plan.open(&mut self.codex).await.map_err(|failure| {
+            failure.with_permission(self.codex.denial.map(|denial| denial.fact(self.config.mode)))
         })
     }
 }
@@ -45,12 +80,8 @@ impl CodexSession {
 #[async_trait]
 impl Session for CodexSession {
     async fn open(&mut self) -> Result<Ready, Diagnostic> {
-        let codex = &mut self.codex;
-        codex.open(&self.config, &self.plan.workspace).await?;
-        self.stage = Stage::ThreadStart;
-        let thread = self.plan.open(codex).await.map_err(|failure| {
-            failure.with_permission(codex.denial.map(|denial| denial.fact(self.config.mode)))
-        })?;
+        let thread = self.open_thread().await?;
+        let codex = &self.codex;
         tracing::debug!(thread = thread.id, "the thread is ready");
 
         let mut machine = Machine::new(thread.id, self.options.clone(), codex.calls.clone());

@@ -5,7 +5,9 @@ use std::fmt;
 use async_trait::async_trait;
 
 use crate::session::Session;
-use crate::{Capabilities, Request, RequestError, Run, RunResult, StartError, supervisor};
+use crate::{
+    Capabilities, Request, RequestError, Run, RunResult, StartError, Workspace, supervisor,
+};
 
 /// A kind of agent with its settings.
 ///
@@ -30,6 +32,15 @@ pub trait Provider: fmt::Debug + Send + Sync {
     fn task_limit(&self) -> usize {
         1 << 20
     }
+
+    /// Prepares in the background for runs in `workspace`, if the provider is set up to. Call this
+    /// within a tokio runtime.
+    fn warm(&self, workspace: &Workspace) {
+        _ = workspace;
+    }
+
+    /// Ends what the provider has prepared, and returns once that is gone. Live runs go on.
+    async fn shutdown(&self) {}
 
     /// The refusal that starting `request` would meet, if any. This starts nothing.
     ///

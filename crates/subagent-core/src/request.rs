@@ -189,6 +189,11 @@ impl Request {
         self.startup_timeout
     }
 
+    /// How long a turn may make no progress.
+    pub fn idle_timeout(&self) -> Option<Duration> {
+        self.idle_timeout
+    }
+
     /// The JSON Schema that the answer must match.
     pub fn output_schema(&self) -> Option<&serde_json::Value> {
         #[cfg(feature = "structured")]

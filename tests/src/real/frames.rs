@@ -27,6 +27,8 @@ static AUDIT: LazyLock<Mutex<Audit>> = LazyLock::new(Mutex::default);
 pub struct Audit {
     /// The methods of our unanswered requests, by process and id.
     calls: HashMap<(u32, RequestId), String>,
+    /// The processes that were sent `initialized`, our only notification.
+    handshaken: Vec<u32>,
     /// How many frames were decoded, by method.
     pub decoded: HashMap<String, usize>,
     /// Frames that do not decode, or whose known method or item type was not recognized.
@@ -37,8 +39,12 @@ pub struct Audit {
 
 impl Audit {
     pub fn sent(&mut self, pid: u32, line: &str) {
-        if let Ok(Frame::Request { id, method, .. }) = Frame::parse(line.as_bytes()) {
-            self.calls.insert((pid, id), method.into_owned());
+        match Frame::parse(line.as_bytes()) {
+            Ok(Frame::Request { id, method, .. }) => {
+                _ = self.calls.insert((pid, id), method.into_owned())
+            }
+            Ok(Frame::Notification { .. }) => self.handshaken.push(pid),
+            _ => {}
         }
     }
 
@@ -108,6 +114,10 @@ fn ensure_recognized(unrecognized: Option<&str>, known: &[&str]) -> anyhow::Resu
 /// How many frames of `method` this process has seen decoded.
 pub fn decoded(method: &str) -> usize {
     AUDIT.lock().unwrap().decoded.get(method).copied().unwrap_or_default()
+}
+
+pub fn has_shaken_hands(pid: u32) -> bool {
+    AUDIT.lock().unwrap().handshaken.contains(&pid)
 }
 
 pub(super) fn assert_all_decoded(codex: &Codex) {

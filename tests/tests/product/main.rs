@@ -13,5 +13,6 @@ mod install;
 mod launch;
 mod mcp;
 mod permissions;
+mod spares;
 mod workspace;
 mod worktree;

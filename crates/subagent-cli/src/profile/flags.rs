@@ -21,6 +21,8 @@ impl AgentArgs {
         row.codex_path = codex_path.map(AbsolutePath).or(row.codex_path);
         row.permission_mode = self.permission_mode.map(Mode).or(row.permission_mode);
         row.dispose_grace_ms = self.dispose_grace_ms.or(row.dispose_grace_ms);
+        // One run has no use for spares.
+        row.warm_spares = None;
         row.check()?;
         Ok(row)
     }

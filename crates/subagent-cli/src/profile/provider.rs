@@ -51,6 +51,7 @@ impl ProviderRow {
         for (key, is_set, kind) in [
             ("permissionMode", self.permission_mode.is_some(), Kind::Codex),
             ("codexPath", self.codex_path.is_some(), Kind::Codex),
+            ("warmSpares", self.warm_spares.is_some(), Kind::Codex),
             ("command", self.command.is_some(), Kind::Acp),
             ("args", self.args.is_some(), Kind::Acp),
             ("permission", self.permission.is_some(), Kind::Acp),
@@ -105,6 +106,7 @@ impl ProviderRow {
             .envs(self.variables(overrides))
             .stderr(overrides.stderr())
             .maybe(self.dispose_grace_ms, |builder, grace| builder.dispose_grace(grace.0))
+            .maybe(self.warm_spares, subagent_codex::Builder::warm_spares)
             .maybe(self.permission_mode, |builder, mode| builder.permission_mode(mode.0))
             .maybe(self.codex_path.clone(), |builder, path| builder.codex_path(path.0));
         Ok(builder.build()?)

@@ -63,6 +63,8 @@ pub(crate) struct ProviderRow {
     /// Kind codex: the absolute path of a native codex or of codex.js, in place of the pinned one.
     #[schemars(with = "Option<String>")]
     pub(crate) codex_path: Option<AbsolutePath>,
+    /// Kind codex: how many processes the MCP server starts ahead. The default is 0.
+    pub(crate) warm_spares: Option<u8>,
     /// Kind acp, required: the agent's program, as a name on PATH or an absolute path.
     pub(crate) command: Option<PathBuf>,
     /// Kind acp: its arguments.

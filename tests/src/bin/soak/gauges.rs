@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{fmt, fs};
 
 use anyhow::Result;
-use subagent_tests::processes::resident_kib;
+use subagent_tests::processes::memory_kib;
 use tokio::time::{Instant, sleep};
 
 /// The allocator keeps some of what was freed.
@@ -42,7 +42,7 @@ impl Gauges {
             children: lists.map(|list| list.split_whitespace().count()).sum(),
             descriptors: fs::read_dir("/proc/self/fd")?.count(),
             threads: threads.len(),
-            resident_kib: resident_kib(),
+            resident_kib: memory_kib(std::process::id(), "VmRSS"),
         })
     }
 

@@ -1,0 +1,92 @@
+//! Whole delegations to real Codex, against a model that answers at once.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures_util::FutureExt;
+use futures_util::future::try_join_all;
+use subagent_codex::CodexProvider;
+use subagent_core::Provider;
+use subagent_tests::real::Rig;
+use tokio::process::Command;
+
+use crate::floor::Floor;
+use crate::sdk::Sdk;
+use crate::stats::{at_least, at_most, race, timed};
+use crate::{ANSWER, TASK};
+
+/// Long enough for a spare to be replaced.
+const PAUSE: Duration = Duration::from_millis(400);
+const AT_ONCE: usize = 32;
+
+pub(crate) async fn one_at_a_time(rig: &Rig, rounds: usize) -> Result<()> {
+    let (cold, warm) = (rig.provider().build()?, rig.provider().warm_spares(1).build()?);
+    // Codex sets a new home up on its first start.
+    delegate(&cold, rig).await?;
+    warm.warm(rig.request(TASK).workspace());
+    let (floor, typescript, python) =
+        (Floor::new().await, Sdk::typescript(rig).await?, Sdk::python(rig).await?);
+    let exec = || {
+        let mut exec = Command::new(rig.codex.native());
+        exec.args(["exec", "--ephemeral", "--skip-git-repo-check"]).current_dir(rig.workspace());
+        exec
+    };
+    let run = || {
+        let mut run = Command::new(subagent_tests::binary("subagent-under-test"));
+        run.args(["run", "--env", fixture_responses::CodexHome::KEY_NAME])
+            .current_dir(rig.workspace());
+        run.env("SUBAGENT_CACHE_DIR", subagent_tests::cache_dir());
+        run
+    };
+
+    let contenders: [crate::stats::Contender<'_>; 7] = [
+        ("ours cold, start to disposed", &|| timed(delegate(&cold, rig)).boxed_local()),
+        ("ours warm, call to result", &|| to_result(&warm, rig).boxed_local()),
+        ("a bare client (the floor)", &|| timed(floor.delegate(rig)).boxed_local()),
+        ("the subagent run process", &|| timed(process(run(), rig)).boxed_local()),
+        ("the native codex exec process", &|| timed(process(exec(), rig)).boxed_local()),
+        ("the TypeScript SDK", &|| typescript.delegate().boxed_local()),
+        ("the Python SDK, on one shared process", &|| python.delegate().boxed_local()),
+    ];
+    let [ours, ours_warm, bare, command, native, ts, py] =
+        race("One delegation", rounds, PAUSE, contenders).await?;
+    at_most("cold / floor", ours / bare, 1.05);
+    at_most("cold / TypeScript SDK", ours / ts, 0.8);
+    at_most("subagent run / codex exec", command / native, 1.1);
+    at_most("warm / TypeScript SDK", ours_warm / ts, 0.4);
+    at_most("warm / Python SDK", ours_warm / py, 1.0);
+    warm.shutdown().await;
+    typescript.stop().await.and(python.stop().await)
+}
+
+pub(crate) async fn many_at_once(rig: &Rig) -> Result<()> {
+    let (codex, floor) = (rig.provider().build()?, Floor::new().await);
+    let ours = || timed(try_join_all((0..AT_ONCE).map(|_| delegate(&codex, rig)))).boxed_local();
+    let bare = || timed(try_join_all((0..AT_ONCE).map(|_| floor.delegate(rig)))).boxed_local();
+    let title = format!("{AT_ONCE} at once");
+    let [ours, bare] = race(&title, 7, PAUSE, [("ours", &ours), ("the floor", &bare)]).await?;
+    at_least("our throughput / the floor's", bare / ours, 0.95);
+    Ok(())
+}
+
+async fn delegate(codex: &CodexProvider, rig: &Rig) -> Result<()> {
+    let result = codex.run(rig.request(TASK)).await?;
+    ensure!(result.to_string() == ANSWER, "{result}");
+    Ok(())
+}
+
+async fn to_result(codex: &CodexProvider, rig: &Rig) -> Result<Duration> {
+    let began = Instant::now();
+    let run = codex.start(rig.request(TASK)).await?;
+    let (result, took) = (run.result().await, began.elapsed());
+    run.dispose().await?;
+    ensure!(result.to_string() == ANSWER, "{result}");
+    Ok(took)
+}
+
+async fn process(mut command: Command, rig: &Rig) -> Result<()> {
+    let output = command.arg(TASK).envs(rig.env()).stdin(Stdio::null()).output().await?;
+    ensure!(output.stdout.trim_ascii() == ANSWER.as_bytes(), "{output:?}");
+    Ok(())
+}

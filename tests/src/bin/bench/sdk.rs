@@ -1,0 +1,62 @@
+//! The official SDKs, at the pinned version, each in a host that is already running.
+
+use std::fs;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use subagent_codex::Runtime;
+use subagent_tests::real::Rig;
+use subagent_tests::{cache_dir, npm};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::Mutex;
+
+use crate::{ANSWER, TASK};
+
+pub(crate) struct Sdk {
+    pipes: Mutex<(ChildStdin, Lines<BufReader<ChildStdout>>)>,
+    host: Child,
+}
+
+impl Sdk {
+    pub(crate) async fn typescript(rig: &Rig) -> Result<Self> {
+        let prefix = cache_dir().join(format!("npm-codex-sdk-{}", Runtime::VERSION));
+        let package = format!("@openai/codex-sdk@{}", Runtime::VERSION);
+        npm::install(&prefix, &["install", &package], |_| {}).await;
+        fs::write(prefix.join("host.mjs"), include_str!("sdk.mjs"))?;
+        Self::start(Command::new("node").arg(prefix.join("host.mjs")), rig)
+    }
+
+    pub(crate) async fn python(rig: &Rig) -> Result<Self> {
+        let venv = cache_dir().join(format!("venv-codex-{}", Runtime::VERSION));
+        let python = venv.join("bin/python");
+        let made = Command::new("python3").args(["-m", "venv"]).arg(&venv).status().await?;
+        let mut pip = Command::new(&python);
+        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
+        let installed = pip.arg(format!("openai-codex=={}", Runtime::VERSION)).status().await?;
+        ensure!(made.success() && installed.success(), "cannot install the Python SDK");
+        Self::start(Command::new(python).args(["-c", include_str!("sdk.py")]), rig)
+    }
+
+    fn start(command: &mut Command, rig: &Rig) -> Result<Self> {
+        command.envs(rig.env()).current_dir(rig.workspace());
+        let mut host = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (input, output) = host.stdin.take().zip(host.stdout.take()).context("no pipes")?;
+        Ok(Self { pipes: Mutex::new((input, BufReader::new(output).lines())), host })
+    }
+
+    /// The time as the host itself took it.
+    pub(crate) async fn delegate(&self) -> Result<Duration> {
+        let (input, output) = &mut *self.pipes.lock().await;
+        input.write_all(format!("{TASK}\n").as_bytes()).await?;
+        let line = output.next_line().await?.context("the SDK's host left")?;
+        let ms: f64 = line.strip_suffix(ANSWER).context("a wrong answer")?.trim().parse()?;
+        Ok(Duration::from_secs_f64(ms / 1000.0))
+    }
+
+    pub(crate) async fn stop(mut self) -> Result<()> {
+        drop(self.pipes);
+        Ok(self.host.wait().await.map(drop)?)
+    }
+}
