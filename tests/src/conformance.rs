@@ -13,6 +13,7 @@ pub fn obey(request: &Request) -> Reply {
         Cue::Answer(text) => Reply::answer(text),
         Cue::Fail(text) => Reply::http_error(400, text),
         Cue::Hang => Reply::hold(),
+        other => panic!("no reply for {other:?}"),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use subagent_core::{Request, Workspace};
+use subagent_core::{CancellationToken, Request, Workspace};
 use subagent_tests::repo::{DIRTY, copies, files, sh, visible_files};
-use subagent_worktree::{Changes, Error, Store, Worktree};
+use subagent_worktree::{Changes, Error, ErrorKind, Store, Worktree};
 use tempfile::TempDir;
 
 struct Place(TempDir);
@@ -51,8 +51,11 @@ impl Place {
         assert_eq!(files(&self.checkout()), all);
         changes.apply().await.unwrap();
         assert_eq!(visible_files(&self.checkout()), edited);
+        let summary = changes.files().iter().map(ToString::to_string).collect();
+        assert_eq!(changes.skipped(), [] as [PathBuf; 0]);
+        drop(changes);
         assert_eq!(copies(&self.store()), [] as [PathBuf; 0]);
-        changes.files().iter().map(ToString::to_string).collect()
+        summary
     }
 }
 
@@ -82,6 +85,7 @@ async fn commits_forced_files_and_new_repositories_come_back_as_files() {
         echo built >> .gitignore; echo x > built; git add -f .gitignore built; git commit -qm mine
         git branch other; git stash -q; git stash pop -q
         git init -q made; echo x > made/file; rm -r sub; echo x > sub
+        rm long; git init -q long; echo x > long/file; git -C long add .; git -C long commit -qm a
     ";
     let summary = Place::new(DIRTY).round_trip(script).await.join("\n");
     assert!(summary.contains("built") && summary.contains("made/file"), "{summary}");
@@ -146,7 +150,7 @@ async fn a_conflict_of_any_kind_touches_nothing_and_keeps_the_patch() {
         let before = files(&place.checkout());
         let error = changes.apply().await.unwrap_err();
         let patch = changes.patch().unwrap();
-        assert!(matches!(error, Error::Conflict { .. }) && patch.exists(), "{error}");
+        assert!(error.kind() == ErrorKind::Conflict && patch.exists(), "{error}");
         assert!(error.to_string().contains(patch.to_str().unwrap()));
         assert_eq!(files(&place.checkout()), before, "{meanwhile}");
         assert!(!place.checkout().join("a").exists());
@@ -165,6 +169,72 @@ async fn edits_to_different_parts_of_a_file_both_apply() {
 }
 
 #[tokio::test]
+async fn an_edit_never_lands_in_another_place_that_looks_the_same() {
+    let section = r"printf 'a\nb\nc\ndrop=false\nd\ne\nf\n'";
+    let place = Place::new(&format!("git init -q; ({section}; {section}; echo end) > settings"));
+    let changes = place.edit("sed -i 11s/false/true/ settings").await;
+    let mine = sh(&place.checkout(), "sed -i 11s/false/ask/ settings; cat settings");
+    assert_eq!(changes.apply().await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(sh(&place.checkout(), "cat settings"), mine);
+}
+
+#[tokio::test]
+async fn private_files_and_folders_stay_private() {
+    let place = Place::new(&format!("{DIRTY}chmod 600 staged long sub/file; chmod 700 sub"));
+    place.round_trip("echo x >> staged; chmod +x long; mv sub/file sub/moved").await;
+    assert_eq!(
+        sh(&place.checkout(), "stat -c %a staged long sub sub/moved"),
+        "600\n700\n700\n600\n"
+    );
+}
+
+#[tokio::test]
+async fn what_git_cannot_take_is_named_and_costs_no_other_edit() {
+    let place = Place::new(DIRTY);
+    let changes = place.edit("rm staged; mkfifo staged; : > 'git~1'; echo x > new").await;
+    let summary: Vec<_> = changes.files().iter().map(ToString::to_string).collect();
+    assert_eq!(summary, [r#"added    "new""#, r#"deleted  "staged""#]);
+    assert_eq!(changes.skipped(), [Path::new("git~1")]);
+}
+
+#[tokio::test]
+async fn a_patch_can_be_saved_again_and_applied_again() {
+    let place = Place::new(DIRTY);
+    let mut changes = place.edit("echo 101 >> long").await;
+    let (stored, saved) = (changes.patch().unwrap().to_owned(), place.0.path().join("saved"));
+    let patch = fs::read(&stored).unwrap();
+    for path in [&stored, &saved, &saved] {
+        changes.save_patch(path).unwrap();
+        assert_eq!(fs::read(path).unwrap(), patch);
+        changes.apply().await.unwrap();
+    }
+    assert!(!stored.exists());
+    assert_eq!(sh(&place.checkout(), "cat long"), sh(&place.checkout(), "seq 101"));
+}
+
+#[tokio::test]
+async fn a_cancel_ends_the_wait_for_a_locked_checkout() {
+    let place = Place::new(DIRTY);
+    let changes = place.edit(": > new").await;
+    let lock = sh(&place.store(), r#"printf %s "$PWD"/worktrees/checkout-*.lock"#);
+    let lock = fs::File::open(lock).unwrap();
+    lock.lock().unwrap();
+
+    let (store, cancel) = (Store::at(place.store()).unwrap(), CancellationToken::new());
+    let request = Request::new("", Workspace::open(place.checkout()).unwrap());
+    let (applied, copied, ()) = tokio::join!(
+        changes.apply_unless(&cancel),
+        store.isolate(request.with_cancel(cancel.clone())),
+        async { cancel.cancel() },
+    );
+    assert_eq!(
+        [applied.unwrap_err().kind(), copied.unwrap_err().kind()],
+        [ErrorKind::Cancelled; 2]
+    );
+    assert!(!place.checkout().join("new").exists());
+}
+
+#[tokio::test]
 async fn a_subfolder_maps_to_itself_and_what_git_leaves_out_is_left_out() {
     let script = "
         git init -q nested; echo x > nested/file; git -C nested add .; git -C nested commit -qm a
@@ -179,11 +249,12 @@ async fn a_subfolder_maps_to_itself_and_what_git_leaves_out_is_left_out() {
         sh(copy.workspace().path(), "ls; cd ..; find nested module -type f; test ! -e personal"),
         "file\n"
     );
-    sh(copy.workspace().path(), ": > personal; : > local");
-    assert_eq!(copy.finish().await.unwrap().patch(), None);
+    sh(copy.workspace().path(), ": > personal; : > local; : > ../module/new");
+    let changes = copy.finish().await.unwrap();
+    assert_eq!((changes.patch(), changes.skipped()), (None, &["module/new".into()][..]));
 
     for outside in ["..", ".git", "local"] {
         let refusal = place.copy_of(outside).await.unwrap_err();
-        assert!(matches!(refusal, Error::NotInRepository(_)), "{outside}: {refusal}");
+        assert_eq!(refusal.kind(), ErrorKind::NotInRepository, "{outside}: {refusal}");
     }
 }

@@ -14,6 +14,7 @@ pub enum DecodeError {
     Envelope(#[source] serde_json::Error),
     /// The params of a known method do not match its schema.
     #[error("the params of `{method}` are malformed")]
+    #[non_exhaustive]
     Params {
         /// The method that the params belong to.
         method: &'static str,
@@ -22,6 +23,7 @@ pub enum DecodeError {
     },
     /// The result of a known method does not match its schema.
     #[error("the response to `{method}` is malformed")]
+    #[non_exhaustive]
     Response {
         /// The method that was answered.
         method: &'static str,

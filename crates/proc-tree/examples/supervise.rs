@@ -12,10 +12,9 @@ use proc_tree::{Command, Pipes};
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut args = std::env::args_os().skip(1);
-    let mut command = Command::new(args.next().ok_or("usage: supervise PROGRAM [ARG...]")?);
-    command.args(args).scrub_credentials();
-
-    let (mut tree, Pipes { stdin, mut stdout }) = command.spawn().await?;
+    let program = args.next().ok_or("usage: supervise PROGRAM [ARG...]")?;
+    let (mut tree, Pipes { stdin, mut stdout, .. }) =
+        Command::new(program).args(args).scrub_credentials().spawn().await?;
     eprintln!("process {} started (containment: {})", tree.id(), tree.containment());
     drop(stdin);
 

@@ -106,8 +106,8 @@ impl Command {
         self
     }
 
-    /// Shows every chunk of stderr to `inspect`, even those that the sink has no room for.
-    /// It is called on the runtime, so it must not block.
+    /// Shows every chunk of the next tree's stderr to `inspect`, even those that the sink has no
+    /// room for. It is called on the runtime, so it must not block.
     pub fn inspect_stderr(&mut self, inspect: impl FnMut(&[u8]) + Send + 'static) -> &mut Self {
         self.inspector = Some(Box::new(inspect));
         self
@@ -116,10 +116,14 @@ impl Command {
     /// Starts the tree, and returns once the program has been executed or after 30 seconds without
     /// word from a guardian. Dropping the future kills whatever it started.
     ///
+    /// # Errors
+    ///
+    /// If the directory cannot be entered, or the program cannot be started.
+    ///
     /// # Panics
     ///
     /// Outside a tokio runtime that has I/O and time enabled.
-    pub async fn spawn(self) -> Result<(ProcessTree, Pipes), SpawnError> {
+    pub async fn spawn(&mut self) -> Result<(ProcessTree, Pipes), SpawnError> {
         if let Some(directory) = &self.directory {
             // The system reports a missing directory and a missing program alike.
             fs::metadata(directory.join("."))
@@ -128,12 +132,12 @@ impl Command {
         let failed = |error| SpawnError::new(Step::Start(self.program.clone().into()), error);
         let launch = Launch {
             program: self.program.clone(),
-            args: self.args,
-            directory: self.directory,
+            args: self.args.clone(),
+            directory: self.directory.clone(),
             variables: self.environment.resolve(env::vars_os()).map_err(failed)?,
         };
         let (tree, streams) = platform::spawn(&launch, self.containment).await.map_err(failed)?;
-        let stderr = StderrReader::start(streams.stderr, self.sink, self.inspector);
+        let stderr = StderrReader::start(streams.stderr, self.sink.clone(), self.inspector.take());
         Ok((ProcessTree::new(tree, stderr), Pipes { stdin: streams.stdin, stdout: streams.stdout }))
     }
 }

@@ -34,7 +34,7 @@ impl Environment {
     /// The child's variables. Where a name repeats, the last one counts: the platform decides
     /// which names are the same.
     pub(crate) fn resolve(
-        self,
+        &self,
         host: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> io::Result<Vec<(OsString, OsString)>> {
         if self
@@ -51,7 +51,11 @@ impl Environment {
                 || self.removed.contains(name)
                 || self.scrubbed && (is_credential(name) || is_git_setting(name))
         };
-        Ok(host.into_iter().filter(|(name, _)| !withheld(name)).chain(self.explicit).collect())
+        Ok(host
+            .into_iter()
+            .filter(|(name, _)| !withheld(name))
+            .chain(self.explicit.clone())
+            .collect())
     }
 }
 

@@ -49,8 +49,8 @@ impl StderrSink {
         Self(Target::Discard)
     }
 
-    /// Any writer. It is flushed after each chunk, and dropped once the sink's clones and trees are
-    /// gone and the queue is written.
+    /// Any writer. It is flushed after each chunk, and dropped once the sink's clones, commands and
+    /// trees are gone and the queue is written.
     pub fn writer(writer: impl Write + Send + 'static) -> Self {
         Self(Target::Writer(Arc::new(Queue::start(writer))))
     }

@@ -15,6 +15,7 @@ pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(5);
 
 /// The host's ends of the leader's stdin and stdout. Dropping one closes it.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Pipes {
     /// Writes to the leader's stdin.
     pub stdin: ChildStdin,

@@ -14,6 +14,7 @@ use subagent_core::child::{Broken, Child, Settings};
 use subagent_core::{Diagnostic, category};
 
 use crate::Permission;
+use crate::decode::{Line, decode};
 use crate::permission::Ruling;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +49,8 @@ pub(crate) enum Incoming {
     },
     /// A request for permission, which has been answered.
     Ruled(Ruling),
+    /// Meant as a message, and not one, for this reason.
+    Malformed(String),
     /// A stale reply, a request that was refused, or no message at all.
     Other,
 }
@@ -87,22 +90,28 @@ impl Connection {
     pub(crate) async fn next(&mut self) -> Result<Incoming, Broken> {
         let line = self.child.recv().await?;
         let ours = RawJsonRpcId::Number(self.last_id);
-        Ok(match serde_json::from_slice(line) {
-            Ok(RawJsonRpcMessage::Response(response)) => match response {
+        Ok(match decode(line) {
+            Line::Message(RawJsonRpcMessage::Response(response)) => match response {
                 RawJsonRpcResponse::Result { id, result } if id == ours => {
                     Incoming::Reply(Ok(result))
                 }
-                RawJsonRpcResponse::Error { id, error } if id == ours => {
+                // An agent that could not read a request cannot name it.
+                RawJsonRpcResponse::Error { id, error }
+                    if id == ours || id == RawJsonRpcId::Null =>
+                {
                     Incoming::Reply(Err(*error))
                 }
                 _ => Incoming::Other,
             },
-            Ok(RawJsonRpcMessage::Notification(notification)) => Incoming::Notification {
-                method: notification.method,
-                params: value(notification.params),
-            },
-            Ok(RawJsonRpcMessage::Request(request)) => self.answer(request),
-            Err(_) => {
+            Line::Message(RawJsonRpcMessage::Notification(notification)) => {
+                Incoming::Notification {
+                    method: notification.method,
+                    params: value(notification.params),
+                }
+            }
+            Line::Message(RawJsonRpcMessage::Request(request)) => self.answer(request),
+            Line::Malformed(why) => Incoming::Malformed(format!("a message is malformed: {why}")),
+            Line::Noise => {
                 tracing::warn!(bytes = line.len(), "skipped a line that is no message");
                 Incoming::Other
             }

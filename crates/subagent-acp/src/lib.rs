@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod connection;
+mod decode;
 mod permission;
 mod provider;
 mod session;
@@ -9,4 +10,4 @@ mod transcript;
 
 pub use permission::Permission;
 pub use provider::{AcpProvider, Builder, ConfigError};
-pub use subagent_core::child::StderrSink;
+pub use subagent_core::child::{SettingsError, StderrSink};

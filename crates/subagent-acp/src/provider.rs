@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use subagent_core::child::{Settings, SettingsError};
+use subagent_core::child::{Settings, SettingsError, is_credential};
 use subagent_core::session::Session;
 use subagent_core::{Capabilities, Capability, Provider, Request, RequestError};
 
@@ -77,6 +77,8 @@ impl Builder {
     }
 
     /// Adds arguments. The agent starts in the workspace, so give any path in full.
+    ///
+    /// The value of a flag that is named like a credential, such as `--api-key`, is masked in causes.
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.0.args.extend(args.into_iter().map(Into::into));
         self
@@ -119,7 +121,7 @@ impl Builder {
     /// # Errors
     ///
     /// If one of them is not acceptable. Whether the command exists is found out when a run starts.
-    pub fn build(self) -> Result<AcpProvider, ConfigError> {
+    pub fn build(mut self) -> Result<AcpProvider, ConfigError> {
         let Config { name, command, child, .. } = &self.0;
         if name.trim().is_empty() {
             return Err(ConfigError::EmptyName);
@@ -128,8 +130,21 @@ impl Builder {
             return Err(ConfigError::Command(self.0.command));
         }
         child.check()?;
+        for secret in credentials(&self.0.args) {
+            self.0.child.add_secret(secret);
+        }
         Ok(AcpProvider(Arc::new(self.0)))
     }
+}
+
+/// The values of `--api-key VALUE`, `--token=VALUE` and the like.
+fn credentials(args: &[OsString]) -> Vec<String> {
+    let args: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    let joined = args.iter().filter_map(|arg| arg.split_once('='));
+    let apart = args.array_windows().map(|[flag, value]| (&**flag, &**value));
+    let apart = apart.filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
+    let named = joined.chain(apart).filter(|(name, _)| is_credential(name.as_ref()));
+    named.map(|(_, value)| value.to_owned()).collect()
 }
 
 impl Provider for AcpProvider {

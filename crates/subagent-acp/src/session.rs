@@ -8,8 +8,8 @@ use agent_client_protocol::v1::schema::{
     PromptResponse, SessionId, StopReason,
 };
 use agent_client_protocol::{JsonRpcMessage, JsonRpcRequest};
-use subagent_core::child::{Broken, Command, chain};
-use subagent_core::session::{Control, Ending, Ready, Session, Turn, async_trait};
+use subagent_core::child::{Broken, Command, error_chain};
+use subagent_core::session::{Control, Ending, Ready, Reporter, Session, Turn, async_trait};
 use subagent_core::{CancellationToken, Diagnostic, Event, PermissionFact, Workspace, category};
 
 use crate::connection::{Connection, Incoming, Stage};
@@ -44,6 +44,7 @@ impl AcpSession {
                 Ok(Incoming::Reply(reply)) => {
                     return self.agent.decode(self.stage, request.method(), reply);
                 }
+                Ok(Incoming::Malformed(cause)) => return Err(self.unknown(cause)),
                 Ok(Incoming::Other) => stray_lines += 1,
                 Ok(_) => {}
                 Err(broken) => return Err(self.explain(broken).await),
@@ -107,7 +108,7 @@ impl Session for AcpSession {
         let mut command = Command::new(&self.config.command);
         command.args(&self.config.args);
         let spawned = self.agent.child.spawn(command, &self.workspace).await;
-        spawned.map_err(|error| self.unknown(chain(&error)))?;
+        spawned.map_err(|error| self.unknown(error_chain(&error)))?;
         self.initialize().await?;
 
         self.stage = Stage::SessionStart;
@@ -143,12 +144,13 @@ impl Session for AcpSession {
                 }
                 Ok(Incoming::Ruled(ruling)) => {
                     let (request, allowed) = (ruling.request, ruling.allowed);
-                    reporter.event(Event::Permission { request, allowed });
+                    reporter.event(Event::permission(request, allowed));
                     if !allowed {
                         transcript.silenced = true;
                         self.denial = Some(self.config.permission.denial(request));
                     }
                 }
+                Ok(Incoming::Malformed(cause)) => return Ending::Lost(self.unknown(cause)),
                 Ok(Incoming::Other) => {}
                 Err(broken) => return Ending::Lost(self.explain(broken).await),
             }
@@ -164,10 +166,20 @@ impl Session for AcpSession {
         }
     }
 
+    /// What the agent says between turns is no part of the next answer, and nothing is allowed.
+    async fn idle(&mut self, _: &Reporter) -> Diagnostic {
+        self.agent.interrupted = true;
+        loop {
+            if let Err(broken) = self.agent.next().await {
+                return self.explain(broken).await;
+            }
+        }
+    }
+
     async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
         self.interrupt();
         let failure = Stage::Teardown.diagnostic(category::UNKNOWN);
-        self.agent.child.stop(hurry).await.map_err(|error| failure.with_cause(chain(&error)))
+        self.agent.child.stop(hurry).await.map_err(|error| failure.with_cause(error_chain(&error)))
     }
 
     fn diagnostic(&self, category: &'static str) -> Diagnostic {

@@ -52,13 +52,13 @@ impl Call {
     fn event(&self, id: &ToolCallId, status: Status) -> Option<Event> {
         let (id, title) = (id.to_string(), self.title.clone());
         Some(match (self.kind, status) {
-            (ToolKind::Execute, Status::Running) => Event::CommandStarted { id, command: title },
-            (ToolKind::Execute, _) => Event::CommandFinished { id, status, exit_code: None },
+            (ToolKind::Execute, Status::Running) => Event::command_started(id, title),
+            (ToolKind::Execute, _) => Event::command_finished(id, status, None),
             (ToolKind::Edit | ToolKind::Delete | ToolKind::Move, Status::Running) => return None,
             (ToolKind::Edit | ToolKind::Delete | ToolKind::Move, _) => {
-                Event::FileChange { paths: self.paths.clone(), status }
+                Event::file_change(self.paths.clone(), status)
             }
-            _ => Event::ToolCall { id, name: title, status },
+            _ => Event::tool_call(id, title, status),
         })
     }
 }

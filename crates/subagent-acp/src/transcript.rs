@@ -19,6 +19,8 @@ pub(crate) struct Transcript<'a> {
     /// The message that the answer so far is part of, if the agent names its messages.
     message: Option<MessageId>,
     answer_bytes: usize,
+    /// A new message that is blank so far, and so has not replaced the answer.
+    opening: (Option<MessageId>, String),
     /// A permission was denied, and the agent has said nothing since.
     pub(crate) silenced: bool,
     tool_calls: ToolCalls,
@@ -31,6 +33,7 @@ impl<'a> Transcript<'a> {
             reporter,
             message: None,
             answer_bytes: 0,
+            opening: Default::default(),
             silenced: false,
             tool_calls: ToolCalls::default(),
         }
@@ -55,7 +58,7 @@ impl<'a> Transcript<'a> {
             }
             _ => {}
         }
-        if self.answer_bytes > MAX_ANSWER_BYTES {
+        if self.answer_bytes + self.opening.1.len() > MAX_ANSWER_BYTES {
             return Err(format!("a message is over the limit of {} MiB", MAX_ANSWER_BYTES >> 20));
         }
         Ok(())
@@ -72,8 +75,7 @@ impl<'a> Transcript<'a> {
             }
             SessionUpdate::ToolCallUpdate(update) => self.tool_call(update),
             SessionUpdate::Plan(plan) => {
-                self.reporter
-                    .event(Event::Plan { steps: plan.entries.into_iter().map(step).collect() });
+                self.reporter.event(Event::plan(plan.entries.into_iter().map(step).collect()));
             }
             _ => {}
         }
@@ -81,14 +83,28 @@ impl<'a> Transcript<'a> {
 
     fn chunk(&mut self, chunk: ContentChunk) {
         let ContentBlock::Text(content) = chunk.content else { return };
-        if chunk.message_id != self.message {
-            self.message = chunk.message_id;
-            self.begin_answer();
+        let is_blank = content.text.trim().is_empty();
+        self.silenced &= is_blank;
+        if chunk.message_id == self.message {
+            self.extend_answer(&content.text);
+        } else {
+            if self.opening.0 != chunk.message_id {
+                self.opening = (chunk.message_id, String::new());
+            }
+            self.opening.1 += &content.text;
+            if !is_blank {
+                let (id, text) = std::mem::take(&mut self.opening);
+                self.message = id;
+                self.begin_answer();
+                self.extend_answer(&text);
+            }
         }
-        self.silenced &= content.text.trim().is_empty();
-        self.answer_bytes += content.text.len();
-        self.reporter.extend_answer(&content.text);
-        self.reporter.event(Event::MessageDelta { text: content.text });
+        self.reporter.event(Event::message_delta(content.text));
+    }
+
+    fn extend_answer(&mut self, text: &str) {
+        self.answer_bytes += text.len();
+        self.reporter.extend_answer(text);
     }
 
     fn begin_answer(&mut self) {

@@ -7,7 +7,7 @@ use subagent_core::{Request, Workspace};
 
 use crate::exit::Exit;
 use crate::install::InstallFirst;
-use crate::run::{self, Format, Job};
+use crate::run::{self, Delegation, Format};
 use crate::signals::Signals;
 use crate::terminal::tell;
 
@@ -39,8 +39,9 @@ async fn try_demo() -> anyhow::Result<Exit> {
     tell(format_args!("task: {TASK}"));
 
     let request = Request::new(TASK, Workspace::open(folder.path())?);
-    let job = Job { provider: &InstallFirst(codex), request, format: Format::Answer };
-    let exit = run::delegate(job, None, &signals).await?.exit;
+    let (provider, format) = (&InstallFirst(codex), Format::Answer);
+    let exit =
+        run::delegate(Delegation { provider, request, format, status: None }, &signals).await?;
     if exit == Exit::Completed {
         let requests = model.finish().await?;
         let mut outputs = requests.iter().flat_map(fixture_responses::Request::tool_outputs);

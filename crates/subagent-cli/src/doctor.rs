@@ -40,8 +40,8 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
         None => profile.providers().collect(),
         name => vec![profile.provider(name)?],
     };
-    for row in rows {
-        let row = args.agent.applied_to(row)?;
+    let rows = rows.into_iter().map(|row| args.agent.applied_to(row));
+    for row in rows.collect::<Result<Vec<_>, _>>()? {
         print(format_args!("\nprovider {}", row.name()));
         for name in row.unset_variables() {
             report.warn("passEnv", format_args!("{name} is not set"), "set it where subagent runs");

@@ -29,6 +29,12 @@ impl Exit {
             *self = Self::Failed;
         }
     }
+
+    pub(crate) fn spoil_unless(&mut self, went_well: bool) {
+        if !went_well {
+            self.spoil();
+        }
+    }
 }
 
 impl From<Exit> for ExitCode {

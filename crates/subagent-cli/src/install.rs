@@ -48,6 +48,10 @@ impl Provider for InstallFirst {
         self.0.session(request)
     }
 
+    fn task_limit(&self) -> usize {
+        self.0.task_limit()
+    }
+
     fn warm(&self, workspace: &Workspace) {
         self.0.warm(workspace);
     }

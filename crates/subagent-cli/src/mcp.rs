@@ -23,6 +23,7 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     let overrides = Overrides { verbose: args.verbose, ..Overrides::default() };
     let workspace = args.place.workspace()?;
     let (server, in_use) = server(&profile, workspace.clone(), &overrides)?;
+    in_use.iter().for_each(|(row, _)| row.tell_of_unset_variables());
     let signals = Signals::listen()?;
 
     let prepares = server.may_delegate();
@@ -83,7 +84,7 @@ pub(crate) fn server<'a>(
         let store =
             (isolation == Some(Isolation::Worktree)).then(Store::in_user_state).transpose()?;
         let tool = Tool::new(tool_name.get_ref(), Arc::clone(provider))
-            .with_request(move |request| row.limit(request))
+            .map_request(move |request| row.limit(request))
             .maybe(store, Tool::in_worktree)
             .maybe(description, Tool::with_description);
         server.add(tool).map_err(|error| profile.error(tool_name.span(), error))?;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use codex_appserver_proto::types::{
     CommandExecParams, ConfigReadParams, GetAccountParams, SandboxPolicy,
 };
-use subagent_core::child::Containment;
+use subagent_core::child::{Containment, Settings};
 use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
 use tokio::time::timeout;
 
-use crate::CodexProvider;
 use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
+use crate::{CodexProvider, home};
 
 const LIMIT: Duration = Duration::from_secs(60);
 const HARMLESS_COMMAND: [&str; 3] =
@@ -55,8 +55,8 @@ impl CodexProvider {
             let late = Stage::Initialize.diagnostic(category::TIMEOUT);
             Err(late.with_cause(format!("no answer within {LIMIT:?}")))
         });
-        codex.close(&CancellationToken::new()).await?;
-        checkup
+        let closed = codex.close(&CancellationToken::new()).await;
+        checkup.and_then(|checkup| closed.map(|()| checkup))
     }
 }
 
@@ -71,6 +71,9 @@ async fn examine(codex: &mut Connection) -> Checkup {
         None => Ok("the settings name none".to_owned()),
         Some(name) if codex.child.settings().var(name).is_some_and(|key| !key.is_empty()) => {
             Ok(format!("{name} is passed"))
+        }
+        Some(name) if is_in_dotenv(codex.child.settings(), name) => {
+            Ok(format!("{name} is in Codex's .env"))
         }
         Some(name) => Err(failure(&format!("{name} does not reach Codex"))
             .with_remedy(Some(Remedy::PassEnv(name.to_owned())))),
@@ -88,6 +91,15 @@ async fn examine(codex: &mut Connection) -> Checkup {
         account: account(codex).await,
         sandbox: sandbox(codex).await,
     }
+}
+
+fn is_in_dotenv(settings: &Settings, name: &str) -> bool {
+    let file =
+        home::codex_home(settings).and_then(|home| std::fs::read_to_string(home.join(".env")).ok());
+    file.unwrap_or_default()
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .any(|(key, _)| key.split_whitespace().filter(|&word| word != "export").eq([name]))
 }
 
 async fn account(codex: &mut Connection) -> Finding {

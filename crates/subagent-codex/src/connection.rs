@@ -7,14 +7,14 @@ use codex_appserver_proto::types::{ClientInfo, InitializeCapabilities, Initializ
 use codex_appserver_proto::{
     ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
 };
-use subagent_core::child::{Child, Command, chain};
+use subagent_core::child::{Child, Command, error_chain};
 use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
 
-use crate::Runtime;
 use crate::failure::Stage;
 use crate::permission::{Denial, StderrDenials};
 use crate::provider::Config;
 use crate::replies::{Question, encoded};
+use crate::{Runtime, home};
 
 /// Notifications that no run reads, and that are no sign of progress either.
 const UNHEARD: [&str; 7] = [
@@ -77,7 +77,7 @@ impl Connection {
     /// Starts nothing yet.
     pub(crate) fn new(config: &Config, listening: Listening) -> Self {
         Self {
-            child: Child::new(config.child.clone()),
+            child: Child::new(home::anchored(&config.child)),
             calls: Calls::default(),
             stderr_denials: StderrDenials::default(),
             denial: None,
@@ -96,7 +96,7 @@ impl Connection {
         loop {
             self.spawn(config, workspace).await?;
             match self.initialize().await {
-                Err(failure) if attempt < START_ATTEMPTS && lost_start_race(&failure) => {
+                Err(failure) if attempt < START_ATTEMPTS && self.lost_start_race(&failure) => {
                     tracing::debug!(attempt, "lost the race for a new CODEX_HOME");
                     let pause = Duration::from_millis(fastrand::u64(10..60 * attempt));
                     tokio::time::sleep(pause).await;
@@ -105,6 +105,13 @@ impl Connection {
                 outcome => return outcome,
             }
         }
+    }
+
+    fn lost_start_race(&self, failure: &Diagnostic) -> bool {
+        // A very short key is masked within these words too.
+        let words = self.child.settings().mask(LOST_START_RACE);
+        failure.exit_code().is_some()
+            && failure.operator_cause().is_some_and(|cause| cause.contains(&words))
     }
 
     async fn spawn(&mut self, config: &Config, workspace: &Workspace) -> Result<(), Diagnostic> {
@@ -118,10 +125,8 @@ impl Connection {
         };
         command.args(["app-server", "--stdio"]).inspect_stderr(self.stderr_denials.scanner());
         // As the `cwd` parameter of a request, the workspace would become a trusted project.
-        self.child.spawn(command, workspace).await.map_err(|error| {
-            let remedy = config.codex_path.is_none().then_some(Remedy::Install);
-            Stage::Initialize.unknown(chain(&error)).with_remedy(remedy)
-        })
+        let spawned = self.child.spawn(command, workspace).await;
+        spawned.map_err(|error| Stage::Initialize.unknown(error_chain(&error)))
     }
 
     async fn initialize(&mut self) -> Result<(), Diagnostic> {
@@ -157,7 +162,7 @@ impl Connection {
                 Ok(Frame::Response { id, result }) if id == ours => {
                     match decode_response::<M>(result) {
                         Ok(response) => return Ok(response),
-                        Err(error) => break chain(&error),
+                        Err(error) => break error_chain(&error),
                     }
                 }
                 Ok(Frame::Error { id, error }) if id == ours => break error.message,
@@ -181,13 +186,8 @@ impl Connection {
     }
 
     pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
-        self.child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(chain(&error)))
+        self.child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(error_chain(&error)))
     }
-}
-
-fn lost_start_race(failure: &Diagnostic) -> bool {
-    failure.exit_code().is_some()
-        && failure.operator_cause().is_some_and(|cause| cause.contains(LOST_START_RACE))
 }
 
 /// The program to start. `PATH` is never searched for a `codex`.

@@ -63,7 +63,10 @@ fn http_status(info: &CodexErrorInfo) -> Option<u16> {
 /// Codex gives a missing key and an HTTP 401 the category `other`, so only the wording tells.
 fn remedy(error: &TurnError, status: Option<u16>) -> Option<Remedy> {
     if let Some(rest) = error.message.strip_prefix("Missing environment variable: `") {
-        return rest.split_once('`').map(|(name, _)| Remedy::PassEnv(name.to_owned()));
+        let (name, _) = rest.split_once('`')?;
+        let is_name =
+            name.len() <= 128 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        return is_name.then(|| Remedy::PassEnv(name.to_owned()));
     }
     let unauthorized = error.codex_error_info == Some(CodexErrorInfo::Unauthorized)
         || status == Some(401)

@@ -3,6 +3,7 @@
 mod checkup;
 mod connection;
 mod failure;
+mod home;
 mod mode;
 mod permission;
 mod provider;
@@ -17,4 +18,4 @@ pub use checkup::{Checkup, Finding};
 pub use mode::{PermissionMode, UnknownMode};
 pub use provider::{Builder, CodexProvider, ConfigError};
 pub use runtime::{InstallError, Runtime};
-pub use subagent_core::child::StderrSink;
+pub use subagent_core::child::{Containment, SettingsError, StderrSink};

@@ -9,6 +9,7 @@ use crate::PermissionMode;
 pub(crate) const COMMAND: &str = "command execution";
 pub(crate) const FILE_CHANGE: &str = "file change";
 pub(crate) const PERMISSIONS: &str = "permissions";
+pub(crate) const TOOL_CALL: &str = "tool call";
 pub(crate) const USER_INPUT: &str = "user input";
 pub(crate) const ELICITATION: &str = "MCP elicitation";
 
@@ -61,6 +62,10 @@ pub(crate) struct StderrDenials(Arc<Mutex<Option<Denial>>>);
 impl StderrDenials {
     pub(crate) fn take(&self) -> Option<Denial> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    pub(crate) fn peek(&self) -> Option<Denial> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A reader of stderr's chunks, wherever their borders fall.

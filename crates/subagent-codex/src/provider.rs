@@ -16,8 +16,8 @@ use crate::{InstallError, PermissionMode, Runtime, StderrSink};
 /// Delegates to Codex, with one `codex app-server` process for each run.
 ///
 /// Model, account, MCP servers, hooks and skills come from the user's own Codex set-up, which is
-/// never edited. Building a provider starts nothing. Dropping its last clone kills its spares, and
-/// leaves its live runs alone.
+/// never edited. Building a provider starts nothing. Dropping its last clone leaves its live runs
+/// alone, and kills its spares as soon as their runtime runs again; `shutdown` waits for that.
 #[derive(Debug, Clone)]
 pub struct CodexProvider {
     pub(crate) config: Arc<Config>,

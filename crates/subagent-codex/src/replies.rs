@@ -3,15 +3,16 @@
 use codex_appserver_proto::types::{
     CommandExecutionApprovalDecision as CommandDecision, CommandExecutionRequestApprovalParams,
     CommandExecutionRequestApprovalResponse, FileChangeApprovalDecision as FileDecision,
-    FileChangeRequestApprovalParams, FileChangeRequestApprovalResponse, GrantedPermissionProfile,
-    McpServerElicitationAction, McpServerElicitationRequestParams,
-    McpServerElicitationRequestResponse, PermissionGrantScope, PermissionsRequestApprovalParams,
-    PermissionsRequestApprovalResponse, ToolRequestUserInputParams, ToolRequestUserInputResponse,
+    FileChangeRequestApprovalParams, FileChangeRequestApprovalResponse,
+    FormMcpServerElicitationRequestParams, GrantedPermissionProfile, McpServerElicitationAction,
+    McpServerElicitationRequestParams, McpServerElicitationRequestResponse, PermissionGrantScope,
+    PermissionsRequestApprovalParams, PermissionsRequestApprovalResponse,
+    ToolRequestUserInputParams, ToolRequestUserInputResponse,
 };
 use codex_appserver_proto::{RequestId, RpcError, ServerMethod, ServerRequest, encode};
 use serde_json::value::RawValue;
 use subagent_core::Decision;
-use subagent_core::child::chain;
+use subagent_core::child::error_chain;
 
 use crate::permission::{self, Denial, DeniedBy};
 
@@ -29,6 +30,8 @@ pub(crate) enum Topic {
     Command(Box<CommandExecutionRequestApprovalParams>),
     FileChange(Box<FileChangeRequestApprovalParams>),
     Permissions(Box<PermissionsRequestApprovalParams>),
+    /// Codex words this as an elicitation.
+    ToolCall(Box<FormMcpServerElicitationRequestParams>),
     UserInput,
     Elicitation,
 }
@@ -65,12 +68,17 @@ impl Question {
                 Topic::Permissions(params.into())
             }
             Ok(ServerRequest::ItemToolRequestUserInput(_)) => Topic::UserInput,
-            Ok(ServerRequest::McpServerElicitationRequest(_)) => Topic::Elicitation,
+            Ok(ServerRequest::McpServerElicitationRequest(params)) => match params {
+                McpServerElicitationRequestParams::Form(form) if is_tool_approval(&form) => {
+                    Topic::ToolCall(form.into())
+                }
+                _ => Topic::Elicitation,
+            },
             Ok(_) => {
                 let cause = format!("Codex sent the request {method}, which has no safe answer");
                 return Err(Unanswerable::new(&id, cause));
             }
-            Err(error) => return Err(Unanswerable::new(&id, chain(&error))),
+            Err(error) => return Err(Unanswerable::new(&id, error_chain(&error))),
         };
         Ok(Self { id, topic })
     }
@@ -80,6 +88,7 @@ impl Question {
             Topic::Command(_) => permission::COMMAND,
             Topic::FileChange(_) => permission::FILE_CHANGE,
             Topic::Permissions(_) => permission::PERMISSIONS,
+            Topic::ToolCall(_) => permission::TOOL_CALL,
             Topic::UserInput => permission::USER_INPUT,
             Topic::Elicitation => permission::ELICITATION,
         }
@@ -144,12 +153,24 @@ impl Question {
                 id,
                 &ToolRequestUserInputResponse::new(Default::default()),
             ),
-            Topic::Elicitation => respond::<McpServerElicitationRequestParams>(
-                id,
-                &McpServerElicitationRequestResponse::new(McpServerElicitationAction::Decline),
-            ),
+            Topic::ToolCall(_) if decision == Decision::Allow => {
+                respond::<McpServerElicitationRequestParams>(
+                    id,
+                    &McpServerElicitationRequestResponse::new(McpServerElicitationAction::Accept),
+                )
+            }
+            Topic::ToolCall(_) | Topic::Elicitation => {
+                respond::<McpServerElicitationRequestParams>(
+                    id,
+                    &McpServerElicitationRequestResponse::new(McpServerElicitationAction::Decline),
+                )
+            }
         }
     }
+}
+
+fn is_tool_approval(form: &FormMcpServerElicitationRequestParams) -> bool {
+    form.meta.as_ref().is_some_and(|meta| meta["codex_approval_kind"] == "mcp_tool_call")
 }
 
 fn refusal<D: PartialEq>(offered: Option<&[D]>, cancel: &D, decline: &D) -> Option<Decision> {

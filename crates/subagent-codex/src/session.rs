@@ -1,11 +1,14 @@
 //! The tokio driver around the turn machine.
 
+use std::future::pending;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 
 use codex_appserver_proto::RequestId;
 use subagent_core::child::Broken;
-use subagent_core::session::{Control, Ending, Ready, Receipt, Session, Turn, async_trait};
+use subagent_core::session::{
+    Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn, async_trait,
+};
 use subagent_core::{CancellationToken, Capability, Diagnostic, Request, RequestError, category};
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
@@ -93,12 +96,22 @@ impl Session for CodexSession {
         Ok(ready)
     }
 
-    async fn turn(&mut self, turn: Turn) -> Ending {
+    async fn turn(&mut self, Turn { input, reporter, controls, .. }: Turn) -> Ending {
         let Some(machine) = &mut self.machine else {
             return Ending::Lost(self.stage.unknown("the session was not opened"));
         };
         let span = tracing::info_span!("turn", thread = machine.thread_id(), turn = field::Empty);
-        drive(&mut self.codex, machine, turn).instrument(span).await
+        machine.begin(input);
+        drive(&mut self.codex, machine, &reporter, Some(controls)).instrument(span).await
+    }
+
+    /// Threads that Codex has spawned go on using tokens and asking.
+    async fn idle(&mut self, reporter: &Reporter) -> Diagnostic {
+        let Some(machine) = &mut self.machine else { return pending().await };
+        match drive(&mut self.codex, machine, reporter, None).await {
+            Ending::Lost(diagnostic) => diagnostic,
+            _ => Stage::Turn.unknown("a turn ended that had not begun"),
+        }
     }
 
     async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
@@ -112,19 +125,22 @@ impl Session for CodexSession {
         let Some(machine) = &self.machine else {
             return self.stage.diagnostic(category);
         };
-        let latest = self.codex.stderr_denials.take().map(|denial| denial.fact(self.config.mode));
+        let latest = self.codex.stderr_denials.peek().map(|denial| denial.fact(self.config.mode));
         machine.stage().diagnostic(category).with_permission(latest.or(machine.permission()))
     }
 }
 
 /// Feeds the machine and does what it says. Nothing here waits on the host, so reading never stops.
-async fn drive(codex: &mut Connection, machine: &mut Machine, turn: Turn) -> Ending {
-    let Turn { input, reporter, mut controls, .. } = turn;
+async fn drive(
+    codex: &mut Connection,
+    machine: &mut Machine,
+    reporter: &Reporter,
+    mut controls: Option<Controls>,
+) -> Ending {
     let mut steers: Vec<(RequestId, Receipt)> = Vec::new();
     let mut approvals = JoinSet::new();
     let mut timer = pin!(None);
 
-    machine.begin(input);
     loop {
         while let Some(action) = machine.next_action() {
             match action {
@@ -135,9 +151,9 @@ async fn drive(codex: &mut Connection, machine: &mut Machine, turn: Turn) -> End
                 Action::Event(event) => reporter.event(event),
                 Action::Usage(usage) => reporter.usage(usage),
                 Action::SetTimer(after) => timer.set(after.map(sleep)),
-                Action::Ask(question, approval) => {
+                Action::Ask(ticket, approval) => {
                     let reporter = reporter.clone();
-                    approvals.spawn(async move { (question, reporter.ask(approval).await) });
+                    approvals.spawn(async move { (ticket, reporter.ask(approval).await) });
                 }
                 Action::Replied { id, taken } => {
                     let receipts = steers.extract_if(.., |(steer, _)| *steer == id);
@@ -149,10 +165,8 @@ async fn drive(codex: &mut Connection, machine: &mut Machine, turn: Turn) -> End
         tokio::select! {
             biased;
             () = expiry(timer.as_mut()) => machine.timer_fired(),
-            Some(Ok((question, decision))) = approvals.join_next() => {
-                machine.decided(question, decision);
-            }
-            control = controls.next(), if machine.is_underway() => match control {
+            Some(Ok((ticket, decision))) = approvals.join_next() => machine.decided(ticket, decision),
+            control = next(&mut controls), if machine.is_underway() => match control {
                 Control::Steer(text, receipt) if steers.len() < MAX_OPEN_STEERS => {
                     steers.extend(machine.steer(text).map(|id| (id, receipt)));
                 }
@@ -173,7 +187,14 @@ async fn drive(codex: &mut Connection, machine: &mut Machine, turn: Turn) -> End
 async fn expiry(timer: Pin<&mut Option<Sleep>>) {
     match timer.as_pin_mut() {
         Some(timer) => timer.await,
-        None => std::future::pending().await,
+        None => pending().await,
+    }
+}
+
+async fn next(controls: &mut Option<Controls>) -> Control {
+    match controls {
+        Some(controls) => controls.next().await,
+        None => pending().await,
     }
 }
 

@@ -34,8 +34,10 @@ pub(crate) struct OpenThread {
 impl ThreadPlan {
     pub(crate) fn new(mode: PermissionMode, request: &Request) -> Result<Self, RequestError> {
         let keep = request.needs(Capability::Resume);
-        let switches: Map<_, _> =
-            request.disabled_tools().iter().copied().map(switch_off).collect::<Result<_, _>>()?;
+        let mut switches = Map::new();
+        for &tool in request.disabled_tools() {
+            switches.extend(switch_off(tool)?);
+        }
         let mut start = ThreadStartParams::default();
         start.ephemeral = Some(!keep);
         start.approval_policy = Some(mode.approval_policy());
@@ -108,14 +110,17 @@ impl ThreadPlan {
     }
 }
 
-fn switch_off(tool: ToolKind) -> Result<(String, Value), RequestError> {
-    let (key, off) = match tool {
-        ToolKind::Shell => ("features.shell_tool", false.into()),
-        ToolKind::Subagents => ("features.multi_agent", false.into()),
-        ToolKind::WebSearch => ("web_search", "disabled".into()),
+fn switch_off(tool: ToolKind) -> Result<impl Iterator<Item = (String, Value)>, RequestError> {
+    let (keys, off): (&[&str], Value) = match tool {
+        ToolKind::Shell => (&["features.shell_tool"], false.into()),
+        // The model's own entry in Codex's catalogue outranks the last of these, but not the others.
+        ToolKind::Subagents => {
+            (&["features.multi_agent_v2", "agents.enabled", "features.multi_agent"], false.into())
+        }
+        ToolKind::WebSearch => (&["web_search"], "disabled".into()),
         _ => return Err(RequestError::Unsupported(Capability::ToolSwitches)),
     };
-    Ok((key.to_owned(), off))
+    Ok(keys.iter().map(move |&key| (key.to_owned(), off.clone())))
 }
 
 fn thread_id(conversation: &ConversationId) -> Result<String, RequestError> {

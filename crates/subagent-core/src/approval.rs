@@ -15,6 +15,8 @@ pub enum ApprovalKind {
     Command,
     /// Change files.
     FileChange,
+    /// Call a tool of an MCP server.
+    Tool,
     /// Have more permissions for the rest of the turn.
     Permissions,
 }
@@ -25,18 +27,20 @@ pub enum ApprovalKind {
 pub struct Approval {
     /// What kind of thing is asked for.
     pub kind: ApprovalKind,
-    /// The command, the files or the permissions, whole.
+    /// The command, the files, the call or the permissions, whole.
     pub subject: String,
     /// Why the agent wants it.
     pub reason: Option<String>,
     /// The directory that a command would run in.
     pub directory: Option<String>,
+    /// What a file change would do. Past 64 KiB it is cut, and says so.
+    pub diff: Option<String>,
 }
 
 impl Approval {
     /// A request for permission.
     pub fn new(kind: ApprovalKind, subject: String, reason: Option<String>) -> Self {
-        Self { kind, subject, reason, directory: None }
+        Self { kind, subject, reason, directory: None, diff: None }
     }
 }
 

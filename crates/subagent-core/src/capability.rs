@@ -34,6 +34,24 @@ pub enum Capability {
     Approvals,
 }
 
+impl Capability {
+    const ALL: [Self; 13] = [
+        Self::InheritsContext,
+        Self::Events,
+        Self::Usage,
+        Self::StructuredOutput,
+        Self::Persona,
+        Self::Model,
+        Self::Effort,
+        Self::ToolSwitches,
+        Self::FollowUp,
+        Self::Steer,
+        Self::Interrupt,
+        Self::Resume,
+        Self::Approvals,
+    ];
+}
+
 impl fmt::Display for Capability {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -55,13 +73,24 @@ impl fmt::Display for Capability {
 }
 
 /// A set of [`Capability`] values. The default is empty.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Capabilities(u32);
 
 impl Capabilities {
     /// Whether `capability` is in the set.
     pub fn contains(self, capability: Capability) -> bool {
         self.0 & 1 << capability as u32 != 0
+    }
+
+    /// The members of the set.
+    pub fn iter(self) -> impl Iterator<Item = Capability> {
+        Capability::ALL.into_iter().filter(move |&capability| self.contains(capability))
+    }
+}
+
+impl fmt::Debug for Capabilities {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.iter()).finish()
     }
 }
 

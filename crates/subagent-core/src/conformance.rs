@@ -22,6 +22,7 @@ const SECRET: &str = "conformance-secret-7c1e";
 
 /// What the agent is to do with a task.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cue {
     /// Give exactly this answer.
     Answer(String),
@@ -35,11 +36,12 @@ impl Cue {
     /// The last cue in `text`, which may hold more than the task.
     pub fn find(text: &str) -> Option<Self> {
         let (cue, _) = text.rsplit_once("<cue ")?.1.split_once('>')?;
-        Some(match cue.split_once(' ') {
-            Some(("answer", text)) => Self::Answer(text.to_owned()),
-            Some(("fail", text)) => Self::Fail(text.to_owned()),
-            _ => Self::Hang,
-        })
+        match cue.split_once(' ').unwrap_or((cue, "")) {
+            ("answer", text) => Some(Self::Answer(text.to_owned())),
+            ("fail", text) => Some(Self::Fail(text.to_owned())),
+            ("hang", _) => Some(Self::Hang),
+            _ => None,
+        }
     }
 }
 

@@ -32,8 +32,11 @@ impl OwnedTask {
 
 impl Drop for OwnedTask {
     fn drop(&mut self) {
-        if let Some(slot) = self.future.upgrade() {
-            slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+        // A future that is being polled, perhaps further up this very stack, is aborted right after.
+        if let Some(slot) = self.future.upgrade()
+            && let Ok(mut slot) = slot.try_lock()
+        {
+            slot.take();
         }
         self.task.abort();
     }

@@ -13,6 +13,9 @@ use crate::{
 ///
 /// Harnesses call [`run`](Self::run) or [`start`](Self::start). Providers implement the three
 /// required methods and inherit the rest: refusals, rollback, deadlines, results and disposal.
+///
+/// A provider that wraps another forwards `task_limit`, `warm` and `shutdown` too, and may add to
+/// `start`. Leave `check` and `run` as they are: not every caller goes through them.
 #[async_trait]
 pub trait Provider: fmt::Debug + Send + Sync {
     /// Its name in a [`Registry`](crate::Registry).
@@ -33,13 +36,17 @@ pub trait Provider: fmt::Debug + Send + Sync {
         1 << 20
     }
 
-    /// Prepares in the background for runs in `workspace`, if the provider is set up to. Call this
-    /// within a tokio runtime.
+    /// Prepares in the background for runs in `workspace`, if the provider is set up to.
+    ///
+    /// # Panics
+    ///
+    /// It may, outside a tokio runtime.
     fn warm(&self, workspace: &Workspace) {
         _ = workspace;
     }
 
-    /// Ends what the provider has prepared, and returns once that is gone. Live runs go on.
+    /// Ends what the provider has prepared, for good, and returns once that is gone. Live runs go on,
+    /// and new ones can start.
     async fn shutdown(&self) {}
 
     /// The refusal that starting `request` would meet, if any. This starts nothing.

@@ -142,13 +142,15 @@ impl Request {
         Self { keep: true, ..self }
     }
 
-    /// Continues a kept conversation, and goes on keeping it.
+    /// Continues a kept conversation, and goes on keeping it. Give any tool switches again.
     pub fn resume(self, conversation: ConversationId) -> Self {
         Self { keep: true, resume: Some(conversation), ..self }
     }
 
     /// Lets `handler` decide what the agent asks permission for, if the provider is in a mode that
     /// asks. No handler, a panic, a time-out and a cancel all mean denial.
+    ///
+    /// The run owns the handler, so one that owns the run in turn keeps it from being dropped.
     pub fn with_approvals<F>(self, handler: impl Fn(Approval) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Decision> + Send + 'static,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Diagnostic, RequestError, StartError};
 
@@ -38,6 +38,7 @@ impl fmt::Display for StopReason {
 #[non_exhaustive]
 pub enum Block {
     /// Text, byte for byte as the agent gave it.
+    #[non_exhaustive]
     Text {
         /// The text.
         text: String,
@@ -76,7 +77,7 @@ impl Usage {
 }
 
 /// The opaque name of a kept conversation. It is for the host; `Debug` does not show it.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct ConversationId(String);
 

@@ -46,7 +46,8 @@ pub(crate) struct Settled {
 /// A delegation whose agent is ready and at work.
 ///
 /// Dropping it kills the agent's processes at once, without waiting; [`dispose`](Self::dispose)
-/// lets them end in good order. Nothing that the agent changed is rolled back either way.
+/// lets them end in good order. Nothing that the agent changed is rolled back either way. An order
+/// stays in force if the future of `follow_up`, `steer` or `interrupt` is dropped.
 #[derive(Debug)]
 #[must_use = "dropping a run kills it"]
 pub struct Run {

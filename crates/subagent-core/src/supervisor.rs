@@ -195,7 +195,17 @@ impl Supervisor {
     /// Waits between turns. `None` ends the conversation.
     async fn follow_up(&mut self) -> Option<String> {
         loop {
-            match self.cancel.run_until_cancelled(self.orders.recv()).await?? {
+            let order = tokio::select! {
+                biased;
+                () = self.cancel.cancelled() => return None,
+                () = self.reporter.over_budget().cancelled() => return None,
+                order = self.orders.recv() => order?,
+                lost = self.session.idle(&self.reporter) => {
+                    lost.log();
+                    return None;
+                }
+            };
+            match order {
                 (Order::FollowUp(text), ack) => {
                     self.settle.send_modify(|settled| settled.result = None);
                     _ = ack.send(Ok(()));
@@ -212,6 +222,10 @@ impl Supervisor {
             (StopReason::Error, Some(self.session.diagnostic(category).with_cause(cause)))
         };
         let (stop_reason, diagnostic) = match stop {
+            Stop::Interrupted(Ending::Lost(why)) => {
+                why.log();
+                (StopReason::Aborted, None)
+            }
             Stop::Cancelled | Stop::Interrupted(_) => (StopReason::Aborted, None),
             Stop::Limit { category, cause } => error(category, &cause),
             Stop::Agent(Ending::Completed) => match self.check_answer(answer.as_deref()) {

@@ -11,7 +11,7 @@ use subagent_mcp::{Server, Tool};
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let reviewer = Tool::new("review", Arc::new(CodexProvider::builder().build()?))
         .with_description("Have a second agent review code in this workspace.")
-        .with_request(|request| {
+        .map_request(|request| {
             request.with_persona("You review code.").with_timeout(Duration::from_secs(600))
         });
     let mut server = Server::new(Workspace::open(std::env::current_dir()?)?);

@@ -2,9 +2,12 @@
 
 mod arguments;
 mod handler;
+#[cfg(feature = "worktree")]
 mod isolated;
 mod server;
 mod tool;
 
 pub use server::{ServeError, Server, ToolNameError};
+#[cfg(feature = "worktree")]
+pub use subagent_worktree::Store;
 pub use tool::Tool;

@@ -6,9 +6,6 @@ use std::time::Duration;
 
 use subagent_core::jobs::{JobError, JobHandle, Jobs};
 use subagent_core::{Provider, Request, Workspace};
-use subagent_worktree::Store;
-
-use crate::isolated;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_DESCRIPTION: &str = "Delegate a self-contained task to a separate coding agent that \
@@ -21,7 +18,8 @@ pub struct Tool {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) provider: Arc<dyn Provider>,
-    store: Option<Store>,
+    #[cfg(feature = "worktree")]
+    store: Option<crate::Store>,
     shape: Box<dyn Fn(Request) -> Request + Send + Sync>,
 }
 
@@ -33,6 +31,7 @@ impl Tool {
             name: name.into(),
             description,
             provider,
+            #[cfg(feature = "worktree")]
             store: None,
             shape: Box::new(|request| request),
         }
@@ -43,24 +42,30 @@ impl Tool {
         Self { description: description.into(), ..self }
     }
 
-    /// Passes each request through `shape`, to set deadlines, a persona and the like.
-    pub fn with_request(self, shape: impl Fn(Request) -> Request + Send + Sync + 'static) -> Self {
-        Self { shape: Box::new(shape), ..self }
+    /// Passes each request through `shape`, after any earlier one, to set deadlines, a persona and
+    /// the like.
+    pub fn map_request(self, shape: impl Fn(Request) -> Request + Send + Sync + 'static) -> Self {
+        let earlier = self.shape;
+        Self { shape: Box::new(move |request| shape(earlier(request))), ..self }
     }
 
     /// Runs each call in a copy of the checkout, and applies its edits if it completes. A fixed line
     /// after the answer says how that went. A patch that is not applied is kept, and logged.
-    pub fn in_worktree(self, store: Store) -> Self {
+    #[cfg(feature = "worktree")]
+    pub fn in_worktree(self, store: crate::Store) -> Self {
         Self { store: Some(store), ..self }
     }
 
     pub(crate) fn start(&self, jobs: &Jobs, request: Request) -> Result<JobHandle, JobError> {
         let provider = Arc::clone(&self.provider);
-        let Some(store) = self.store.clone() else { return jobs.start(provider, request) };
-        provider.check(&request)?;
-        jobs.spawn(request, async move |request, worker| {
-            worker.finish(isolated::run(&store, &*provider, request).await);
-        })
+        #[cfg(feature = "worktree")]
+        if let Some(store) = self.store.clone() {
+            provider.check(&request)?;
+            return jobs.spawn(request, async move |request, worker| {
+                crate::isolated::run(&store, &*provider, request, worker).await;
+            });
+        }
+        jobs.start(provider, request)
     }
 
     pub(crate) fn request(&self, prompt: String, workspace: Workspace) -> Request {

@@ -15,9 +15,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let request = Request::new(task, Workspace::open(std::env::current_dir()?)?);
     let outcome = Store::in_user_state()?.run(&codex, request).await?;
     println!("{}", outcome.result);
-    outcome.changes.files().iter().for_each(|file| println!("{file}"));
+    let changes = outcome.changes?;
+    changes.files().iter().for_each(|file| println!("{file}"));
     if outcome.result.is_completed() {
-        outcome.changes.apply().await?;
+        changes.apply().await?;
     }
-    Ok(outcome.changes.discard()?)
+    Ok(changes.discard()?)
 }

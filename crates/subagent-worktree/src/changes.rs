@@ -1,21 +1,24 @@
-//! What an agent changed, and applying it.
+//! What an agent changed.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::sync::Arc;
+use std::{fmt, io};
 
-use crate::Store;
-use crate::checkout::Checkout;
+use subagent_core::CancellationToken;
+
+use crate::apply::Edits;
 use crate::error::{At, Error};
-use crate::git::{self, OwnRepository};
-use crate::undo::Undo;
+use crate::git;
 
-/// The edits of one run. Dropping this keeps the patch on disk.
-#[derive(Debug, Clone)]
+/// The edits of one run. Dropping this keeps the patch on disk, and frees what an apply would need.
+#[derive(Debug)]
 pub struct Changes {
-    pub(crate) store: Store,
-    pub(crate) checkout: Checkout,
-    pub(crate) files: Vec<FileChange>,
-    pub(crate) patch: Option<PathBuf>,
+    edits: Arc<Edits>,
+    skipped: Vec<PathBuf>,
+    patch: Option<PathBuf>,
+    /// Whether `patch` is still where the store put it.
+    in_store: bool,
 }
 
 /// What became of one file. `Display` quotes the paths, which the agent chose.
@@ -38,8 +41,12 @@ pub enum ChangeKind {
     Modified,
     /// It is gone.
     Deleted,
-    /// It was moved from this path, and perhaps changed too.
-    Renamed(PathBuf),
+    /// It was moved, and perhaps changed too.
+    #[non_exhaustive]
+    Renamed {
+        /// Its old path.
+        from: PathBuf,
+    },
 }
 
 impl fmt::Display for FileChange {
@@ -49,7 +56,7 @@ impl fmt::Display for FileChange {
             ChangeKind::Added => write!(f, "added    {path:?}"),
             ChangeKind::Modified => write!(f, "modified {path:?}"),
             ChangeKind::Deleted => write!(f, "deleted  {path:?}"),
-            ChangeKind::Renamed(from) => write!(f, "renamed  {from:?} to {path:?}"),
+            ChangeKind::Renamed { from } => write!(f, "renamed  {from:?} to {path:?}"),
         }
     }
 }
@@ -61,7 +68,7 @@ pub(crate) fn parse(summary: &[u8]) -> Vec<FileChange> {
         let kind = match fields.next()? {
             b"A" => ChangeKind::Added,
             b"D" => ChangeKind::Deleted,
-            [b'R', ..] => ChangeKind::Renamed(git::path(fields.next()?)),
+            [b'R', ..] => ChangeKind::Renamed { from: git::path(fields.next()?) },
             _ => ChangeKind::Modified,
         };
         Some(FileChange { kind, path: git::path(fields.next()?) })
@@ -70,9 +77,28 @@ pub(crate) fn parse(summary: &[u8]) -> Vec<FileChange> {
 }
 
 impl Changes {
+    pub(crate) fn new(edits: Arc<Edits>, skipped: Vec<PathBuf>) -> Result<Self, Error> {
+        let mut changes = Self { edits, skipped, patch: None, in_store: true };
+        if !changes.files().is_empty() {
+            let patches = changes.edits.store.patches()?;
+            let file =
+                tempfile::Builder::new().prefix("run-").suffix(".patch").tempfile_in(&patches);
+            let mut file = file.at(&patches)?;
+            changes.write_patch(file.as_file_mut()).at(&patches)?;
+            changes.patch = Some(file.keep().map_err(|failed| failed.error).at(&patches)?.1);
+        }
+        Ok(changes)
+    }
+
     /// The files that changed, by path.
     pub fn files(&self) -> &[FileChange] {
-        &self.files
+        &self.edits.files
+    }
+
+    /// What the agent wrote that no patch can hold: files in a submodule, files that cannot be
+    /// read, and names that git refuses.
+    pub fn skipped(&self) -> &[PathBuf] {
+        &self.skipped
     }
 
     /// The patch, for `git apply` at the root of the repository. There is none if nothing changed.
@@ -80,37 +106,52 @@ impl Changes {
         self.patch.as_deref()
     }
 
-    /// Moves the patch to `path`, in place of any file there. If nothing changed, that file is empty.
+    /// Writes the patch to `path`, in place of any file there, and takes it out of the store. If
+    /// nothing changed, that file is empty.
     ///
     /// # Errors
     ///
     /// If `path` cannot be written. The patch then stays where it was.
-    pub fn move_patch(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
+    pub fn save_patch(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = std::path::absolute(&path).at(path.as_ref())?;
-        let Some(patch) = &mut self.patch else { return fs::write(&path, "").at(&path) };
-        let mut source = fs::File::open(&patch).at(patch)?;
-        fs::File::create(&path)
-            .and_then(|mut file| std::io::copy(&mut source, &mut file))
-            .at(&path)?;
-        // A pipe or a device cannot be read back for applying.
-        if path.is_file() {
-            fs::remove_file(std::mem::replace(patch, path)).at(patch)?;
+        let mut file = File::create(&path).at(&path)?;
+        self.write_patch(&mut file).at(&path)?;
+        // A pipe or a device cannot be read back.
+        if let Some(patch) = &mut self.patch
+            && path.is_file()
+            && path.canonicalize().at(&path)? != patch.canonicalize().unwrap_or_default()
+        {
+            let earlier = std::mem::replace(patch, path);
+            if std::mem::take(&mut self.in_store) {
+                fs::remove_file(&earlier).at(&earlier)?;
+            }
         }
         Ok(())
     }
 
-    /// Applies the patch to the checkout's files, all or nothing, and leaves its index alone.
+    /// Applies the edits to the checkout's files, all or nothing, and leaves its index alone. A file
+    /// that has changed meanwhile is merged three ways.
     ///
     /// Applies that share a store take turns. One that has begun goes on if this future is dropped.
     ///
     /// # Errors
     ///
-    /// [`Error::Conflict`] if the patch no longer fits. The patch is kept in any case.
+    /// Of the kind [`Conflict`](crate::ErrorKind::Conflict) if the edits no longer fit. The patch is
+    /// kept in any case.
     pub async fn apply(&self) -> Result<(), Error> {
-        let Some(patch) = self.patch.clone() else { return Ok(()) };
-        let changes = self.clone();
-        let applying = tokio::spawn(async move { changes.apply_now(patch).await });
-        applying.await.unwrap_or_else(|_| Err(Error::Git("apply was cut short".to_owned())))
+        self.apply_unless(&CancellationToken::new()).await
+    }
+
+    /// Like [`apply`](Self::apply), but gives up if `cancel` is cancelled before its turn comes.
+    ///
+    /// # Errors
+    ///
+    /// Those of `apply`, and of the kind [`Cancelled`](crate::ErrorKind::Cancelled).
+    pub async fn apply_unless(&self, cancel: &CancellationToken) -> Result<(), Error> {
+        match &self.patch {
+            Some(patch) => Arc::clone(&self.edits).apply(patch.clone(), cancel).await,
+            None => Ok(()),
+        }
     }
 
     /// Deletes the patch.
@@ -122,25 +163,7 @@ impl Changes {
         self.patch.map_or(Ok(()), |patch| fs::remove_file(&patch).at(&patch))
     }
 
-    async fn apply_now(&self, patch: PathBuf) -> Result<(), Error> {
-        let Checkout { root, object_format, .. } = &self.checkout;
-        let (folder, _alone) = self.store.folder(true).await?;
-        let repository = OwnRepository::create(folder.path.join("git"), object_format).await?;
-        let apply = || repository.git(root, "apply").args(["--whitespace=nowarn"]).args([&patch]);
-        let conflict = |cause| Error::Conflict { patch: patch.clone(), cause };
-        apply().args(["--check"]).attempt().await?.map_err(conflict)?;
-
-        // The check passes a file that stands where a folder is needed, and knows nothing of full
-        // disks or permissions. git then stops halfway.
-        let touched = self.files.iter().flat_map(|file| match &file.kind {
-            ChangeKind::Renamed(from) => vec![from, &file.path],
-            _ => vec![&file.path],
-        });
-        let undo = Undo::prepare(root, touched, &folder.path)?;
-        let applied = apply().unstoppable().attempt().await.and_then(|said| said.map_err(conflict));
-        if applied.is_err() {
-            undo.restore()?;
-        }
-        applied.map(drop)
+    fn write_patch(&self, file: &mut File) -> io::Result<()> {
+        io::copy(&mut File::open(Edits::patch_in(&self.edits.folder))?, file).map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use crate::error::{At, Error};
+use crate::error::{At, Cause, Error};
 use crate::git::{self, Git};
 
 #[derive(Debug, Clone)]
@@ -25,14 +25,16 @@ impl Checkout {
         let facts = Git::in_checkout(workspace, "rev-parse")
             .args(["--path-format=absolute", "--show-toplevel", "--show-prefix"])
             .args(["--show-object-format", "--git-dir", "--git-common-dir"]);
-        let facts = facts.attempt().await?.map_err(Error::NotInRepository)?;
+        let facts = facts.attempt().await?.map_err(Cause::NotInRepository)?;
         let [root, prefix, format, git_dir, common_dir] = facts.lines().collect::<Vec<_>>()[..]
         else {
-            return Err(Error::NotInRepository("its path has a line break".to_owned()));
+            return Err(Cause::NotInRepository("its path has a line break".to_owned()).into());
         };
         let is_ignored = Git::in_checkout(workspace, "check-ignore").args(["--quiet", "."]);
         if !prefix.is_empty() && is_ignored.attempt().await?.is_ok() {
-            return Err(Error::NotInRepository("the repository ignores this folder".to_owned()));
+            return Err(
+                Cause::NotInRepository("the repository ignores this folder".to_owned()).into()
+            );
         }
         Ok(Self {
             root: git::path(root),

@@ -30,7 +30,7 @@ pub(crate) fn paths(from: &Path, to: &Path, paths: &[Vec<u8>]) -> Result<Copied,
         let folder = source.parent().map(Path::to_owned);
         if folder != ready {
             // The index still names the files of a folder that has become a symlink.
-            if path.ancestors().skip(1).any(|folder| from.join(folder).is_symlink()) {
+            if is_behind_symlink(from, &path) {
                 continue;
             }
             target.parent().map(fs::create_dir_all).transpose().at(&target)?;
@@ -44,7 +44,7 @@ pub(crate) fn paths(from: &Path, to: &Path, paths: &[Vec<u8>]) -> Result<Copied,
                 Err(error) if is_absence(&error) => continue,
                 done => done.at(&source)?,
             }
-            copied.files.extend(name.iter().chain(b"\0"));
+            copied.files.extend(git::terminated([&**name]));
         }
     }
     Ok(copied)
@@ -62,6 +62,10 @@ pub(crate) fn file(from: &Path, to: &Path) -> io::Result<()> {
     io::copy(&mut source, &mut target)?;
     // git would read a file from this very second again at every write of its index.
     target.set_modified(metadata.modified()?)
+}
+
+pub(crate) fn is_behind_symlink(root: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|folder| root.join(folder).is_symlink())
 }
 
 fn is_absence(error: &io::Error) -> bool {

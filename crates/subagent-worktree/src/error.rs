@@ -3,52 +3,104 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use subagent_core::{Diagnostic, RequestError, category};
+use subagent_core::{Diagnostic, RequestError, StartError, category};
 
 /// Why a copy was not made, or its changes not collected or applied.
 ///
 /// It names paths and quotes git, so it is for the operator. As a [`Diagnostic`], it is safe to show
 /// to a parent model.
 #[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Cause);
+
+/// What kind of [`Error`] it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Error {
+pub enum ErrorKind {
     /// The request was refused, by the provider or because it keeps or resumes a conversation.
-    #[error(transparent)]
-    Refused(#[from] RequestError),
+    Refused,
     /// The workspace is not in a git checkout, or is ignored by it.
+    NotInRepository,
+    /// The token was cancelled before the checkout was touched.
+    Cancelled,
+    /// The patch does not fit the checkout, which is as it was.
+    Conflict,
+    /// An apply failed halfway, and so did undoing it. The error names a folder with the old files.
+    HalfApplied,
+    /// git is missing, failed or took too long, or a file could not be used.
+    Other,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error(transparent)]
+    Refused(RequestError),
     #[error("a worktree needs a workspace in a git repository: {0}")]
     NotInRepository(String),
-    /// The patch does not fit the checkout, which is as it was.
-    #[error("the patch conflicts with the checkout, so nothing was applied; it is kept at {}\n{cause}", patch.display())]
-    Conflict {
-        /// The patch.
-        patch: PathBuf,
-        /// What git said.
-        cause: String,
-    },
-    /// git is missing, failed or took too long.
+    #[error("it was cancelled")]
+    Cancelled,
+    #[error(
+        "the patch conflicts with the checkout, so nothing was applied; it is kept at {}\n{words}",
+        patch.display()
+    )]
+    Conflict { patch: PathBuf, words: String },
+    #[error(
+        "the patch was applied in part, and undoing that failed; your files as they were are in {}\n{failure}",
+        backups.display()
+    )]
+    HalfApplied { backups: PathBuf, failure: Box<Error> },
     #[error("git {0}")]
     Git(String),
-    /// There is no place for the store.
     #[error("there is no home directory to keep worktrees and patches in")]
     NoHome,
-    /// A file or directory could not be used.
-    #[error("cannot use {}: {cause}", path.display())]
-    Io {
-        /// The file or directory.
-        path: PathBuf,
-        /// Why not.
-        cause: io::Error,
-    },
+    #[error("cannot use {}: {failure}", path.display())]
+    Io { path: PathBuf, failure: io::Error },
+}
+
+impl Error {
+    /// What kind of error it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self.0 {
+            Cause::Refused(_) => ErrorKind::Refused,
+            Cause::NotInRepository(_) => ErrorKind::NotInRepository,
+            Cause::Cancelled => ErrorKind::Cancelled,
+            Cause::Conflict { .. } => ErrorKind::Conflict,
+            Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
+            Cause::Git(_) | Cause::NoHome | Cause::Io { .. } => ErrorKind::Other,
+        }
+    }
+}
+
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        Self(cause)
+    }
+}
+
+impl From<RequestError> for Error {
+    fn from(refusal: RequestError) -> Self {
+        Self(Cause::Refused(refusal))
+    }
 }
 
 impl From<Error> for Diagnostic {
     fn from(error: Error) -> Self {
-        let category = match error {
-            Error::NotInRepository(_) => "not-a-repository",
+        let category = match error.kind() {
+            ErrorKind::NotInRepository => "not-a-repository",
             _ => category::UNKNOWN,
         };
         Self::new("Isolation", "worktree", category).with_cause(error.to_string())
+    }
+}
+
+/// A copy that was not made reads like a start that failed or was cancelled.
+impl From<Error> for StartError {
+    fn from(error: Error) -> Self {
+        match error.0 {
+            Cause::Refused(refusal) => Self::Refused(refusal),
+            Cause::Cancelled => Self::Cancelled,
+            _ => Self::Failed(error.into()),
+        }
     }
 }
 
@@ -59,6 +111,6 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, Error> {
-        self.map_err(|cause| Error::Io { path: path.to_owned(), cause })
+        self.map_err(|failure| Cause::Io { path: path.to_owned(), failure }.into())
     }
 }

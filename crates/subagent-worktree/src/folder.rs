@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::error::{At, Error};
+use subagent_core::CancellationToken;
+
+use crate::error::{At, Cause, Error};
 use crate::git::TIME_LIMIT;
 
 const LOCK: &str = "lock";
@@ -20,8 +22,9 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    /// The caller holds the lock of `parent`, so that the folder is never seen without its own.
-    pub(crate) fn new_in(parent: &Path) -> Result<Self, Error> {
+    pub(crate) async fn new_in(parent: &Path, cancel: &CancellationToken) -> Result<Self, Error> {
+        // Without this, the folder could be seen before it is locked, and taken for abandoned.
+        let _unseen = lock(&parent.join(LOCK), File::try_lock_shared, cancel).await?;
         let mut folder = tempfile::Builder::new();
         #[cfg(unix)]
         folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -57,14 +60,15 @@ impl Drop for Folder {
     }
 }
 
-/// Waits for the lock of `folder`, which `take` takes either shared or exclusively.
+/// Waits for the lock file `path`, which `take` takes either shared or exclusively.
 pub(crate) async fn lock(
-    folder: &Path,
+    path: &Path,
     take: fn(&File) -> Result<(), TryLockError>,
+    cancel: &CancellationToken,
 ) -> Result<File, Error> {
-    let waiting = async {
-        fs::create_dir_all(folder)?;
-        let file = File::create(folder.join(LOCK))?;
+    let waiting = tokio::time::timeout(TIME_LIMIT, async {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let file = File::create(path)?;
         loop {
             match take(&file) {
                 Ok(()) => return Ok(file),
@@ -72,11 +76,9 @@ pub(crate) async fn lock(
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
-    };
-    tokio::time::timeout(TIME_LIMIT, waiting)
-        .await
-        .unwrap_or_else(|late| Err(late.into()))
-        .at(folder)
+    });
+    let waited = cancel.run_until_cancelled(waiting).await.filter(|_| !cancel.is_cancelled());
+    waited.ok_or(Cause::Cancelled)?.unwrap_or_else(|late| Err(late.into())).at(path)
 }
 
 /// Removes a file, or a folder with all in it, also where a build has made folders read-only.
@@ -101,9 +103,7 @@ fn open_up(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Drops `folders` off the runtime's threads, since that can take seconds.
-pub(crate) async fn dispose(folders: Vec<Folder>) {
-    if !folders.is_empty() {
-        _ = tokio::task::spawn_blocking(|| drop(folders)).await;
-    }
+/// Does `work` off the runtime's threads, since removing a copy can take seconds.
+pub(crate) async fn in_background(work: impl FnOnce() + Send + 'static) {
+    _ = tokio::task::spawn_blocking(work).await;
 }

@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use crate::error::{At, Error};
+use crate::error::{At, Cause, Error};
 
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// These outrank every `.gitattributes`, so that files pass in and out as plain bytes.
@@ -75,15 +75,20 @@ impl Git {
         self
     }
 
+    /// Has a `diff-index` write a patch that holds everything, binary files included.
+    pub(crate) async fn patch_to(self, path: &Path) -> Result<(), Error> {
+        self.args(["--binary", "--full-index", "--output"]).args([path]).run().await.map(drop)
+    }
+
     /// Its stdout, if it succeeds.
     pub(crate) async fn run(self) -> Result<Vec<u8>, Error> {
         let name = self.name;
-        self.attempt().await?.map_err(|words| Error::Git(format!("{name} failed: {words}")))
+        self.attempt().await?.map_err(|words| Cause::Git(format!("{name} failed: {words}")).into())
     }
 
     /// Its stdout or, if it says no, its stderr.
     pub(crate) async fn attempt(mut self) -> Result<Result<Vec<u8>, String>, Error> {
-        let broken = |error| Error::Git(format!("cannot be run: {error}"));
+        let broken = |error| Cause::Git(format!("cannot be run: {error}"));
         let mut child = self.command.spawn().map_err(broken)?;
         let stdin = child.stdin.take();
         let feeding = async {
@@ -93,7 +98,7 @@ impl Git {
             }
         };
         let running = async { tokio::join!(feeding, child.wait_with_output()).1 };
-        let late = |_| Error::Git(format!("{} took longer than {TIME_LIMIT:?}", self.name));
+        let late = |_| Cause::Git(format!("{} took longer than {TIME_LIMIT:?}", self.name));
         let Output { status, stdout, stderr } =
             tokio::time::timeout(TIME_LIMIT, running).await.map_err(late)?.map_err(broken)?;
         Ok(if status.success() {
@@ -105,7 +110,7 @@ impl Git {
 }
 
 /// A git directory that no agent has written to, for work on files that one may have.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct OwnRepository(pub(crate) PathBuf);
 
 impl OwnRepository {

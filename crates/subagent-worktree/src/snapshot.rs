@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use subagent_core::CancellationToken;
 use tokio::task::spawn_blocking;
 
 use crate::checkout::Checkout;
-use crate::copy;
-use crate::error::{At, Error};
+use crate::error::{At, Cause, Error};
 use crate::git::{self, Git, OwnRepository};
+use crate::{copy, index};
 
 const BATCHES: usize = 8;
 const MIN_BATCH: usize = 400;
@@ -17,7 +18,7 @@ const MIN_BATCH: usize = 400;
 /// What the user saw when the copy was made.
 #[derive(Debug)]
 pub(crate) struct Snapshot {
-    repository: OwnRepository,
+    pub(crate) repository: OwnRepository,
     tree: String,
     /// The user's own file of rules for ignoring, if that is not in its usual place.
     excludes: Option<PathBuf>,
@@ -31,6 +32,7 @@ impl Snapshot {
         checkout: &Checkout,
         git_dir: PathBuf,
         copy: &Path,
+        cancel: &CancellationToken,
     ) -> Result<Self, Error> {
         let listing = ["-z", "--cached", "--others", "--exclude-standard", "--deduplicate"];
         let (repository, listing, excludes) = tokio::try_join!(
@@ -47,6 +49,9 @@ impl Snapshot {
         let paths: Vec<_> = git::fields(&listing).map(<[u8]>::to_vec).collect();
         let mut unread = Vec::new();
         for batch in paths.chunks(paths.len().div_ceil(BATCHES).max(MIN_BATCH)) {
+            if cancel.is_cancelled() {
+                return Err(Cause::Cancelled.into());
+            }
             let (left, right) = batch.split_at(batch.len() / 2);
             let copying = async |half: &[Vec<u8>]| {
                 let (from, to, half) = (checkout.root.clone(), copy.to_owned(), half.to_vec());
@@ -60,36 +65,34 @@ impl Snapshot {
             unread = [left.files, right.files].concat();
         }
         snapshot.add(copy, unread).await?;
+        // The others are folders that have taken the place of a tracked file.
+        let is_empty = |folder| fs::read_dir(folder).is_ok_and(|mut all| all.next().is_none());
+        snapshot.left_out.retain(|folder| is_empty(copy.join(folder)));
         let tree = snapshot.git(copy, "write-tree").run().await?;
         snapshot.tree = tree.trim_ascii().as_bstr().to_string();
         Ok(snapshot)
     }
 
-    /// Records the files of `copy`, for [`diff`](Self::diff) to compare.
-    pub(crate) async fn record_edits(&self, copy: &Path) -> Result<(), Error> {
+    /// Records the files of `copy` for [`diff`](Self::diff) to compare, and gives those that it
+    /// could not record.
+    pub(crate) async fn record_edits(&self, copy: &Path) -> Result<Vec<PathBuf>, Error> {
         // A repository that the agent made would hide its files, and the copy is ours to change.
         loop {
-            let mut made = self.record(copy).await?;
-            made.retain(|path| !self.left_out.contains(path));
+            // Twice, since a folder in the place of a file is looked into only once that is gone.
+            for _ in 0..2 {
+                self.record(copy, &self.unrecorded(copy).await?).await?;
+            }
+            let rest = self.unrecorded(copy).await?;
+            let made = git::fields(&rest).filter(|path| path.ends_with(b"/")).map(git::path);
+            let made: Vec<_> = made.filter(|path| !self.is_left_out(path)).collect();
             if made.is_empty() {
-                break;
+                self.record_forced(copy).await;
+                return Ok(git::fields(&rest).map(git::path).collect());
             }
             for path in made {
                 crate::folder::remove(&copy.join(path).join(".git"))?;
             }
         }
-        // The agent's index is read as data; none of its repository's settings are.
-        let forced = self.git(copy, "ls-files").env("GIT_INDEX_FILE", copy.join(".git/index"));
-        let forced = forced.args(["-z", "--cached", "--ignored", "--exclude-standard"]).run().await;
-        let adding = async {
-            let forced = forced?;
-            let present = git::fields(&forced).filter(|path| copy.join(git::path(path)).is_file());
-            self.add(copy, git::terminated(present)).await
-        };
-        if let Err(error) = adding.await {
-            tracing::warn!(%error, "ignored files that the agent added to git are not in the patch");
-        }
-        Ok(())
     }
 
     pub(crate) fn diff(&self, copy: &Path) -> Git {
@@ -97,26 +100,38 @@ impl Snapshot {
         diff.args(["--cached", "--find-renames", "--ignore-submodules", &self.tree])
     }
 
-    /// Brings the index up to date with `files`, and gives the nested repositories, which it skips.
-    async fn record(&self, files: &Path) -> Result<Vec<PathBuf>, Error> {
-        self.git(files, "add").args(["--update"]).run().await?;
-        let new = self.git(files, "ls-files").args(["-z", "--others", "--exclude-standard"]);
-        let new = new.run().await?;
-        let (nested, new): (Vec<_>, Vec<_>) =
-            git::fields(&new).partition(|path| path.ends_with(b"/"));
-        self.add(files, git::terminated(new)).await?;
-        Ok(nested.into_iter().map(git::path).collect())
+    /// What differs from the index. A nested repository is listed whole, and ends in a slash.
+    async fn unrecorded(&self, copy: &Path) -> Result<Vec<u8>, Error> {
+        let listing = ["-z", "--modified", "--others", "--exclude-standard", "--deduplicate"];
+        self.git(copy, "ls-files").args(listing).run().await
     }
 
-    async fn add(&self, files: &Path, paths: Vec<u8>) -> Result<(), Error> {
-        if !paths.is_empty() {
-            let add = self.git(files, "update-index");
-            add.args(["--add", "--remove", "--replace", "-z", "--stdin"])
-                .input(paths)
-                .run()
-                .await?;
+    async fn record(&self, copy: &Path, listing: &[u8]) -> Result<(), Error> {
+        let paths = git::fields(listing).filter(|name| {
+            let path = git::path(name);
+            !(name.ends_with(b"/")
+                || self.is_left_out(&path)
+                || index::is_unreadable(&copy.join(path)))
+        });
+        index::record(|| self.git(copy, "update-index"), copy, paths.collect()).await
+    }
+
+    /// Records the ignored files that the agent added to git. Its index is read as data; none of
+    /// its repository's settings are.
+    async fn record_forced(&self, copy: &Path) {
+        let forced = self.git(copy, "ls-files").env("GIT_INDEX_FILE", copy.join(".git/index"));
+        let forced = forced.args(["-z", "--cached", "--ignored", "--exclude-standard"]);
+        if let Err(error) = async { self.record(copy, &forced.run().await?).await }.await {
+            tracing::warn!(%error, "ignored files that the agent added to git are not in the patch");
         }
-        Ok(())
+    }
+
+    fn is_left_out(&self, path: &Path) -> bool {
+        self.left_out.iter().any(|folder| path.starts_with(folder))
+    }
+
+    async fn add(&self, copy: &Path, files: Vec<u8>) -> Result<(), Error> {
+        index::add(self.git(copy, "update-index"), files).await
     }
 
     fn git(&self, files: &Path, name: &'static str) -> Git {

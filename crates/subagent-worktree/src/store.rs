@@ -1,13 +1,14 @@
 //! Where copies and patches are kept.
 
-use std::fs::{self, File};
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
-use subagent_core::{Capability, Provider, Request, RequestError, RunResult};
+use subagent_core::{CancellationToken, Capability, Provider, Request, RequestError, RunResult};
 
 use crate::checkout::Checkout;
-use crate::error::{At, Error};
+use crate::error::{At, Cause, Error};
 use crate::folder::{self, Folder};
 use crate::{Changes, Worktree};
 
@@ -22,7 +23,7 @@ pub struct Outcome {
     /// How the run ended.
     pub result: RunResult,
     /// What the agent changed, however the run ended. Nothing is applied yet.
-    pub changes: Changes,
+    pub changes: Result<Changes, Error>,
     /// Whether the agent's sandbox was known to be read-only, so that it could change nothing.
     pub read_only: bool,
 }
@@ -34,7 +35,7 @@ impl Store {
     ///
     /// If there is no home directory.
     pub fn in_user_state() -> Result<Self, Error> {
-        let user = etcetera::choose_base_strategy().map_err(|_| Error::NoHome)?;
+        let user = etcetera::choose_base_strategy().map_err(|_| Cause::NoHome)?;
         Self::at(user.state_dir().unwrap_or_else(|| user.data_dir()).join("subagent"))
     }
 
@@ -52,7 +53,7 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// If the request is refused, the copy cannot be made, or its changes cannot be collected.
+    /// If the request is refused, or is cancelled before the copy is made, or that fails.
     pub async fn run(&self, provider: &dyn Provider, request: Request) -> Result<Outcome, Error> {
         provider.check(&request)?;
         let (worktree, request) = self.isolate(request).await?;
@@ -64,7 +65,7 @@ impl Store {
             }
             Err(error) => (error.try_into()?, false),
         };
-        Ok(Outcome { result, changes: worktree.finish().await?, read_only })
+        Ok(Outcome { result, changes: worktree.finish().await, read_only })
     }
 
     /// Copies the checkout that the request's workspace is in, and moves the request to the same
@@ -73,7 +74,7 @@ impl Store {
     /// # Errors
     ///
     /// If the request keeps or resumes a conversation, whose workspace would be gone; if the
-    /// workspace is in no git checkout; or if copying fails.
+    /// workspace is in no git checkout; or if copying fails or is cancelled.
     pub async fn isolate(&self, request: Request) -> Result<(Worktree, Request), Error> {
         if request.needs(Capability::Resume) {
             return Err(
@@ -81,30 +82,35 @@ impl Store {
             );
         }
         let checkout = Checkout::find(request.workspace().path()).await?;
-        folder::dispose(Folder::abandoned_in(&self.copies())).await;
-        let worktree = Worktree::create(self, checkout).await?;
+        let abandoned = Folder::abandoned_in(&self.copies());
+        folder::in_background(|| drop(abandoned)).await;
+        let worktree = Worktree::create(self, checkout, request.cancellation()).await?;
         let request = request.with_workspace(worktree.workspace().clone());
         Ok((worktree, request))
     }
 
-    /// A folder for one copy or one apply. The lock keeps a copy from seeing half an apply, and two
-    /// applies from meeting.
-    pub(crate) async fn folder(&self, applying: bool) -> Result<(Folder, File), Error> {
-        let take = if applying { File::try_lock } else { File::try_lock_shared };
-        let lock = folder::lock(&self.copies(), take).await?;
+    /// A folder for one copy.
+    pub(crate) async fn folder(&self, cancel: &CancellationToken) -> Result<Folder, Error> {
+        let folder = Folder::new_in(&self.copies(), cancel).await?;
         // Some people keep their whole home in git.
         let ignore = self.copies().join(".gitignore");
         if !ignore.exists() {
             fs::write(&ignore, "*\n").at(&ignore)?;
         }
-        Ok((Folder::new_in(&self.copies())?, lock))
+        Ok(folder)
     }
 
-    pub(crate) fn new_patch(&self) -> Result<tempfile::TempPath, Error> {
+    /// The lock file that keeps a copy from seeing half an apply, and two applies from meeting.
+    pub(crate) fn lock_of(&self, checkout: &Checkout) -> PathBuf {
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&checkout.root);
+        self.copies().join(format!("checkout-{digest:016x}.lock"))
+    }
+
+    /// The folder for what is left to the user: patches, and files that could not be put back.
+    pub(crate) fn patches(&self) -> Result<PathBuf, Error> {
         let patches = self.0.join("patches");
         fs::create_dir_all(&patches).at(&patches)?;
-        let patch = tempfile::Builder::new().prefix("run-").suffix(".patch").tempfile_in(&patches);
-        Ok(patch.at(&patches)?.into_temp_path())
+        Ok(patches)
     }
 
     fn copies(&self) -> PathBuf {

@@ -1,15 +1,17 @@
 //! One disposable copy.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use subagent_core::Workspace;
+use subagent_core::{CancellationToken, Workspace};
 
+use crate::apply::Edits;
 use crate::checkout::Checkout;
 use crate::error::{At, Error};
 use crate::folder::{self, Folder};
 use crate::snapshot::Snapshot;
-use crate::{Changes, Store, changes};
+use crate::{Changes, FileChange, Store, changes};
 
 /// A copy of a checkout, from [`Store::isolate`].
 ///
@@ -26,14 +28,20 @@ pub struct Worktree {
 }
 
 impl Worktree {
-    pub(crate) async fn create(store: &Store, checkout: Checkout) -> Result<Self, Error> {
-        let (folder, no_apply) = store.folder(false).await?;
+    pub(crate) async fn create(
+        store: &Store,
+        checkout: Checkout,
+        cancel: &CancellationToken,
+    ) -> Result<Self, Error> {
+        let folder = store.folder(cancel).await?;
+        let no_apply =
+            folder::lock(&store.lock_of(&checkout), File::try_lock_shared, cancel).await?;
         // Tools name things after their folder.
         let root = folder.path.join("files").join(checkout.root.file_name().unwrap_or_default());
         let agents_repository = root.join(".git");
         // Both are awaited, so that nothing still writes to a folder that a failure removes.
         let (snapshot, imitated) = tokio::join!(
-            Snapshot::take(&checkout, folder.path.join("git"), &root),
+            Snapshot::take(&checkout, folder.path.join("git"), &root, cancel),
             checkout.imitate_in(&agents_repository),
         );
         let snapshot = imitated.and(snapshot)?;
@@ -57,23 +65,21 @@ impl Worktree {
     ///
     /// If the copy cannot be read, or the patch cannot be written.
     pub async fn finish(self) -> Result<Changes, Error> {
-        let changes = self.changes().await;
-        folder::dispose(vec![self.folder]).await;
-        changes
+        let collected = self.collect().await;
+        let Self { store, checkout, snapshot, root, folder, .. } = self;
+        // What cannot be removed now is reported when the rest of the folder goes.
+        folder::in_background(move || _ = folder::remove(&root)).await;
+        let (files, skipped) = collected?;
+        let edits = Edits { store, checkout, repository: snapshot.repository, files, folder };
+        Changes::new(Arc::new(edits), skipped)
     }
 
-    async fn changes(&self) -> Result<Changes, Error> {
-        self.snapshot.record_edits(&self.root).await?;
-        let summary = self.snapshot.diff(&self.root).args(["--name-status", "-z"]).run().await?;
-        let files = changes::parse(&summary);
-        let mut patch = None;
-        if !files.is_empty() {
-            let path = self.store.new_patch()?;
-            let diff =
-                self.snapshot.diff(&self.root).args(["--binary", "--full-index", "--output"]);
-            diff.args([&path]).run().await?;
-            patch = Some(path.keep().map_err(|failed| failed.error).at(&self.root)?);
-        }
-        Ok(Changes { store: self.store.clone(), checkout: self.checkout.clone(), files, patch })
+    /// Writes the patch into the folder, and gives the files that are in it and those that are not.
+    async fn collect(&self) -> Result<(Vec<FileChange>, Vec<PathBuf>), Error> {
+        let skipped = self.snapshot.record_edits(&self.root).await?;
+        let diff = || self.snapshot.diff(&self.root);
+        let summary = diff().args(["--name-status", "-z"]).run().await?;
+        diff().patch_to(&Edits::patch_in(&self.folder)).await?;
+        Ok((changes::parse(&summary), skipped))
     }
 }

@@ -50,10 +50,7 @@ async fn is_refused_or_allowed(agent: Agent) {
         while let Some(event) = events.next().await {
             seen.push(event);
         }
-        assert!(
-            seen.contains(&Event::Permission { request: "command execution", allowed }),
-            "{seen:?}"
-        );
+        assert!(seen.contains(&Event::permission("command execution", allowed)), "{seen:?}");
         assert_eq!(rig.workspace().join("proof").exists(), allowed);
         if allowed {
             assert_eq!(answer(&result), "The answer.");

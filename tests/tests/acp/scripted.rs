@@ -67,13 +67,34 @@ async fn the_answer_is_the_last_message_or_else_the_text_after_the_last_tool_cal
         (vec![chunk(one, "a"), tool_call()], Some("a")),
         (vec![chunk(None, "a"), tool_call(), chunk(None, "b"), chunk(None, "c")], Some("bc")),
         (vec![chunk(None, "a"), foreign, novel, json!("noise"), chunk(None, "b")], Some("ab")),
+        (vec![chunk(one, "a"), chunk(two, "\n"), chunk(None, "")], Some("a")),
+        (vec![chunk(one, "a"), chunk(two, " "), chunk(two, "b")], Some(" b")),
         (vec![chunk(None, "a"), tool_call()], None),
+        (vec![chunk(None, "a"), json!({"id": 3, "result": {}})], None),
         (vec![chunk(None, "a"), chunk(None, 7)], None),
     ] {
         let result =
             run(&stopping(updates.into_iter().fold(prompted(), Script::send), "end_turn")).await;
         assert_eq!(result.is_completed().then(|| result.text()).as_deref(), answer);
     }
+}
+
+#[tokio::test]
+async fn half_an_emoji_loses_no_text_and_an_error_without_an_id_ends_the_turn() {
+    let cut = chunk(None, "a#b").to_string().replace('#', r"\ud83d") + "\n";
+    assert_eq!(run(&stopping(prompted().stdout(cut), "end_turn")).await.to_string(), "a\u{fffd}b");
+
+    let unread = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32700, "message": ""}});
+    assert_eq!(run(&Rig::new(prompted().send(unread))).await.stop_reason(), StopReason::Error);
+}
+
+#[tokio::test]
+async fn a_key_among_the_arguments_is_masked() {
+    let rig = Rig::new(Script::new());
+    let args = ["-c", r#"echo "$@" >&2"#, "sh", "--api-key", "one", "--token=two", "three"];
+    let result = run_as(&rig, AcpProvider::builder("sh").args(args), rig.request()).await;
+    let cause = result.diagnostic().unwrap().operator_cause().unwrap();
+    assert!(cause.ends_with("--api-key [masked] --token=[masked] three"), "{cause}");
 }
 
 #[tokio::test]

@@ -37,6 +37,9 @@ async fn a_sound_set_up_passes_every_check() {
 async fn each_fault_comes_with_its_fix() {
     let rig = Rig::start([]).await;
     assert_finds(&doctor(&rig, &[]).await, "key", &format!("--env {}", CodexHome::KEY_NAME));
+    fs::write(rig.home().join(".codex/.env"), format!("export {}=x\r\n", CodexHome::KEY_NAME))
+        .unwrap();
+    assert!(doctor(&rig, &[]).await.success().contains("is in Codex's .env"));
 
     let other = rig.folder().display().to_string();
     assert_finds(

@@ -132,6 +132,20 @@ async fn dead_and_old_spares_are_replaced_unnoticed_and_all_end_with_the_provide
 }
 
 #[tokio::test]
+async fn a_shutdown_is_for_good_and_every_call_of_it_waits() {
+    let warm = Warm::answering().await;
+    warm.spare().await;
+    let shut_down = async || {
+        warm.codex.shutdown().await;
+        assert_none_in(&warm.rig.folder());
+    };
+    tokio::join!(shut_down(), shut_down());
+    warm.codex.warm(warm.rig.request("").workspace());
+    warm.run().await;
+    warm.rig.finish().await;
+}
+
+#[tokio::test]
 async fn the_server_warms_at_its_start_and_leaves_nothing_at_its_end() {
     let rig = Rig::start([Reply::answer("Done.")]).await;
     let mut host = rig.serve(&(rig.provider_row() + "warmSpares = 2")).await;

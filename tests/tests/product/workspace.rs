@@ -37,6 +37,16 @@ async fn a_writable_run_does_not_trust_the_repository() {
 }
 
 #[tokio::test]
+async fn a_relative_codex_home_is_not_looked_for_in_the_workspace() {
+    let rig = repository_with_a_command().await;
+    let mut command = rig.command();
+    command.current_dir(rig.home()).env("CODEX_HOME", ".codex").arg("-C").arg(rig.workspace());
+    assert_eq!(Outcome::of(command.arg("Go.")).await.success(), "Done.\n");
+    assert!(!rig.folder().join("it-ran").exists());
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_repository_that_the_user_trusts_does_run_its_command() {
     let rig = repository_with_a_command().await;
     let path = toml::Value::from(rig.workspace().to_str().unwrap());

@@ -58,7 +58,7 @@ async fn eight_parallel_runs_give_eight_patches_and_leave_the_checkout_alone() {
     for (n, outcome) in promptly(join_all(runs)).await.into_iter().enumerate() {
         let outcome = outcome.unwrap();
         answer(&outcome.result);
-        let patch = fs::read_to_string(outcome.changes.patch().unwrap()).unwrap();
+        let patch = fs::read_to_string(outcome.changes.unwrap().patch().unwrap()).unwrap();
         assert!(patch.ends_with(&format!("@@ -1 +1,2 @@\n new\n+run {n}\n")), "{patch}");
     }
     assert_eq!(files(&rig.workspace()), before);
@@ -105,8 +105,16 @@ async fn odd_names_crlf_and_unusual_settings_work_before_the_first_commit() {
                     [core]\nautocrlf = input\n[apply]\nwhitespace = error\n";
     fs::write(rig.home().join(".gitconfig"), settings).unwrap();
     let task = r"printf 'b \r\n' >> 'é -x.txt'";
-    let outcome = Outcome::of(&mut run(&rig, &["--apply", "--patch=../patch", task])).await;
-    assert_eq!(outcome.success(), "Done.\n");
+    let outcome =
+        Outcome::of(&mut run(&rig, &["--json", "--apply", "--patch=../patch", task])).await;
+    let result: serde_json::Value = serde_json::from_str(outcome.success()).unwrap();
+    let (patch, files) =
+        (rig.workspace().join("../patch"), json!([{"path": "é -x.txt", "change": "modified"}]));
+    assert_eq!(result["output"][0]["text"], "Done.");
+    assert_eq!(
+        result["changes"],
+        json!({"patch": patch, "files": files, "skipped": [], "applied": true})
+    );
     assert_eq!(fs::read(rig.workspace().join("é -x.txt")).unwrap(), b"a\r\nb \r\n");
     assert!(fs::read(rig.folder().join("patch")).unwrap().starts_with(b"diff --git \"a/"));
     finish(rig).await;

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use subagent_core::{Remedy, StopReason};
+use subagent_core::{ControlError, Remedy, StopReason};
 use subagent_tests::scripted::{Rig, Script, frames};
 use subagent_tests::{processes, promptly};
 
@@ -171,4 +171,25 @@ async fn the_operator_is_given_the_next_step() {
         let result = play(Script::in_turn().send(frames::turn_failed(info, message))).await;
         assert_eq!(assert_error(&result, "turn", info).remedy(), remedy.as_ref());
     }
+}
+
+#[tokio::test]
+async fn an_exit_is_reported_without_waiting_out_the_grace() {
+    let rig = Rig::new(Script::in_turn().spawn_escapee().exit(3)).with_grace(HOUR);
+    let run = rig.start(rig.request()).await;
+    assert_error(&promptly(run.result()).await, "process", "process-exit");
+    promptly(run.kill()).await.unwrap();
+    rig.assert_no_process();
+}
+
+#[tokio::test]
+async fn an_exit_between_turns_ends_the_run_and_its_descendants() {
+    let script = Script::in_turn().spawn("left", Script::new()).finish("done").exit(3);
+    let rig = Rig::new(script);
+    let mut request = rig.request().with_follow_ups();
+    let mut events = request.subscribe();
+    let run = rig.start(request).await;
+    while promptly(events.next()).await.is_some() {}
+    assert_eq!(run.follow_up("More.").await, Err(ControlError::Ended));
+    assert_answer(&rig.finish(&run).await, "done");
 }

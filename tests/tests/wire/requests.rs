@@ -5,7 +5,7 @@ use subagent_codex::{PermissionMode, StderrSink};
 use subagent_core::RunResult;
 use subagent_tests::promptly;
 use subagent_tests::scripted::frames::{self, *};
-use subagent_tests::scripted::{Rig, Script};
+use subagent_tests::scripted::{Rig, Script, Step};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
@@ -157,4 +157,20 @@ async fn a_signature_on_stderr_is_found_across_chunks_and_in_arrival_order() {
         }
         assert_eq!(denied(&rig.finish(&run).await), Some(expected));
     }
+}
+
+#[tokio::test]
+async fn a_request_that_outlives_its_turn_or_comes_between_turns_is_denied() {
+    let from_child = |id| request(id, COMMAND_APPROVAL).with("/params/threadId", "child");
+    let script = Script::in_turn().send(from_child(0)).finish("done");
+    let script = script.step(Step::AwaitReply(0.into())).ask(from_child(1)).mark("answered");
+    let rig = Rig::new(script).with(|codex| codex.permission_mode(PermissionMode::Ask));
+    let undecided = rig.request().with_follow_ups().with_approvals(|_| std::future::pending());
+    let run = rig.start(undecided).await;
+    rig.reached("answered").await;
+    assert_answer(&rig.finish(&run).await, "done");
+    assert_eq!(
+        rig.replies(),
+        [0, 1].map(|id| json!({ "id": id, "result": { "decision": "decline" } }))
+    );
 }

@@ -117,7 +117,7 @@ async fn guardians_do_not_answer_to_the_leaders_command_line() {
 
 #[tokio::test]
 async fn dropping_the_spawn_future_ends_what_it_started() {
-    let mut spawn = Box::pin(sh(ESCAPEES).spawn());
+    let mut spawn = Box::pin(async { sh(ESCAPEES).spawn().await });
     // This thread runs the I/O driver, so the guardian's report cannot have been seen yet.
     assert!(spawn.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
     let child = fs::read_to_string("/proc/thread-self/children").unwrap();

@@ -79,7 +79,8 @@ async fn guardians_do_not_hold_the_leaders_pipes_open() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_tree_can_be_moved_and_shared_between_threads() {
-    let (tree, _pipes) = tokio::spawn(Command::new("cat").spawn()).await.unwrap().unwrap();
+    let spawning = tokio::spawn(async { Command::new("cat").spawn().await });
+    let (tree, _pipes) = spawning.await.unwrap().unwrap();
     let shared: &ProcessTree = &tree;
     let id = std::thread::scope(|scope| scope.spawn(|| shared.id()).join().unwrap());
     let leader = Process::running(id);

@@ -15,9 +15,7 @@ const RAW_BYTES: &[u8] = b"\x1b[31m\xff\r\nno newline";
 #[tokio::test]
 async fn a_writer_gets_the_exact_bytes() {
     let (mut reader, writer) = io::pipe().unwrap();
-    let mut command = sh(RAW);
-    command.stderr(StderrSink::writer(writer));
-    let (mut tree, _pipes) = command.spawn().await.unwrap();
+    let (mut tree, _pipes) = sh(RAW).stderr(StderrSink::writer(writer)).spawn().await.unwrap();
     promptly(tree.wait()).await.unwrap();
     tree.stop(PATIENCE).await.unwrap();
     assert_eq!(tree.stderr_tail(), RAW_BYTES);

@@ -67,7 +67,7 @@ pub(crate) async fn announced(pipes: &mut Pipes, count: usize) -> Vec<Process> {
 }
 
 /// Runs `command` to a successful end and returns its stdout.
-pub(crate) async fn output(command: Command) -> String {
+pub(crate) async fn output(mut command: Command) -> String {
     let (mut tree, mut pipes) = command.spawn().await.unwrap();
     let mut stdout = Vec::new();
     promptly(pipes.stdout.read_to_end(&mut stdout)).await.unwrap();

@@ -43,8 +43,9 @@ impl Profile {
         let text = text.replace("\r\n", "\n");
         let mut profile = Self { path, text, document: Document::default() };
         // Only the message: the library's own rendering quotes the line, which may hold a key.
-        profile.document = toml::from_str(&profile.text)
-            .map_err(|error| profile.error(error.span().unwrap_or_default(), error.message()))?;
+        profile.document = toml::from_str(&profile.text).map_err(|error| {
+            profile.error(error.span().unwrap_or_default(), without_value(error.message()))
+        })?;
         if profile.document.provider.is_empty() {
             profile.document.provider.push(Spanned::new(0..0, ProviderRow::default()));
         }
@@ -94,5 +95,14 @@ impl Profile {
         let Some(path) = &self.path else { return anyhow!("{problem}") };
         let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
         anyhow!("{}:{line}: {problem}", path.display())
+    }
+}
+
+/// serde quotes a string that stands where a list or table belongs, and it may hold a key.
+fn without_value(message: &str) -> String {
+    let rest = message.strip_prefix("invalid type: string ");
+    match rest.and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, expected)) => format!("invalid type: string, expected {expected}"),
+        None => message.to_owned(),
     }
 }

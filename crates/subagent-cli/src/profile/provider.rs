@@ -9,7 +9,7 @@ use subagent_codex::{CodexProvider, PermissionMode, StderrSink};
 use subagent_core::{Provider, Request};
 
 use super::Overrides;
-use super::rows::{Answer, Kind, ProviderRow};
+use super::rows::{AcpPermission, Kind, ProviderRow};
 use crate::install::InstallFirst;
 use crate::maybe::Maybe;
 use crate::terminal::tell;
@@ -64,18 +64,16 @@ impl ProviderRow {
                 );
             }
         }
-        self.build(&Overrides::default()).map(drop)
+        self.provider(&Overrides::default()).map(drop)
     }
 
-    /// The provider, after a word on each variable that it will have to do without.
-    pub(crate) fn provider(&self, overrides: &Overrides) -> anyhow::Result<Arc<dyn Provider>> {
+    pub(crate) fn tell_of_unset_variables(&self) {
         for name in self.unset_variables() {
             tell(format_args!("{name} is not set, so {} does not get it", self.name()));
         }
-        self.build(overrides)
     }
 
-    fn build(&self, overrides: &Overrides) -> anyhow::Result<Arc<dyn Provider>> {
+    pub(crate) fn provider(&self, overrides: &Overrides) -> anyhow::Result<Arc<dyn Provider>> {
         Ok(match self.kind {
             Kind::Acp => Arc::new(self.acp(overrides)?),
             Kind::Codex if self.uses_pinned_runtime() => {
@@ -94,8 +92,8 @@ impl ProviderRow {
                 .stderr(overrides.stderr())
                 .maybe(self.dispose_grace_ms, |builder, grace| builder.dispose_grace(grace.0))
                 .permission(match self.permission {
-                    Some(Answer::Allow) => Permission::Allow,
-                    Some(Answer::Reject) | None => Permission::Reject,
+                    Some(AcpPermission::Allow) => Permission::Allow,
+                    Some(AcpPermission::Reject) | None => Permission::Reject,
                 });
         Ok(builder.build()?)
     }

@@ -70,7 +70,7 @@ pub(crate) struct ProviderRow {
     /// Kind acp: its arguments.
     pub(crate) args: Option<Vec<String>>,
     /// Kind acp: the answer to its requests for permission. The default is reject.
-    pub(crate) permission: Option<Answer>,
+    pub(crate) permission: Option<AcpPermission>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -85,7 +85,7 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename = "Permission", rename_all = "kebab-case")]
-pub(crate) enum Answer {
+pub(crate) enum AcpPermission {
     Reject,
     Allow,
 }

@@ -18,6 +18,7 @@ fn a_mistake_is_named_with_its_line_and_the_accepted_spellings() {
         ("providerName = ''", 1, "must not be empty"),
         ("passEnv = ['KEY=hunter2']", 1, "names alone"),
         ("env = { KEY = hunter2 }", 3, "quoted"),
+        ("env = 'KEY=hunter2'", 3, "expected a map"),
         ("[[provider]]\nkind = 'other'", 4, "`codex`"),
         ("[[provider]]", 3, "missing field `kind`"),
         (CODEX, 3, "already a provider named \"codex\""),

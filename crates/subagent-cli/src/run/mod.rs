@@ -2,17 +2,18 @@
 
 mod output;
 mod prompt;
+mod report;
 mod request;
 mod status;
 mod worktree;
 
-use subagent_core::{
-    Capability, Diagnostic, Events, Provider, Request, Run, RunResult, StartError,
-};
+use subagent_core::{Capability, Events, Provider, Request, Run, RunResult, StartError};
 
 pub(crate) use self::output::Format;
 use self::output::Output;
 use self::prompt::Prompt;
+use self::report::ChangesReport;
+pub(crate) use self::report::Report;
 use self::status::StatusLine;
 use crate::args::RunArgs;
 use crate::exit::Exit;
@@ -21,22 +22,25 @@ use crate::signals::Signals;
 use crate::terminal::{explain, tell};
 
 /// One delegation and how to show it.
-pub(crate) struct Job<'a> {
+pub(crate) struct Delegation<'a> {
     pub(crate) provider: &'a dyn Provider,
     pub(crate) request: Request,
     pub(crate) format: Format,
+    pub(crate) status: Option<StatusLine>,
 }
 
-pub(crate) struct Ended {
-    pub(crate) exit: Exit,
-    completed: bool,
-    read_only: bool,
+/// A delegation that has its result. Its agent may not be gone yet.
+struct Ended {
+    result: RunResult,
+    run: Option<Run>,
+    output: Output,
 }
 
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let profile = Profile::load(args.place.config.as_deref())?;
     let row = args.agent.applied_to(profile.provider(args.agent.provider.as_deref())?)?;
     let provider = row.provider(&args.agent.overrides()?)?;
+    row.tell_of_unset_variables();
     let mut request = request::from_args(&args, &row, provider.task_limit())?;
     let status = if args.events || args.agent.verbose { None } else { StatusLine::on_terminal() };
     if provider.capabilities().contains(Capability::Approvals) {
@@ -48,20 +52,27 @@ pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
         (_, true) => Format::Json,
         _ => Format::Answer,
     };
-    let job = Job { provider: &*provider, request, format };
+    let delegation = Delegation { provider: &*provider, request, format, status };
     let signals = Signals::listen()?;
     if args.edits.worktree {
-        return worktree::delegate_in_copy(job, status, &signals, &args.edits).await;
+        return worktree::delegate_in_copy(delegation, &signals, &args.edits).await;
     }
-    Ok(delegate(job, status, &signals).await?.exit)
+    delegate(delegation, &signals).await
 }
 
 pub(crate) async fn delegate(
-    job: Job<'_>,
-    status: Option<StatusLine>,
+    delegation: Delegation<'_>,
     signals: &Signals,
-) -> anyhow::Result<Ended> {
-    let Job { provider, request, format } = job;
+) -> anyhow::Result<Exit> {
+    let Ended { result, run, output } = attend(delegation, signals).await?;
+    let (mut exit, gone) = tokio::join!(present(&result, None, output), dispose(run, signals));
+    exit.spoil_unless(gone);
+    Ok(exit)
+}
+
+/// Starts the run, and shows its activity until it has a result.
+async fn attend(delegation: Delegation<'_>, signals: &Signals) -> anyhow::Result<Ended> {
+    let Delegation { provider, request, format, status } = delegation;
     let mut request = request.with_cancel(signals.first.clone());
     let shows_activity = status.is_some() && provider.capabilities().contains(Capability::Events);
     let events = (format == Format::Events || shows_activity).then(|| request.subscribe());
@@ -78,20 +89,17 @@ pub(crate) async fn delegate(
         Err(error) => (RunResult::try_from(error)?, None),
     };
     status.iter().for_each(StatusLine::finish);
+    Ok(Ended { result, run, output })
+}
 
-    let read_only = run.as_ref().is_some_and(|run| run.ready().read_only);
-    let (printed, teardown) = tokio::join!(output.finish(&result), dispose(run, signals));
-    let mut exit = Exit::of(&result);
-    if let Err(error) = printed {
+async fn present(result: &RunResult, changes: Option<ChangesReport>, output: Output) -> Exit {
+    let (mut exit, format) = (Exit::of(result), output.format);
+    if let Err(error) = output.finish(&Report { result, changes }).await {
         tell(format_args!("error: cannot write to stdout: {error}"));
         exit.spoil();
     }
-    summarise(&result, format);
-    if let Err(diagnostic) = teardown {
-        tell(explain(&diagnostic));
-        exit.spoil();
-    }
-    Ok(Ended { exit, completed: result.is_completed(), read_only })
+    summarise(result, format);
+    exit
 }
 
 /// Shows events until the turn is over.
@@ -103,12 +111,14 @@ async fn relay(events: Option<Events>, status: Option<&StatusLine>, output: &mut
     }
 }
 
-async fn dispose(run: Option<Run>, signals: &Signals) -> Result<(), Diagnostic> {
-    let Some(run) = run else { return Ok(()) };
-    match signals.second.run_until_cancelled(run.dispose()).await {
-        Some(outcome) => outcome,
+/// Says whether the agent is known to be gone.
+async fn dispose(run: Option<Run>, signals: &Signals) -> bool {
+    let Some(run) = run else { return true };
+    let teardown = match signals.second.run_until_cancelled(run.dispose()).await {
+        Some(teardown) => teardown,
         None => run.kill().await,
-    }
+    };
+    teardown.inspect_err(|diagnostic| tell(explain(diagnostic))).is_ok()
 }
 
 /// What the operator should know beside the answer.

@@ -4,9 +4,10 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use serde::Serialize;
-use subagent_core::{CancellationToken, Event, RunResult};
+use subagent_core::{CancellationToken, Event};
 use tokio::io::AsyncWriteExt;
 
+use super::Report;
 use crate::terminal;
 
 /// How long a write may wait for its reader once a signal has asked us to end.
@@ -22,11 +23,11 @@ pub(crate) enum Format {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 enum LastLine<'a> {
-    Result(&'a RunResult),
+    Result(&'a Report<'a>),
 }
 
 pub(super) struct Output {
-    format: Format,
+    pub(super) format: Format,
     cancelled: CancellationToken,
     /// The first error. Nothing is written after it.
     outcome: io::Result<()>,
@@ -44,10 +45,11 @@ impl Output {
     }
 
     /// Prints the result. A reader that left early, like `head`, is no error.
-    pub(super) async fn finish(mut self, result: &RunResult) -> io::Result<()> {
+    pub(super) async fn finish(mut self, report: &Report<'_>) -> io::Result<()> {
+        let result = report.result;
         match self.format {
-            Format::Json => self.json_line(result).await,
-            Format::Events => self.json_line(&LastLine::Result(result)).await,
+            Format::Json => self.json_line(report).await,
+            Format::Events => self.json_line(&LastLine::Result(report)).await,
             Format::Answer if result.output().is_empty() => {}
             Format::Answer if io::stdout().is_terminal() => {
                 self.line(terminal::plain(&result.text())).await;

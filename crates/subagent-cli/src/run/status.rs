@@ -52,8 +52,8 @@ impl StatusLine {
             Event::CommandStarted { command, .. } => Some(command.as_str()),
             Event::FileChange { paths, .. } => paths.first().map(String::as_str),
             Event::ToolCall { name, .. } => Some(name.as_str()),
-            Event::Retry { message } => Some(message.as_str()),
-            Event::Plan { steps } => {
+            Event::Retry { message, .. } => Some(message.as_str()),
+            Event::Plan { steps, .. } => {
                 let current = steps.iter().find(|step| step.status == Status::Running);
                 current.map(|step| step.text.as_str())
             }

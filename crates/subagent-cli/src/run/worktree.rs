@@ -3,62 +3,55 @@
 use std::path::Path;
 
 use anyhow::ensure;
-use subagent_core::{Diagnostic, RunResult};
-use subagent_worktree::{Changes, Error, Store};
+use subagent_core::{RunResult, StartError};
+use subagent_worktree::{Changes, Error, ErrorKind, Store};
 
 use super::output::Output;
-use super::status::StatusLine;
-use super::{Ended, Job, delegate};
+use super::report::ChangesReport;
+use super::{Delegation, Ended, attend, dispose, present};
 use crate::args::EditArgs;
 use crate::exit::Exit;
 use crate::signals::Signals;
 use crate::terminal::tell;
 
-/// How many files the summary names. The patch has them all.
-const SUMMARY_LINES: usize = 100;
+/// How many files a list on stderr names.
+const LISTED_FILES: usize = 100;
 
 pub(super) async fn delegate_in_copy(
-    job: Job<'_>,
-    status: Option<StatusLine>,
+    delegation: Delegation<'_>,
     signals: &Signals,
     args: &EditArgs,
 ) -> anyhow::Result<Exit> {
-    job.provider.check(&job.request)?;
+    delegation.provider.check(&delegation.request)?;
     args.patch.as_deref().map(check_destination).transpose()?;
-    let store = Store::in_user_state()?;
-    let (worktree, request) = match store.isolate(job.request).await {
+    let request = delegation.request.with_cancel(signals.first.clone());
+    let (worktree, request) = match Store::in_user_state()?.isolate(request).await {
         Ok(isolated) => isolated,
-        Err(error @ (Error::Refused(_) | Error::NotInRepository(_))) => return Err(error.into()),
+        Err(error) if error.kind() == ErrorKind::NotInRepository => return Err(error.into()),
         Err(error) => {
-            tell(format_args!("error: {error}"));
-            let result = RunResult::from(Diagnostic::from(error));
-            _ = Output::new(job.format, signals.first.clone()).finish(&result).await;
-            return Ok(Exit::Failed);
+            let result = RunResult::try_from(StartError::from(error))?;
+            let output = Output::new(delegation.format, signals.first.clone());
+            return Ok(present(&result, None, output).await);
         }
     };
-    let ended = delegate(Job { request, ..job }, status, signals).await?;
+    let Ended { result, run, output } =
+        attend(Delegation { request, ..delegation }, signals).await?;
+    let read_only = run.as_ref().is_some_and(|run| run.ready().read_only);
+    let mut went_well = dispose(run, signals).await;
 
-    let mut exit = ended.exit;
-    let settling = async {
-        let mut changes = worktree.finish().await?;
-        let moved = args.patch.as_ref().map_or(Ok(()), |path| changes.move_patch(path));
-        summarise(&changes, &ended);
-        moved?;
-        if args.apply && changes.patch().is_some() {
-            if ended.completed && !signals.first.is_cancelled() {
-                changes.apply().await?;
-                tell("applied the patch");
-            } else {
-                tell("the patch was not applied, since the run failed or was cancelled");
-                exit.spoil();
-            }
-        }
-        Ok::<_, Error>(())
-    };
-    if let Err(error) = settling.await {
-        tell(format_args!("error: {error}"));
-        exit.spoil();
+    let mut report = None;
+    if let Some(mut changes) = reported(worktree.finish().await) {
+        let saved = args.patch.as_ref().map_or(Ok(()), |path| changes.save_patch(path));
+        summarise(&changes, read_only);
+        went_well &= reported(saved).is_some();
+        let wanted = args.apply && changes.patch().is_some();
+        let applied = wanted && apply(&changes, went_well && result.is_completed(), signals).await;
+        went_well &= applied == wanted;
+        report = Some(ChangesReport::new(&changes, applied));
     }
+    went_well &= report.is_some();
+    let mut exit = present(&result, report, output).await;
+    exit.spoil_unless(went_well);
     Ok(exit)
 }
 
@@ -70,20 +63,44 @@ fn check_destination(patch: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn summarise(changes: &Changes, ended: &Ended) {
-    let Some(patch) = changes.patch() else {
-        return tell(match ended.read_only {
-            true => {
-                "no file changed: the sandbox was read-only; `--permission-mode approve-for-me` can write"
-            }
-            false => "no file changed",
-        });
-    };
-    let files = changes.files();
-    let mut summary = format!("files changed: {}; the patch is {}", files.len(), patch.display());
-    files.iter().take(SUMMARY_LINES).for_each(|file| summary += &format!("\n  {file}"));
-    if files.len() > SUMMARY_LINES {
-        summary += "\n  ...";
+/// Says whether the checkout has the edits now.
+async fn apply(changes: &Changes, run_went_well: bool, signals: &Signals) -> bool {
+    if !run_went_well {
+        tell("the patch was not applied, since the run failed or was cancelled");
+        return false;
     }
-    tell(summary);
+    reported(changes.apply_unless(&signals.first).await)
+        .inspect(|()| tell("applied the patch"))
+        .is_some()
+}
+
+fn reported<T>(outcome: Result<T, Error>) -> Option<T> {
+    outcome.inspect_err(|error| tell(format_args!("error: {error}"))).ok()
+}
+
+fn summarise(changes: &Changes, read_only: bool) {
+    let (files, skipped) = (changes.files(), changes.skipped());
+    match changes.patch() {
+        Some(patch) => tell(format_args!(
+            "files changed: {}; the patch is {}{}",
+            files.len(),
+            patch.display(),
+            list(files.iter().map(ToString::to_string))
+        )),
+        None if read_only => tell(
+            "no file changed: the sandbox was read-only; `--permission-mode approve-for-me` can write",
+        ),
+        None => tell("no file changed"),
+    }
+    if !skipped.is_empty() {
+        let names = list(skipped.iter().map(|path| format!("{path:?}")));
+        tell(format_args!(
+            "left out, since they are in a submodule or git cannot take them:{names}"
+        ));
+    }
+}
+
+fn list(mut lines: impl Iterator<Item = String>) -> String {
+    let listed = lines.by_ref().take(LISTED_FILES).map(|line| format!("\n  {line}"));
+    listed.collect::<String>() + lines.next().map_or("", |_| "\n  ...")
 }

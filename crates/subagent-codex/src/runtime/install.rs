@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use proc_tree::{Command, StderrSink};
 use serde_json::json;
-use subagent_core::child::chain;
+use subagent_core::child::error_chain;
 use subagent_core::{Diagnostic, Remedy};
 
 use super::{Runtime, inventory};
@@ -44,6 +44,7 @@ pub enum InstallError {
     TimedOut,
     /// The cache cannot be written.
     #[error("cannot install Codex at {}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file or directory.
         path: PathBuf,
@@ -61,7 +62,7 @@ impl InstallError {
 /// A failed install, in the form that is safe to show to a parent model.
 impl From<InstallError> for Diagnostic {
     fn from(error: InstallError) -> Self {
-        Stage::Initialize.unknown(chain(&error)).with_remedy(Some(Remedy::Install))
+        Stage::Initialize.unknown(error_chain(&error)).with_remedy(Some(Remedy::Install))
     }
 }
 
@@ -145,17 +146,18 @@ async fn npm_ci(directory: &Path) -> Result<(), InstallError> {
         .stderr(StderrSink::discard());
     let (mut tree, mut pipes) = npm.spawn().await.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => InstallError::NoNpm,
-        _ => InstallError::Npm(chain(&error)),
+        _ => InstallError::Npm(error_chain(&error)),
     })?;
     drop(pipes.stdin);
     let mut unread = tokio::io::sink();
     tokio::select! {
         _ = tree.wait_leader() => {}
         Err(error) = tokio::io::copy(&mut pipes.stdout, &mut unread) => {
-            return Err(InstallError::Npm(chain(&error)));
+            return Err(InstallError::Npm(error_chain(&error)));
         }
     }
-    let exit = tree.stop(Duration::ZERO).await.map_err(|error| InstallError::Npm(chain(&error)))?;
+    let exit =
+        tree.stop(Duration::ZERO).await.map_err(|error| InstallError::Npm(error_chain(&error)))?;
     if exit.status().success() {
         return Ok(());
     }

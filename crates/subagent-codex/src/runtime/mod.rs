@@ -68,8 +68,15 @@ impl Runtime {
         self.payload().join("bin").join(format!("codex{}", std::env::consts::EXE_SUFFIX))
     }
 
-    /// Whether every file of the native package is there, at the size it was installed with.
+    /// Whether every file of the native package is there, at the size it was installed with, and the
+    /// binary is still executable.
     pub fn is_installed(&self) -> bool {
+        #[cfg(unix)]
+        if let Ok(binary) = self.executable().metadata()
+            && std::os::unix::fs::MetadataExt::mode(&binary) & 0o111 == 0
+        {
+            return false;
+        }
         inventory::matches(&self.payload())
     }
 

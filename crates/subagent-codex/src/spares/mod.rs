@@ -45,6 +45,8 @@ struct Offer {
 pub(crate) struct Spares {
     config: Arc<Config>,
     state: Mutex<State>,
+    /// Held by the call that waits for the keepers, so that a second one waits too.
+    shutting_down: tokio::sync::Mutex<()>,
 }
 
 #[derive(Debug, Default)]
@@ -52,6 +54,7 @@ struct State {
     pool: Option<Pool>,
     /// The workspace of the latest run, if the pool is for another.
     missed: Option<Workspace>,
+    closed: bool,
 }
 
 #[derive(Debug)]
@@ -72,7 +75,7 @@ impl Pool {
 
 impl Spares {
     pub(crate) fn new(config: Arc<Config>) -> Self {
-        Self { config, state: Mutex::default() }
+        Self { config, state: Mutex::default(), shutting_down: Default::default() }
     }
 
     pub(crate) fn warm(&self, workspace: &Workspace) {
@@ -96,7 +99,11 @@ impl Spares {
     }
 
     pub(crate) async fn shut_down(&self) {
-        let Some(mut pool) = locked(&self.state).pool.take() else { return };
+        let _first = self.shutting_down.lock().await;
+        let closed = State { closed: true, ..State::default() };
+        let Some(mut pool) = std::mem::replace(&mut *locked(&self.state), closed).pool else {
+            return;
+        };
         pool.stop.cancel();
         if pool.runtime == Handle::current().id() {
             while pool.keepers.join_next().await.is_some() {}
@@ -116,8 +123,8 @@ impl Spares {
     }
 
     fn point_at(&self, state: &mut State, workspace: &Workspace, pause: Duration) {
-        if self.config.warm_spares == 0 || state.pool.as_ref().is_some_and(|p| p.serves(workspace))
-        {
+        let is_served = state.pool.as_ref().is_some_and(|pool| pool.serves(workspace));
+        if self.config.warm_spares == 0 || state.closed || is_served {
             return;
         }
         let (offers, stop) = (Offers::default(), CancellationToken::new());

@@ -2,12 +2,11 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
 
 use subagent_core::Workspace;
 
-use crate::Runtime;
 use crate::provider::Config;
+use crate::{Runtime, home};
 
 /// In `CODEX_HOME`. A thread reads `config.toml` again, but some of its keys count only at the start.
 const FILES: [&str; 3] = ["auth.json", "config.toml", ".env"];
@@ -21,11 +20,7 @@ impl Surroundings {
         let mut digest = DefaultHasher::new();
         std::env::vars_os().for_each(|variable| variable.hash(&mut digest));
 
-        let setting =
-            |name| config.child.var(name).filter(|path| !path.is_empty()).map(PathBuf::from);
-        let default = || Some(setting("HOME").or_else(std::env::home_dir)?.join(".codex"));
-        if let Some(home) = setting("CODEX_HOME").or_else(default) {
-            let home = workspace.path().join(home);
+        if let Some(home) = home::codex_home(&config.child) {
             FILES.map(|name| fs::read(home.join(name)).ok()).hash(&mut digest);
         }
 

@@ -7,19 +7,17 @@ use subagent_core::{Event, PlanStep, Status};
 pub(super) fn of_item(item: ThreadItem, finished: bool) -> Option<Event> {
     let tool_call = |id, name, tag| {
         let status = if finished { status(tag) } else { Status::Running };
-        Event::ToolCall { id, name, status }
+        Event::tool_call(id, name, status)
     };
     Some(match item {
-        ThreadItem::CommandExecution(command) if finished => Event::CommandFinished {
-            id: command.id,
-            status: status(command.status.tag()),
-            exit_code: command.exit_code,
-        },
+        ThreadItem::CommandExecution(command) if finished => {
+            Event::command_finished(command.id, status(command.status.tag()), command.exit_code)
+        }
         ThreadItem::CommandExecution(command) => {
-            Event::CommandStarted { id: command.id, command: command.command }
+            Event::command_started(command.id, command.command)
         }
         ThreadItem::FileChange(change) if finished => {
-            Event::FileChange { status: status(change.status.tag()), paths: paths(&change.changes) }
+            Event::file_change(paths(&change.changes), status(change.status.tag()))
         }
         ThreadItem::McpToolCall(call) => {
             tool_call(call.id, format!("{}/{}", call.server, call.tool), call.status.tag())
@@ -37,7 +35,7 @@ pub(super) fn of_item(item: ThreadItem, finished: bool) -> Option<Event> {
 
 pub(super) fn of_plan(steps: Vec<TurnPlanStep>) -> Event {
     let step = |step: TurnPlanStep| PlanStep::new(step.step, status(step.status.tag()));
-    Event::Plan { steps: steps.into_iter().map(step).collect() }
+    Event::plan(steps.into_iter().map(step).collect())
 }
 
 /// Every path that `changes` touch, the targets of moves included.

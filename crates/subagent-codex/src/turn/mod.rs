@@ -23,21 +23,20 @@ use codex_appserver_proto::types::{
 use codex_appserver_proto::{ClientMethod, Frame, RequestId, decode_response};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use subagent_core::child::{Settings, chain};
+use subagent_core::child::{Settings, error_chain};
 use subagent_core::session::Ending;
 use subagent_core::{
     Approval, Capability, Diagnostic, Event, PermissionFact, Request, Usage, category,
 };
 
 use self::answer::AnswerChoice;
-use self::approvals::OpenApprovals;
+use self::approvals::{OpenApprovals, Ticket};
 use self::usage::UsageMeter;
 use crate::PermissionMode;
 use crate::connection::Calls;
 use crate::failure::Stage;
 use crate::permission::Denial;
 use crate::provider::Config;
-use crate::replies::Question;
 
 /// The most memory for notifications that arrive before the reply to `turn/start`.
 const MAX_HELD_BYTES: usize = 64 << 20;
@@ -82,7 +81,7 @@ pub(crate) enum Action {
     /// Call [`Machine::timer_fired`] after this long, in place of any earlier timer.
     SetTimer(Option<Duration>),
     /// Ask the host, then call [`Machine::decided`].
-    Ask(Question, Approval),
+    Ask(Ticket, Approval),
     /// Codex replied to a steering message or an interruption.
     Replied {
         id: RequestId,
@@ -108,6 +107,7 @@ enum Held {
 /// What is forgotten between turns.
 #[derive(Debug, Default)]
 struct TurnState {
+    begun: bool,
     accepted: bool,
     underway: bool,
     answer: AnswerChoice,
@@ -164,9 +164,10 @@ impl Machine {
 
     pub(crate) fn begin(&mut self, input: Vec<String>) {
         // The first turn keeps a denial from start-up.
-        if self.turn.accepted {
+        if self.turn.begun {
             self.turn = TurnState::default();
         }
+        self.turn.begun = true;
         let mut params = TurnStartParams::new(text_input(input), self.thread_id.clone());
         params.effort.clone_from(&self.options.effort);
         params.output_schema.clone_from(&self.options.output_schema);
@@ -219,7 +220,8 @@ impl Machine {
             Phase::Starting { call, held, .. } if *call == id => std::mem::take(held),
             _ => return self.act(Action::Replied { id, taken: outcome.is_ok() }),
         };
-        let decode = |result| decode_response::<TurnStartParams>(result).map_err(|e| chain(&e));
+        let decode =
+            |result| decode_response::<TurnStartParams>(result).map_err(|e| error_chain(&e));
         let turn_id = match outcome.and_then(decode) {
             Ok(response) => response.turn.id,
             Err(cause) => {
@@ -280,8 +282,13 @@ impl Machine {
         }
     }
 
+    fn end(&mut self, ending: Ending) {
+        self.deny_open_requests();
+        self.act(Action::End(ending));
+    }
+
     fn fail(&mut self, ending: Failing, diagnostic: Diagnostic) {
-        self.act(Action::End(ending(diagnostic.with_permission(self.permission()))));
+        self.end(ending(diagnostic.with_permission(self.permission())));
     }
 
     fn fail_because(&mut self, ending: Failing, cause: &str) {

@@ -7,7 +7,7 @@ use codex_appserver_proto::types::{
 use codex_appserver_proto::{DecodeError, ServerNotification};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use subagent_core::child::chain;
+use subagent_core::child::error_chain;
 use subagent_core::session::Ending;
 use subagent_core::{Diagnostic, Event};
 
@@ -56,7 +56,8 @@ impl Machine {
 
     fn handle(&mut self, notification: ServerNotification) {
         use ServerNotification as N;
-        if let N::ItemStarted(started) = &notification
+        if self.options.mode == PermissionMode::Ask
+            && let N::ItemStarted(started) = &notification
             && let ThreadItem::FileChange(change) = &started.item
         {
             self.turn.approvals.remember(change);
@@ -72,14 +73,14 @@ impl Machine {
             }
             N::Error(n) if self.is_ours(&n.thread_id, &n.turn_id) => self.error(&n),
             N::ItemAgentMessageDelta(n) if self.is_ours(&n.thread_id, &n.turn_id) => {
-                self.act(Action::Event(Event::MessageDelta { text: n.delta }));
+                self.act(Action::Event(Event::message_delta(n.delta)));
             }
             N::TurnPlanUpdated(n) if self.is_ours(&n.thread_id, &n.turn_id) => {
                 self.act(Action::Event(events::of_plan(n.plan)));
             }
             N::Warning(n) if n.thread_id.as_ref().is_none_or(|id| *id == self.thread_id) => {
                 let message = self.options.settings.mask(&n.message);
-                self.act(Action::Event(Event::Warning { message }));
+                self.act(Action::Event(Event::warning(message)));
             }
             N::ThreadTokenUsageUpdated(n) => {
                 let from_the_past =
@@ -122,7 +123,7 @@ impl Machine {
     fn declined(&mut self, request: &'static str) {
         // Here the decision was the automatic reviewer's. Our own were reported when they were made.
         if self.options.mode == PermissionMode::ApproveForMe {
-            self.act(Action::Event(Event::Permission { request, allowed: false }));
+            self.act(Action::Event(Event::permission(request, false)));
         }
         self.denied(Denial { request, by: DeniedBy::Codex });
     }
@@ -130,7 +131,7 @@ impl Machine {
     fn error(&mut self, notification: &ErrorNotification) {
         if notification.will_retry {
             let message = self.options.settings.mask(&failure::describe(&notification.error));
-            self.act(Action::Event(Event::Retry { message }));
+            self.act(Action::Event(Event::retry(message)));
         } else {
             self.turn.fatal = Some(self.diagnose(&notification.error));
             self.wait_for_the_end_again();
@@ -158,8 +159,8 @@ impl Machine {
         }
         let reported = turn.error.map(|error| self.diagnose(&error)).or(self.turn.fatal.take());
         match (turn.status, reported) {
-            (TurnStatus::Completed, _) => self.act(Action::End(Ending::Completed)),
-            (TurnStatus::Interrupted, None) => self.act(Action::End(Ending::Interrupted)),
+            (TurnStatus::Completed, _) => self.end(Ending::Completed),
+            (TurnStatus::Interrupted, None) => self.end(Ending::Interrupted),
             (_, Some(diagnostic)) => self.fail(ending_for(&diagnostic, Ending::Failed), diagnostic),
             (status, None) => {
                 self.fail_because(Ending::Failed, &format!("the turn ended as {status:?}"));
@@ -177,7 +178,7 @@ impl Machine {
         let foreign = names_another("/threadId", Some(&self.thread_id))
             || names_another("/turnId", self.turn_id())
             || names_another("/turn/id", self.turn_id());
-        let cause = self.options.settings.mask(&chain(error));
+        let cause = self.options.settings.mask(&error_chain(error));
         tracing::warn!(method, cause, "a notification is malformed");
         match method {
             _ if foreign => {}

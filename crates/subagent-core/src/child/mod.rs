@@ -11,8 +11,9 @@ mod settings;
 use std::error::Error;
 use std::fmt;
 use std::pin::Pin;
+use std::time::Duration;
 
-pub use proc_tree::{Command, Containment, SpawnError, StderrSink, StopError};
+pub use proc_tree::{Command, Containment, SpawnError, StderrSink, StopError, is_credential};
 
 pub use self::process::Broken;
 use self::process::Process;
@@ -22,6 +23,8 @@ use crate::{CancellationToken, Diagnostic, Workspace};
 
 /// How much of the end of stderr goes into a cause.
 const CAUSE_STDERR_BYTES: usize = 2048;
+/// How long the news of a broken child waits for the end of its stderr.
+const EXPLAIN_LIMIT: Duration = Duration::from_millis(500);
 
 type Spawning = Pin<Box<dyn Future<Output = Result<Process, SpawnError>> + Send>>;
 
@@ -59,7 +62,7 @@ impl Child {
         self.settings.apply(&mut command);
         // Some programs believe this variable rather than their real directory.
         command.current_dir(workspace.path()).env("PWD", workspace.path());
-        self.spawning = Some(Box::pin(async { command.spawn().await.map(Process::new) }));
+        self.spawning = Some(Box::pin(async move { command.spawn().await.map(Process::new) }));
         self.finish_spawning().await
     }
 
@@ -104,10 +107,10 @@ impl Child {
         Ok(without_leading_escapes(line))
     }
 
-    /// Stops a broken child, and adds its exit facts and last words on stderr to `diagnostic`.
+    /// Begins to stop a broken child, and adds its exit facts and last words to `diagnostic`.
     pub async fn explain(&mut self, broken: Broken, diagnostic: Diagnostic) -> Diagnostic {
-        // Stopping is repeatable, so the session's `close` reports a failure of this one.
-        _ = self.stop(&CancellationToken::new()).await;
+        // Stopping is repeatable, so the session's `close` finishes it and reports any failure.
+        _ = tokio::time::timeout(EXPLAIN_LIMIT, self.stop(&CancellationToken::new())).await;
         let stderr = self.process.as_ref().map(|process| process.tree.stderr_tail());
         let stderr = self.settings.mask(&String::from_utf8_lossy(&stderr.unwrap_or_default()));
         let start = stderr.ceil_char_boundary(stderr.len().saturating_sub(CAUSE_STDERR_BYTES));
@@ -144,7 +147,7 @@ impl fmt::Debug for Child {
 }
 
 /// `error` with its sources, as a cause for the operator.
-pub fn chain(error: &(dyn Error + 'static)) -> String {
+pub fn error_chain(error: &(dyn Error + 'static)) -> String {
     let errors = std::iter::successors(Some(error), |&error| error.source());
     errors.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -51,6 +51,13 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_of_several_lines_is_found_among_escapes() {
+        let mut settings = crate::child::Settings::default();
+        settings.set_env("KEY", "one\r\ntwo");
+        assert_eq!(settings.mask("<\x1b[1mone\r\ntwo>"), "<[masked]>");
+    }
+
+    #[test]
     fn paths_and_short_settings_stay_readable() {
         let secret = |name, value| may_be_secret(OsStr::new(name), OsStr::new(value));
         assert!(secret("api_key", "x"));

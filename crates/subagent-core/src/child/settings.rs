@@ -6,6 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use strip_ansi_escapes::strip_str;
+
 use super::{Command, StderrSink, secrets};
 use crate::depth;
 
@@ -16,6 +18,8 @@ const MAX_GRACE_MS: u128 = i32::MAX as u128;
 #[derive(Clone)]
 pub struct Settings {
     env: Arc<BTreeMap<OsString, OsString>>,
+    /// Masked like the secrets in `env`.
+    secrets: Vec<String>,
     pub(super) grace: Duration,
     stderr: StderrSink,
 }
@@ -37,7 +41,12 @@ pub enum SettingsError {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { env: Arc::default(), grace: DEFAULT_GRACE, stderr: StderrSink::host() }
+        Self {
+            env: Arc::default(),
+            secrets: Vec::new(),
+            grace: DEFAULT_GRACE,
+            stderr: StderrSink::host(),
+        }
     }
 }
 
@@ -45,6 +54,11 @@ impl Settings {
     /// Lays a variable over the host's environment, from which credentials are scrubbed.
     pub fn set_env(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
         Arc::make_mut(&mut self.env).insert(name.into(), value.into());
+    }
+
+    /// Has [`mask`](Self::mask) hide a credential that the child gets in another way than `set_env`.
+    pub fn add_secret(&mut self, secret: impl Into<String>) {
+        self.secrets.push(secret.into());
     }
 
     /// Sets the wait between SIGTERM and SIGKILL. The default is 3 s.
@@ -93,7 +107,12 @@ impl Settings {
     pub fn mask(&self, text: &str) -> String {
         let secrets = self.env.iter().filter(|(name, value)| secrets::may_be_secret(name, value));
         let secrets = secrets.map(|(_, value)| value.to_string_lossy());
-        secrets::mask(&strip_ansi_escapes::strip_str(text), secrets)
+        let secrets = secrets.chain(self.secrets.iter().map(Into::into));
+        // Stripping takes out tabs and carriage returns too, so a secret must lose its own.
+        secrets::mask(
+            &strip_str(text),
+            secrets.flat_map(|secret| [strip_str(&secret), secret.into()]),
+        )
     }
 
     pub(super) fn apply(&self, command: &mut Command) {
@@ -115,6 +134,6 @@ impl fmt::Debug for Settings {
             .field("env", &self.env.keys())
             .field("grace", &self.grace)
             .field("stderr", &self.stderr)
-            .finish()
+            .finish_non_exhaustive()
     }
 }

@@ -69,7 +69,8 @@ pub enum JobError {
 
 /// Runs delegations under a cap, and keeps those that were detached by id.
 ///
-/// Dropping it kills them all; [`shutdown`](Self::shutdown) lets them end in good order.
+/// Dropping it kills them all, as soon as their runtime runs again; [`shutdown`](Self::shutdown) lets
+/// them end in good order. A teardown that fails is only logged.
 #[derive(Debug)]
 pub struct Jobs {
     limits: JobLimits,
@@ -112,12 +113,15 @@ impl Jobs {
         }
     }
 
-    /// Starts a delegation, or queues it. Its deadlines count from when it starts. Call this
-    /// within a tokio runtime.
+    /// Starts a delegation, or queues it. Its deadlines count from when it starts.
     ///
     /// # Errors
     ///
     /// If the request is refused or the queue is full.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
     pub fn start(
         &self,
         provider: Arc<dyn Provider>,
@@ -145,6 +149,10 @@ impl Jobs {
     /// # Errors
     ///
     /// If the queue is full.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
     pub fn spawn<F: Future<Output = ()> + Send + 'static>(
         &self,
         request: Request,

@@ -27,6 +27,13 @@ pub trait Session: Send {
     /// Runs one turn, telling [`Turn::reporter`] of the answer and all else on the way.
     async fn turn(&mut self, turn: Turn) -> Ending;
 
+    /// Attends to the agent between turns. The future is dropped when the next turn begins or the
+    /// run ends, and resolves only if the agent is lost. The default does nothing.
+    async fn idle(&mut self, reporter: &Reporter) -> Diagnostic {
+        _ = reporter;
+        std::future::pending().await
+    }
+
     /// Ends the agent within a bounded time, without any grace once `hurry` is cancelled.
     ///
     /// # Errors
@@ -47,7 +54,7 @@ pub struct Ready {
     /// What holds its processes.
     #[cfg(feature = "child")]
     pub containment: Option<crate::child::Containment>,
-    /// Whether it is known to work in a read-only sandbox.
+    /// Whether its sandbox is known to be read-only. An approval can still let it write.
     pub read_only: bool,
     /// The id to resume, if the conversation is kept.
     pub conversation: Option<ConversationId>,

@@ -43,7 +43,7 @@ impl Reporter {
         self.progress();
     }
 
-    /// Adds to the best answer so far.
+    /// Adds to the best answer so far. Its length is for the provider to bound.
     pub fn extend_answer(&self, text: &str) {
         self.state().answer.get_or_insert_default().push_str(text);
         self.progress();

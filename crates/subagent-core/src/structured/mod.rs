@@ -100,7 +100,7 @@ struct Wrapped<T> {
 /// One whole delegation whose answer is a `T`, with the result that it came in.
 ///
 /// The model is asked for `{"answer": T}` in the strict subset of JSON Schema. Doc comments on `T`
-/// reach it as descriptions.
+/// reach it as descriptions, but for those on a field whose type is a struct or enum of its own.
 ///
 /// # Errors
 ///

@@ -38,6 +38,9 @@ fn tighten(schema: &mut Schema) -> Result<(), &'static str> {
     }
     let schema = schema.ensure_object();
     if schema.contains_key("$ref") {
+        if schema.contains_key("properties") {
+            return Err("a newtype variant of a tagged enum; give the variant named fields");
+        }
         schema.retain(|keyword, _| keyword == "$ref");
         return Ok(());
     }
@@ -117,5 +120,12 @@ mod tests {
         assert!(schema_for::<Vec<HashMap<String, u8>>>().unwrap_err().0.contains("a map"));
         assert!(schema_for::<Vec<(u8, String)>>().unwrap_err().0.contains("a tuple"));
         assert!(schema_for::<Vec<Value>>().unwrap_err().0.contains("any type"));
+
+        #[derive(JsonSchema)]
+        #[serde(tag = "kind")]
+        enum Tagged {
+            Found(Finding),
+        }
+        assert!(schema_for::<Vec<Tagged>>().unwrap_err().0.contains("newtype variant"));
     }
 }

@@ -4,10 +4,12 @@ use std::future::pending;
 use std::time::Duration;
 
 use fixture_responses::Reply;
+use serde_json::json;
 use subagent_codex::PermissionMode;
 use subagent_core::{
     ApprovalKind, CancellationToken, Decision, Event, Request, RunResult, StopReason,
 };
+use subagent_tests::binary;
 use subagent_tests::real::{Outcome, Rig, answer, delegate};
 use tokio::sync::mpsc;
 
@@ -50,6 +52,7 @@ async fn the_handler_sees_what_is_asked_and_decides() {
             assert_eq!((answer(&result).as_str(), ran), ("Went on.", allowed));
             let approval = approvals.recv().await.unwrap();
             assert!(approval.kind == kind && approval.subject.contains("proof"), "{approval:?}");
+            assert_eq!(approval.diff.is_some_and(|diff| diff.ends_with("x\n")), command == patch);
             let reported = loop {
                 if let Event::Permission { allowed, .. } =
                     events.as_mut().unwrap().next().await.unwrap()
@@ -59,6 +62,29 @@ async fn the_handler_sees_what_is_asked_and_decides() {
             };
             assert_eq!(reported, allowed);
         }
+    }
+}
+
+#[tokio::test]
+async fn the_handler_decides_a_call_of_an_mcp_tool() {
+    let server = toml::Value::from(binary("subagent-under-test").to_str().unwrap());
+    for (decision, called) in [(Decision::Allow, true), (Decision::Deny, false)] {
+        let call = Reply::namespaced_tool_call("mcp__own", "job_kill", json!({"job_id": "job-7"}));
+        let rig = Rig::start([call, Reply::answer("Went on.")]).await;
+        let rig = rig.configure(format!(
+            "[mcp_servers.own]\ncommand = {server}\nargs = ['mcp']\nrequired = true"
+        ));
+        let (seen, mut approvals) = mpsc::unbounded_channel();
+        let request = rig.request("Go.").with_approvals(move |approval| {
+            seen.send(approval).unwrap();
+            async move { decision }
+        });
+        answer(&delegate(rig.provider().permission_mode(PermissionMode::Ask), request).await);
+        let approval = approvals.recv().await.unwrap();
+        let names_the_call =
+            ["job_kill", "job-7"].iter().all(|part| approval.subject.contains(part));
+        assert!(approval.kind == ApprovalKind::Tool && names_the_call, "{approval:?}");
+        assert_eq!(rig.finish().await[1].tool_outputs()[0].contains("no such job"), called);
     }
 }
 

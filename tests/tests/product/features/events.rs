@@ -29,7 +29,7 @@ async fn commands_changes_and_deltas_come_in_order() {
     let warned = events.extract_if(.., |event| matches!(event, Event::Warning { .. })).count();
     assert!(warned > 0, "Codex warns of the fixture's unknown model");
 
-    let [Event::CommandStarted { id, command }, rest @ ..] = &events[..] else {
+    let [Event::CommandStarted { id, command, .. }, rest @ ..] = &events[..] else {
         panic!("{events:?}")
     };
     assert!(command.contains("exit 3"));
@@ -37,10 +37,10 @@ async fn commands_changes_and_deltas_come_in_order() {
     assert_eq!(
         rest,
         [
-            Event::CommandFinished { id: id.clone(), status: Status::Failed, exit_code: Some(3) },
-            Event::FileChange { paths, status: Status::Completed },
-            Event::MessageDelta { text: "A".into() },
-            Event::MessageDelta { text: "B".into() },
+            Event::command_finished(id.clone(), Status::Failed, Some(3)),
+            Event::file_change(paths, Status::Completed),
+            Event::message_delta("A".into()),
+            Event::message_delta("B".into()),
         ]
     );
     rig.finish().await;
@@ -71,7 +71,7 @@ async fn plans_tool_calls_and_retries_are_events() {
 async fn a_consumer_that_falls_behind_is_told_and_stalls_nothing() {
     let rig = Rig::start([Reply::deltas(vec!["x"; 1500])]).await;
     let events = events_of(&rig).await;
-    assert!(matches!(events[0], Event::Missed { count: 476.. }), "{:?}", events[0]);
+    assert!(matches!(events[0], Event::Missed { count: 476.., .. }), "{:?}", events[0]);
     assert_eq!(events.len(), 1 + 1024);
     rig.finish().await;
 }

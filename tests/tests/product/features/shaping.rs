@@ -80,3 +80,16 @@ async fn each_switch_takes_away_its_own_tool_only() {
         }
     }
 }
+
+#[tokio::test]
+async fn subagents_go_also_where_the_model_or_the_user_asks_for_them() {
+    for setting in ["model = 'gpt-5.6-sol'", "features.multi_agent_v2 = true"] {
+        let rig = Rig::respond(|_| Reply::answer("Done.")).await.configure(setting);
+        for flags in [&["Go."][..], &["--no-subagents", "Go."]] {
+            Outcome::of(rig.command().args(flags)).await.success();
+        }
+        let requests = rig.finish().await;
+        let offered = requests.iter().map(|sent| sent.body().to_string().contains("spawn_agent"));
+        assert_eq!(offered.collect::<Vec<_>>(), [true, false], "{setting}");
+    }
+}

@@ -1,0 +1,31 @@
+//! Where the user's own Codex set-up is.
+
+use std::path::PathBuf;
+
+use subagent_core::child::Settings;
+
+const VARIABLES: [&str; 2] = ["CODEX_HOME", "HOME"];
+
+/// `settings` with any relative home made absolute. Codex would look for it in the workspace, and
+/// take that project's files for the user's settings.
+pub(crate) fn anchored(settings: &Settings) -> Settings {
+    let mut anchored = settings.clone();
+    for name in VARIABLES {
+        if let Some(path) = variable(settings, name) {
+            anchored.set_env(name, path);
+        }
+    }
+    anchored
+}
+
+/// The `CODEX_HOME` that Codex will use.
+pub(crate) fn codex_home(settings: &Settings) -> Option<PathBuf> {
+    let [own, users] = VARIABLES.map(|name| variable(settings, name));
+    own.or_else(|| Some(users.or_else(std::env::home_dir)?.join(".codex")))
+}
+
+fn variable(settings: &Settings, name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(settings.var(name).filter(|path| !path.is_empty())?);
+    // If the host's own directory is gone, so is whatever was relative to it.
+    Some(std::path::absolute(&path).unwrap_or_else(|_| PathBuf::from("/nonexistent").join(path)))
+}

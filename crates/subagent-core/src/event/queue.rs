@@ -1,0 +1,90 @@
+//! The bounded way from a run to whoever watches it.
+
+use tokio::sync::broadcast;
+
+use super::Event;
+
+/// How many events wait for a slow consumer before the oldest is dropped.
+const QUEUE_LENGTH: usize = 1024;
+/// The most bytes of one text in an event.
+const MAX_TEXT_BYTES: usize = 4096;
+/// The most steps or paths in one event.
+const MAX_LIST_LENGTH: usize = 64;
+
+impl Event {
+    fn clip(&mut self) {
+        match self {
+            Self::CommandStarted { id, command: text } | Self::ToolCall { id, name: text, .. } => {
+                clip_text(id);
+                clip_text(text);
+            }
+            Self::MessageDelta { text }
+            | Self::CommandFinished { id: text, .. }
+            | Self::Retry { message: text }
+            | Self::Warning { message: text } => clip_text(text),
+            Self::FileChange { paths, .. } => clip_list(paths, clip_text),
+            Self::Plan { steps } => clip_list(steps, |step| clip_text(&mut step.text)),
+            Self::Permission { .. } | Self::Missed { .. } => {}
+        }
+    }
+}
+
+fn clip_text(text: &mut String) {
+    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    text.shrink_to(MAX_TEXT_BYTES);
+}
+
+fn clip_list<T>(list: &mut Vec<T>, clip: impl Fn(&mut T)) {
+    list.truncate(MAX_LIST_LENGTH);
+    list.shrink_to(MAX_LIST_LENGTH);
+    list.iter_mut().for_each(clip);
+}
+
+/// The events of one run, from [`Request::subscribe`](crate::Request::subscribe).
+///
+/// The run never waits for its consumer. The latest 1,024 events are kept, and a consumer that
+/// falls further behind gets an [`Event::Missed`]. Dropping this leaves the run alone.
+#[derive(Debug)]
+pub struct Events(broadcast::Receiver<Event>);
+
+impl Events {
+    /// The next event, or `None` once the run's last turn is over. Cancel-safe.
+    pub async fn next(&mut self) -> Option<Event> {
+        match self.0.recv().await {
+            Ok(event) => Some(event),
+            Err(broadcast::error::RecvError::Lagged(count)) => Some(Event::Missed { count }),
+            Err(broadcast::error::RecvError::Closed) => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct EventSink(broadcast::Sender<Event>);
+
+impl EventSink {
+    pub(crate) fn new() -> Self {
+        Self(broadcast::Sender::new(QUEUE_LENGTH))
+    }
+
+    pub(crate) fn subscribe(&self) -> Events {
+        Events(self.0.subscribe())
+    }
+
+    /// Sending fails only when nobody listens any more, which is the consumer's right.
+    pub(crate) fn send(&self, mut event: Event) {
+        match &event {
+            Event::MessageDelta { text } if text.len() > MAX_TEXT_BYTES => {
+                let mut rest = text.as_str();
+                while !rest.is_empty() {
+                    let (piece, tail) = rest.split_at(rest.floor_char_boundary(MAX_TEXT_BYTES));
+                    _ = self.0.send(Event::MessageDelta { text: piece.to_owned() });
+                    rest = tail;
+                }
+            }
+            _ => {
+                event.clip();
+                _ = self.0.send(event);
+            }
+        }
+    }
+}
