@@ -23,6 +23,8 @@ use crate::turn::{Action, Machine, TurnOptions};
 
 /// How many steering messages may wait for Codex's reply. Further ones are not taken.
 const MAX_OPEN_STEERS: usize = 16;
+/// Well within the queue of events.
+const MAX_BURST_LINES: usize = 256;
 
 pub(crate) struct CodexSession {
     config: Arc<Config>,
@@ -140,6 +142,7 @@ async fn drive(
     let mut steers: Vec<(RequestId, Receipt)> = Vec::new();
     let mut approvals = JoinSet::new();
     let mut timer = pin!(None);
+    let mut flooded = false;
 
     loop {
         while let Some(action) = machine.next_action() {
@@ -162,6 +165,10 @@ async fn drive(
                 Action::End(ending) => return ending,
             }
         }
+        if std::mem::take(&mut flooded) {
+            // On one thread, this is when the consumer of events gets to run.
+            tokio::task::yield_now().await;
+        }
         tokio::select! {
             biased;
             () = expiry(timer.as_mut()) => machine.timer_fired(),
@@ -179,9 +186,24 @@ async fn drive(
                     Ok(line) => machine.receive(line),
                     Err(broken) => return Ending::Lost(explain(codex, machine, broken).await),
                 }
+                flooded = receive_more(codex, machine);
             }
         }
     }
+}
+
+/// Feeds the machine the lines that are there already, and says whether there were any. Events
+/// then go out in a burst, which wakes their consumer once and not for each.
+fn receive_more(codex: &mut Connection, machine: &mut Machine) -> bool {
+    let mut lines = 0;
+    while lines < MAX_BURST_LINES
+        && !machine.has_ended()
+        && let Some(line) = codex.child.try_recv()
+    {
+        machine.receive(line);
+        lines += 1;
+    }
+    lines > 0
 }
 
 async fn expiry(timer: Pin<&mut Option<Sleep>>) {

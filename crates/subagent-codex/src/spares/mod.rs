@@ -3,7 +3,7 @@
 //! Each spare has a keeper: a task that starts it, offers it, watches it, and starts the next.
 //!
 //! A spare gets no further than the handshake. Most of what a first `thread/start` costs beyond a
-//! second is a scan for skills, which `skills/list` would cache past any later change, and a
+//! second is a scan for skills, which `skills/list` would cache past any later change; and a
 //! throwaway thread would start the user's MCP servers.
 
 mod surroundings;

@@ -265,7 +265,7 @@ impl Machine {
         }
     }
 
-    fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         matches!(self.actions.back(), Some(Action::End(_)))
     }
 

@@ -29,6 +29,16 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         self.reader.buffer().contains(&b'\n')
     }
 
+    /// Goes from a whole line to the next, if all of that has been read already.
+    pub(super) fn advance_in_buffer(&mut self) -> bool {
+        let buffer = self.reader.buffer();
+        let Some(end) = memchr::memchr(b'\n', buffer).filter(|_| self.whole) else { return false };
+        self.line.clear();
+        self.line.extend(&buffer[..=end]);
+        self.reader.consume(end + 1);
+        true
+    }
+
     /// Reads the next line, and says whether there was one. Cancel-safe.
     pub(super) async fn advance(&mut self) -> Result<bool, Broken> {
         if std::mem::take(&mut self.whole) {
@@ -83,6 +93,9 @@ mod tests {
                     writer.write_all(piece).await.unwrap();
                     while tokio::time::timeout(Duration::from_secs(1), lines.advance()).await.is_ok() {
                         received.push(String::from_utf8(lines.current().to_vec()).unwrap());
+                        if lines.advance_in_buffer() {
+                            received.push(String::from_utf8(lines.current().to_vec()).unwrap());
+                        }
                     }
                 }
                 received

@@ -107,6 +107,15 @@ impl Child {
         Ok(without_leading_escapes(line))
     }
 
+    /// The next line, if it came with the one that [`recv`](Self::recv) gave.
+    pub fn try_recv(&mut self) -> Option<&[u8]> {
+        let process = self.process.as_mut()?;
+        let pid = process.tree.id();
+        let line = process.try_recv()?;
+        trace(&self.settings, pid, "received", line);
+        Some(without_leading_escapes(line))
+    }
+
     /// Begins to stop a broken child, and adds its exit facts and last words to `diagnostic`.
     pub async fn explain(&mut self, broken: Broken, diagnostic: Diagnostic) -> Diagnostic {
         // Stopping is repeatable, so the session's `close` finishes it and reports any failure.

@@ -70,6 +70,11 @@ impl Process {
         self.pipes.as_ref().map(|(_, lines)| lines.current()).ok_or(Broken::Closed)
     }
 
+    pub(super) fn try_recv(&mut self) -> Option<&[u8]> {
+        let (_, lines) = self.pipes.as_mut()?;
+        lines.advance_in_buffer().then(|| lines.current())
+    }
+
     /// Writes, reads and watches for the exit until there is a line, or none will come.
     async fn advance(&mut self) -> Result<bool, Broken> {
         let Some((stdin, lines)) = &mut self.pipes else { return Ok(false) };
