@@ -1,5 +1,6 @@
 //! What the test tiers share. They look at processes through `/proc`, so they need Linux.
 
+mod api;
 pub mod conformance;
 pub mod mcp;
 pub mod npm;
