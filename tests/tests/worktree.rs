@@ -179,6 +179,31 @@ async fn an_edit_never_lands_in_another_place_that_looks_the_same() {
 }
 
 #[tokio::test]
+async fn a_rename_replaces_no_file_of_the_user_and_no_attribute_hides_a_conflict() {
+    for (edit, meanwhile) in [
+        ("mv long ignored; echo 101 >> ignored; git add -f ignored", ""),
+        ("mv long new; echo 101 >> new", "echo mine > new"),
+        ("sed -i 1s/1/theirs/ long", "sed -i 1s/1/mine/ long"),
+    ] {
+        let place = Place::new(&format!("{DIRTY}echo '* merge=union' > .gitattributes"));
+        let changes = place.edit(edit).await;
+        sh(&place.checkout(), meanwhile);
+        let before = files(&place.checkout());
+        assert_eq!(changes.apply().await.unwrap_err().kind(), ErrorKind::Conflict, "{edit}");
+        assert_eq!(files(&place.checkout()), before);
+    }
+}
+
+#[tokio::test]
+async fn files_that_cannot_be_seen_are_not_taken_for_deleted() {
+    let place = Place::new(DIRTY);
+    let changes = place.edit("chmod 644 sub; echo x > new").await;
+    assert_eq!(changes.files().iter().map(|file| &file.path).collect::<Vec<_>>(), ["new"]);
+    // Root sees them all the same.
+    assert_eq!(changes.skipped().len(), usize::from(!rustix::process::geteuid().is_root()));
+}
+
+#[tokio::test]
 async fn private_files_and_folders_stay_private() {
     let place = Place::new(&format!("{DIRTY}chmod 600 staged long sub/file; chmod 700 sub"));
     place.round_trip("echo x >> staged; chmod +x long; mv sub/file sub/moved").await;

@@ -17,7 +17,7 @@ pub(crate) fn decode(line: &[u8]) -> Line {
     let mended = without_lone_surrogates(&String::from_utf8_lossy(line));
     let is_meant = |json: Value| {
         let has = |member| json.get(member).is_some();
-        has("jsonrpc") || has("id") && (has("result") || has("error") || has("method"))
+        has("jsonrpc") || json["id"].is_i64() && (has("result") || has("error"))
     };
     match serde_json::from_str(&mended) {
         Ok(message) => Line::Message(message),

@@ -23,11 +23,14 @@ impl Exit {
         }
     }
 
-    /// Something beside the run went wrong. The run's own failure says more, and stays.
+    /// The first failure says the most, and stays.
+    pub(crate) fn or(self, later: Self) -> Self {
+        if self == Self::Completed { later } else { self }
+    }
+
+    /// Something beside the run went wrong.
     pub(crate) fn spoil(&mut self) {
-        if *self == Self::Completed {
-            *self = Self::Failed;
-        }
+        *self = self.or(Self::Failed);
     }
 
     pub(crate) fn spoil_unless(&mut self, went_well: bool) {

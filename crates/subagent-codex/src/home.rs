@@ -1,6 +1,6 @@
 //! Where the user's own Codex set-up is.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use subagent_core::child::Settings;
 
@@ -11,7 +11,9 @@ const VARIABLES: [&str; 2] = ["CODEX_HOME", "HOME"];
 pub(crate) fn anchored(settings: &Settings) -> Settings {
     let mut anchored = settings.clone();
     for name in VARIABLES {
-        if let Some(path) = variable(settings, name) {
+        if settings.var(name).is_some_and(|path| Path::new(&path).is_relative())
+            && let Some(path) = variable(settings, name)
+        {
             anchored.set_env(name, path);
         }
     }

@@ -197,7 +197,7 @@ async fn drive(
 fn receive_more(codex: &mut Connection, machine: &mut Machine) -> bool {
     let mut lines = 0;
     while lines < MAX_BURST_LINES
-        && !machine.has_ended()
+        && machine.can_wait()
         && let Some(line) = codex.child.try_recv()
     {
         machine.receive(line);

@@ -53,9 +53,13 @@ fn warn_of(changes: &Changes, read_only: bool, completed: bool) {
 /// Gives the line for the parent model.
 async fn apply(changes: Changes, cancel: &CancellationToken) -> String {
     let Err(error) = changes.apply_unless(cancel).await else {
-        let count = changes.files().len();
+        let (count, skipped) = (changes.files().len(), changes.skipped().len());
         _ = changes.discard();
-        return format!("Applied {count} changed file{}.", if count == 1 { "" } else { "s" });
+        let applied = format!("Applied {count} changed file{}", if count == 1 { "" } else { "s" });
+        return match skipped {
+            0 => format!("{applied}."),
+            _ => format!("{applied}; {skipped} more could not be taken over."),
+        };
     };
     let patch = changes.patch().map(tracing::field::debug);
     tracing::warn!(patch, %error, "the edits were not applied");

@@ -54,6 +54,10 @@ impl Edits {
     /// context fit, which can be the wrong one.
     async fn merge(&self, scratch: &Path) -> Result<Result<PathBuf, String>, Error> {
         let root = &self.checkout.root;
+        // A three-way apply would replace such a file without a word.
+        if let Some((_, to)) = self.renames().find(|&(_, to)| index::is_recordable(root, to)) {
+            return Ok(Err(format!("{to:?} is there already")));
+        }
         let git =
             |name| self.repository.git(root, name).env("GIT_INDEX_FILE", scratch.join("index"));
         let paths = self.touched().map(|path| path.as_os_str().as_encoded_bytes());

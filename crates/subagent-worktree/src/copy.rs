@@ -68,6 +68,6 @@ pub(crate) fn is_behind_symlink(root: &Path, path: &Path) -> bool {
     path.ancestors().skip(1).any(|folder| root.join(folder).is_symlink())
 }
 
-fn is_absence(error: &io::Error) -> bool {
+pub(crate) fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }

@@ -37,7 +37,7 @@ pub(crate) enum Cause {
     Refused(RequestError),
     #[error("a worktree needs a workspace in a git repository: {0}")]
     NotInRepository(String),
-    #[error("it was cancelled")]
+    #[error("cancelled before the checkout was touched")]
     Cancelled,
     #[error(
         "the patch conflicts with the checkout, so nothing was applied; it is kept at {}\n{words}",

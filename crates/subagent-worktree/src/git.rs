@@ -14,7 +14,7 @@ use crate::error::{At, Cause, Error};
 
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// These outrank every `.gitattributes`, so that files pass in and out as plain bytes.
-const RAW_BYTES: &str = "* -text -filter -ident -working-tree-encoding !eol !diff\n";
+const RAW_BYTES: &str = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n";
 
 /// One call of git.
 #[must_use]

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use crate::copy::is_behind_symlink;
+use crate::copy::{is_absence, is_behind_symlink};
 use crate::error::Error;
 use crate::git::{self, Git};
 
@@ -32,12 +32,15 @@ async fn update(update_index: Git, paths: Vec<u8>) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether `path` is a file that is there, and that we may not read.
+/// Whether we may not read `path`, or not even see whether it is there.
 pub(crate) fn is_unreadable(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|found| found.is_file()) && File::open(path).is_err()
+    match path.symlink_metadata() {
+        Ok(found) => found.is_file() && File::open(path).is_err(),
+        Err(error) => !is_absence(&error),
+    }
 }
 
-fn is_recordable(root: &Path, path: &Path) -> bool {
+pub(crate) fn is_recordable(root: &Path, path: &Path) -> bool {
     let found = root.join(path).symlink_metadata();
     found.is_ok_and(|found| found.is_file() || found.is_symlink()) && !is_behind_symlink(root, path)
 }

@@ -82,6 +82,8 @@ impl Store {
             );
         }
         let checkout = Checkout::find(request.workspace().path()).await?;
+        // Found out now, this costs no run.
+        self.patches()?;
         let abandoned = Folder::abandoned_in(&self.copies());
         folder::in_background(|| drop(abandoned)).await;
         let worktree = Worktree::create(self, checkout, request.cancellation()).await?;

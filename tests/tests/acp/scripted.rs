@@ -66,7 +66,16 @@ async fn the_answer_is_the_last_message_or_else_the_text_after_the_last_tool_cal
         (vec![chunk(one, "a"), chunk(two, "b"), tool_call(), chunk(two, "c")], Some("bc")),
         (vec![chunk(one, "a"), tool_call()], Some("a")),
         (vec![chunk(None, "a"), tool_call(), chunk(None, "b"), chunk(None, "c")], Some("bc")),
-        (vec![chunk(None, "a"), foreign, novel, json!("noise"), chunk(None, "b")], Some("ab")),
+        (
+            vec![
+                chunk(None, "a"),
+                foreign,
+                novel,
+                json!({"id": "log", "method": "GET"}),
+                chunk(None, "b"),
+            ],
+            Some("ab"),
+        ),
         (vec![chunk(one, "a"), chunk(two, "\n"), chunk(None, "")], Some("a")),
         (vec![chunk(one, "a"), chunk(two, " "), chunk(two, "b")], Some(" b")),
         (vec![chunk(None, "a"), tool_call()], None),

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::ensure;
 use subagent_core::{RunResult, StartError};
-use subagent_worktree::{Changes, Error, ErrorKind, Store};
+use subagent_worktree::{Changes, Error, ErrorKind, Store, Worktree};
 
-use super::output::Output;
+use super::output::{Format, Output};
 use super::report::ChangesReport;
 use super::{Delegation, Ended, attend, dispose, present};
 use crate::args::EditArgs;
@@ -37,22 +37,59 @@ pub(super) async fn delegate_in_copy(
     let Ended { result, run, output } =
         attend(Delegation { request, ..delegation }, signals).await?;
     let read_only = run.as_ref().is_some_and(|run| run.ready().read_only);
-    let mut went_well = dispose(run, signals).await;
-
-    let mut report = None;
-    if let Some(mut changes) = reported(worktree.finish().await) {
-        let saved = args.patch.as_ref().map_or(Ok(()), |path| changes.save_patch(path));
-        summarise(&changes, read_only);
-        went_well &= reported(saved).is_some();
-        let wanted = args.apply && changes.patch().is_some();
-        let applied = wanted && apply(&changes, went_well && result.is_completed(), signals).await;
-        went_well &= applied == wanted;
-        report = Some(ChangesReport::new(&changes, applied));
+    let gone = dispose(run, signals).await;
+    let ending = Ending { completed: result.is_completed(), gone, read_only };
+    // Only a report that holds the changes has to wait for them.
+    if output.format == Format::Answer {
+        let exit = present(&result, None, output).await;
+        return Ok(exit.or(settle(worktree, &ending, args, signals).await.0));
     }
-    went_well &= report.is_some();
-    let mut exit = present(&result, report, output).await;
-    exit.spoil_unless(went_well);
-    Ok(exit)
+    let (settled, report) = settle(worktree, &ending, args, signals).await;
+    Ok(present(&result, report, output).await.or(settled))
+}
+
+/// What decides the fate of the edits.
+struct Ending {
+    completed: bool,
+    /// Whether the agent is known to have stopped writing.
+    gone: bool,
+    read_only: bool,
+}
+
+async fn settle(
+    worktree: Worktree,
+    ending: &Ending,
+    args: &EditArgs,
+    signals: &Signals,
+) -> (Exit, Option<ChangesReport>) {
+    let mut changes = match worktree.finish().await {
+        Ok(changes) => changes,
+        Err(error) => return (failed(&error), None),
+    };
+    let saved = args.patch.as_ref().map_or(Ok(()), |path| changes.save_patch(path));
+    summarise(&changes, ending.read_only);
+    let mut exit = saved.map_or_else(|error| failed(&error), |()| Exit::Completed);
+    exit.spoil_unless(ending.gone);
+
+    let mut applied = false;
+    if args.apply && changes.patch().is_some() {
+        if !ending.completed {
+            tell("the patch was not applied, since the run did not complete");
+        } else if exit != Exit::Completed {
+            tell("the patch was not applied, because of the error above");
+        } else if let Err(error) = changes.apply_unless(&signals.first).await {
+            exit = failed(&error);
+        } else {
+            tell("applied the patch");
+            applied = true;
+        }
+    }
+    (exit, Some(ChangesReport::new(&changes, applied)))
+}
+
+fn failed(error: &Error) -> Exit {
+    tell(format_args!("error: {error}"));
+    if error.kind() == ErrorKind::Cancelled { Exit::Cancelled } else { Exit::Failed }
 }
 
 /// A mistyped path should not cost a whole run.
@@ -61,21 +98,6 @@ fn check_destination(patch: &Path) -> anyhow::Result<()> {
     ensure!(folder.is_dir(), "--patch: there is no directory {}", folder.display());
     ensure!(!patch.is_dir(), "--patch: {} is a directory", patch.display());
     Ok(())
-}
-
-/// Says whether the checkout has the edits now.
-async fn apply(changes: &Changes, run_went_well: bool, signals: &Signals) -> bool {
-    if !run_went_well {
-        tell("the patch was not applied, since the run failed or was cancelled");
-        return false;
-    }
-    reported(changes.apply_unless(&signals.first).await)
-        .inspect(|()| tell("applied the patch"))
-        .is_some()
-}
-
-fn reported<T>(outcome: Result<T, Error>) -> Option<T> {
-    outcome.inspect_err(|error| tell(format_args!("error: {error}"))).ok()
 }
 
 fn summarise(changes: &Changes, read_only: bool) {

@@ -265,7 +265,12 @@ impl Machine {
         }
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
+    /// Whether the latest line asked for nothing that should be done before the next is read.
+    pub(crate) fn can_wait(&self) -> bool {
+        matches!(self.actions.back(), None | Some(Action::Progress | Action::Event(_)))
+    }
+
+    fn has_ended(&self) -> bool {
         matches!(self.actions.back(), Some(Action::End(_)))
     }
 
