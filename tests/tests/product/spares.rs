@@ -76,7 +76,7 @@ async fn each_spare_serves_one_run_and_sees_new_instructions_and_skills() {
     fs::write(warm.rig.workspace().join("AGENTS.md"), "New instructions.").unwrap();
     assert_eq!(warm.run().await, spare);
     let sent = warm.finish().await[1].body().to_string();
-    assert!(sent.contains("New instructions.") && sent.contains("A new skill."));
+    assert!(sent.contains("New instructions.") && sent.contains("novel/SKILL.md"));
 }
 
 #[tokio::test]
