@@ -18,6 +18,18 @@ pub enum RequestId {
     String(String),
 }
 
+impl From<i64> for RequestId {
+    fn from(id: i64) -> Self {
+        Self::Integer(id)
+    }
+}
+
+impl From<String> for RequestId {
+    fn from(id: String) -> Self {
+        Self::String(id)
+    }
+}
+
 /// One message, borrowed from its line. The payload is left undecoded, so skipping it is cheap.
 #[derive(Debug, Clone)]
 pub enum Frame<'a> {

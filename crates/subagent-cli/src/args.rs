@@ -31,7 +31,7 @@ pub(crate) enum Command {
     Mcp(McpArgs),
     /// Run real Codex and its real sandbox against a scripted local model; no key needed
     Demo,
-    /// Fetch the pinned Codex (about 300 MB) with npm
+    /// Fetch the pinned Codex (about 300 MB) with npm, and print its path
     Install,
     /// Check the set-up without calling a model
     Doctor(DoctorArgs),
@@ -102,7 +102,7 @@ pub(crate) struct LoginArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct RunArgs {
-    /// What to do. Read from stdin if absent or `-`
+    /// What to do, as one argument. Read from stdin only if absent or `-`
     pub(crate) task: Option<String>,
 
     #[command(flatten)]

@@ -32,7 +32,7 @@ pub(crate) fn completions(shell: Shell) -> Exit {
     print(&script)
 }
 
-fn print(bytes: &[u8]) -> Exit {
+pub(crate) fn print(bytes: &[u8]) -> Exit {
     match io::stdout().write_all(bytes) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             tell(format_args!("error: cannot write to stdout: {error}"));

@@ -25,6 +25,17 @@ pub(crate) fn task_from_stdin(limit: usize) -> anyhow::Result<String> {
         .ok_or(RequestError::TaskTooLong { limit })?)
 }
 
+/// Tells a person who piped something in beside a task. A script may mean its stdin for another.
+pub(crate) fn warn_of_unread_stdin() {
+    #[cfg(unix)]
+    if std::io::stderr().is_terminal()
+        && !std::io::stdin().is_terminal()
+        && rustix::io::ioctl_fionread(std::io::stdin()).is_ok_and(|unread| unread > 0)
+    {
+        terminal::tell("stdin was not read, since a TASK was given; pipe the whole task instead");
+    }
+}
+
 pub(crate) fn text_file(path: &Path) -> anyhow::Result<String> {
     let text = File::open(path).map_err(Into::into).and_then(|file| read(file, MAX_FILE_BYTES));
     let text = text.with_context(|| format!("cannot read {}", path.display()))?;

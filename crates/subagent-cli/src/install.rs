@@ -6,13 +6,14 @@ use subagent_core::{
     Capabilities, Diagnostic, Provider, Request, RequestError, Run, StartError, Workspace,
 };
 
+use crate::describe;
 use crate::exit::Exit;
 use crate::terminal::tell;
 
 pub(crate) async fn install() -> Exit {
     let Some(runtime) = installed().await else { return Exit::Failed };
-    tell(format_args!("Codex {} is at {}", Runtime::VERSION, runtime.executable().display()));
-    Exit::Completed
+    tell(format_args!("Codex {} is installed", Runtime::VERSION));
+    describe::print(&[runtime.executable().as_os_str().as_encoded_bytes(), b"\n"].concat())
 }
 
 /// The runtime, or else the user has been told why not.

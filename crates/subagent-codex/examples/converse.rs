@@ -1,9 +1,9 @@
-//! Two turns on one live thread, and a third from a new process.
+//! Two turns on one live thread, the first with its events, and a third from a new process.
 //!
 //! `cargo run -p subagent-codex --example converse`
 
 use subagent_codex::{CodexProvider, Runtime};
-use subagent_core::{Provider, Request, Workspace};
+use subagent_core::{Event, Provider, Request, Workspace};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -11,8 +11,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let codex = CodexProvider::builder().build()?;
     let workspace = Workspace::open(std::env::current_dir()?)?;
 
-    let request = Request::new("Name the largest file here.", workspace.clone());
+    let mut request = Request::new("Name the largest file here.", workspace.clone());
+    let mut events = request.subscribe();
     let run = codex.start(request.with_follow_ups().keep()).await?;
+    while let Some(event) = events.next().await
+        && !matches!(event, Event::TurnEnded { .. })
+    {
+        eprintln!("{}", event.activity());
+    }
     println!("{}", run.result().await);
     run.follow_up("What is it for?").await?;
     let result = run.result().await;

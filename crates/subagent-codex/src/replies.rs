@@ -45,8 +45,7 @@ pub(crate) struct Unanswerable {
 
 impl Unanswerable {
     fn new(id: &RequestId, cause: String) -> Self {
-        let message = "this client cannot answer the request".to_owned();
-        let error = RpcError { code: METHOD_NOT_FOUND, message, data: None };
+        let error = RpcError::new(METHOD_NOT_FOUND, "this client cannot answer the request");
         Self { line: encoded(encode::error(id, &error)), cause }
     }
 }

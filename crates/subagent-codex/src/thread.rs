@@ -97,7 +97,8 @@ impl ThreadPlan {
         } else if thread.ephemeral == self.keep {
             format!("the thread has `ephemeral: {}`, which was not asked for", thread.ephemeral)
         } else if !Path::new(cwd).canonicalize().is_ok_and(|cwd| cwd == workspace) {
-            format!("the thread works in {cwd:?}, not in the workspace {workspace:?}")
+            let hint = if self.resume.is_some() { "; resume it where it was kept" } else { "" };
+            format!("the thread works in {cwd:?}, not in the workspace {workspace:?}{hint}")
         } else {
             let conversation = format!("{CONVERSATION_PREFIX}{}", thread.id);
             return Ok(OpenThread {

@@ -67,6 +67,16 @@ pub enum Remedy {
     Install,
 }
 
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PassEnv(name) => write!(f, "pass the variable {name} to the agent"),
+            Self::LogIn => f.write_str("log the agent in, or check its key"),
+            Self::Install => f.write_str("install the agent's runtime"),
+        }
+    }
+}
+
 /// The latest thing that the agent was not permitted to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -209,7 +219,7 @@ impl Diagnostic {
             stage = self.stage(),
             category = self.category(),
             cause = self.operator_cause(),
-            remedy = self.remedy().map(tracing::field::debug),
+            remedy = self.remedy().map(tracing::field::display),
             "{} failed",
             self.0.agent
         );

@@ -20,8 +20,8 @@ use crate::request::check_text;
 use crate::run::{Ack, Order, Settled};
 use crate::session::{Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn};
 use crate::{
-    CancellationToken, ControlError, ConversationId, Diagnostic, Provider, Request, RequestError,
-    Run, RunId, RunResult, StartError, StopReason, category,
+    CancellationToken, ControlError, ConversationId, Diagnostic, Event, Provider, Request,
+    RequestError, Run, RunId, RunResult, StartError, StopReason, category,
 };
 
 /// How many orders may wait for the supervisor, and how many controls for the session.
@@ -144,7 +144,11 @@ impl Supervisor {
             let stop = self.turn(input, began).await;
             let goes_on = self.request.follow_ups && stop.leaves_agent_usable();
             let result = self.result(stop);
+            let stop_reason = result.stop_reason();
             self.settle.send_modify(|settled| settled.result = Some(result));
+            if self.request.follow_ups {
+                self.reporter.event(Event::TurnEnded { stop_reason });
+            }
             if goes_on {
                 next = self.follow_up().await.map(|text| (vec![text], Instant::now()));
             }
@@ -227,7 +231,12 @@ impl Supervisor {
                 (StopReason::Aborted, None)
             }
             Stop::Cancelled | Stop::Interrupted(_) => (StopReason::Aborted, None),
-            Stop::Limit { category, cause } => error(category, &cause),
+            Stop::Limit { category, cause } => match self.reporter.latest_retry() {
+                Some(retry) => {
+                    error(category, &format!("{cause}; the agent was retrying: {retry}"))
+                }
+                None => error(category, &cause),
+            },
             Stop::Agent(Ending::Completed) => match self.check_answer(answer.as_deref()) {
                 Ok(()) => (StopReason::Completed, None),
                 Err((category, cause)) => error(category, &cause),

@@ -70,7 +70,8 @@ async fn an_interrupted_install_leaves_nothing_usable_and_the_next_succeeds() {
         assert!(!runtime(&rig).is_installed() && !runtime(&rig).executable().exists());
 
         fs::remove_file(hold).unwrap();
-        Outcome::of(subagent(&rig).arg("install")).await.success();
+        let install = Outcome::of(subagent(&rig).arg("install")).await;
+        assert_eq!(install.success().trim_end(), runtime(&rig).executable().as_os_str());
         assert!(runtime(&rig).is_installed());
         rig.finish().await;
     }

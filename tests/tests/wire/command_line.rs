@@ -104,6 +104,7 @@ async fn bad_usage_exits_with_2_names_the_cause_and_starts_nothing() {
         (&[TASK, "--dispose-grace-ms", "0"], "2147483647"),
         (&[TASK, "--timeout", "soon"], "90s"),
         (&[TASK, "--env", "NOT_SET"], "NOT_SET"),
+        (&[TASK, "--env", "sk-dummy"], "--env: there is no such variable"),
         (&[TASK, "--env", "=value"], "name is empty"),
     ] {
         let ended = Ended::running(&rig, rig.command().args(args)).await;

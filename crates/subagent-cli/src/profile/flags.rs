@@ -31,9 +31,18 @@ impl AgentArgs {
         let variable = |flag: &String| match flag.split_once('=') {
             Some((name, value)) => Ok((name.to_owned(), value.into())),
             None => (std::env::var_os(flag).map(|value| (flag.clone(), value)))
-                .with_context(|| format!("--env {flag}: it is not set")),
+                .with_context(|| unset(flag)),
         };
         let env = self.env.iter().map(variable).collect::<Result<_, _>>()?;
         Ok(Overrides { env, verbose: self.verbose })
+    }
+}
+
+/// `--env $KEY` is an easy slip, so what does not look like a name is not repeated.
+fn unset(name: &str) -> String {
+    if name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') {
+        format!("--env {name}: it is not set")
+    } else {
+        "--env: there is no such variable; give its name, without a `$`".to_owned()
     }
 }

@@ -44,7 +44,7 @@ impl Profile {
         let mut profile = Self { path, text, document: Document::default() };
         // Only the message: the library's own rendering quotes the line, which may hold a key.
         profile.document = toml::from_str(&profile.text).map_err(|error| {
-            profile.error(error.span().unwrap_or_default(), without_value(error.message()))
+            profile.error(error.span().unwrap_or_default(), reworded(error.message()))
         })?;
         if profile.document.provider.is_empty() {
             profile.document.provider.push(Spanned::new(0..0, ProviderRow::default()));
@@ -98,11 +98,16 @@ impl Profile {
     }
 }
 
-/// serde quotes a string that stands where a list or table belongs, and it may hold a key.
-fn without_value(message: &str) -> String {
-    let rest = message.strip_prefix("invalid type: string ");
-    match rest.and_then(|rest| rest.rsplit_once(", expected ")) {
-        Some((_, expected)) => format!("invalid type: string, expected {expected}"),
-        None => message.to_owned(),
+/// serde quotes a string that stands in the wrong place, and it may hold a key. Nor does it say
+/// what to write.
+fn reworded(message: &str) -> String {
+    let mismatch = message.strip_prefix("invalid type: ");
+    match mismatch.and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((found, expected)) if found.starts_with("string ") => {
+            format!("invalid type: string, expected {expected}")
+        }
+        Some(("map", "a sequence")) => format!("{message}; a row is written like [[provider]]"),
+        Some((_, "a string")) => format!("{message}, in quotes; a time is written like \"60s\""),
+        _ => message.to_owned(),
     }
 }

@@ -14,6 +14,8 @@ fn a_mistake_is_named_with_its_line_and_the_accepted_spellings() {
         ("permissionMode = 'yolo'", 3, "never, approve-for-me"),
         ("\n\ndisposeGraceMs = 0", 5, "from 1 to 2147483647"),
         ("timeout = 'soon'", 3, "like 90s"),
+        ("timeout = 60", 3, "like \"60s\""),
+        ("[tool]", 3, "like [[provider]]"),
         ("codexPath = 'codex'", 3, "must be absolute"),
         ("providerName = ''", 1, "must not be empty"),
         ("passEnv = ['KEY=hunter2']", 1, "names alone"),

@@ -17,6 +17,7 @@ pub(crate) use self::report::Report;
 use self::status::StatusLine;
 use crate::args::RunArgs;
 use crate::exit::Exit;
+use crate::input;
 use crate::profile::Profile;
 use crate::signals::Signals;
 use crate::terminal::{explain, tell};
@@ -54,10 +55,14 @@ pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     };
     let delegation = Delegation { provider: &*provider, request, format, status };
     let signals = Signals::listen()?;
-    if args.edits.worktree {
-        return worktree::delegate_in_copy(delegation, &signals, &args.edits).await;
-    }
-    delegate(delegation, &signals).await
+    let exit = if args.edits.worktree {
+        worktree::delegate_in_copy(delegation, &signals, &args.edits).await?
+    } else {
+        delegate(delegation, &signals).await?
+    };
+    // Not before the run, when the writer may not have begun.
+    input::warn_of_unread_stdin();
+    Ok(exit)
 }
 
 pub(crate) async fn delegate(

@@ -62,7 +62,9 @@ impl InstallError {
 /// A failed install, in the form that is safe to show to a parent model.
 impl From<InstallError> for Diagnostic {
     fn from(error: InstallError) -> Self {
-        Stage::Initialize.unknown(error_chain(&error)).with_remedy(Some(Remedy::Install))
+        let needs_more = matches!(error, InstallError::NoCache | InstallError::NoNpm);
+        let remedy = (!needs_more).then_some(Remedy::Install);
+        Stage::Initialize.unknown(error_chain(&error)).with_remedy(remedy)
     }
 }
 

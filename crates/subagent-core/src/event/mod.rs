@@ -6,6 +6,7 @@ use serde::Serialize;
 
 pub(crate) use self::queue::EventSink;
 pub use self::queue::Events;
+use crate::StopReason;
 
 /// Something that happened during a run.
 ///
@@ -82,6 +83,13 @@ pub enum Event {
     Warning {
         /// The agent's words, with forwarded credentials masked.
         message: String,
+    },
+    /// A turn of a run [with follow-ups](crate::Request::with_follow_ups) has its result. The events
+    /// of any other run just end.
+    #[non_exhaustive]
+    TurnEnded {
+        /// Why it ended.
+        stop_reason: StopReason,
     },
     /// The consumer fell behind, and events were dropped here.
     #[non_exhaustive]
@@ -187,6 +195,7 @@ impl Event {
             Self::CommandFinished { .. }
             | Self::Permission { .. }
             | Self::Warning { .. }
+            | Self::TurnEnded { .. }
             | Self::Missed { .. } => "working",
         }
     }

@@ -24,7 +24,7 @@ impl Event {
             | Self::Warning { message: text } => clip_text(text),
             Self::FileChange { paths, .. } => clip_list(paths, clip_text),
             Self::Plan { steps } => clip_list(steps, |step| clip_text(&mut step.text)),
-            Self::Permission { .. } | Self::Missed { .. } => {}
+            Self::Permission { .. } | Self::TurnEnded { .. } | Self::Missed { .. } => {}
         }
     }
 }
@@ -48,7 +48,8 @@ fn clip_list<T>(list: &mut Vec<T>, clip: impl Fn(&mut T)) {
 pub struct Events(broadcast::Receiver<Event>);
 
 impl Events {
-    /// The next event, or `None` once the run's last turn is over. Cancel-safe.
+    /// The next event, or `None` once the run's last turn is over. With follow-ups, that is only
+    /// at its disposal, so watch for [`Event::TurnEnded`]. Cancel-safe.
     pub async fn next(&mut self) -> Option<Event> {
         match self.0.recv().await {
             Ok(event) => Some(event),

@@ -28,6 +28,8 @@ struct State {
     answer: Option<String>,
     usage: Option<Usage>,
     last_progress: Instant,
+    /// When the agent last said that it would try again, and why.
+    last_retry: Option<(Instant, String)>,
     open_approvals: usize,
 }
 
@@ -52,8 +54,10 @@ impl Reporter {
     /// Passes `event` to the host, if it listens. All but retries and warnings are progress.
     pub fn event(&self, event: Event) {
         let mut state = self.state();
-        if !matches!(event, Event::Retry { .. } | Event::Warning { .. }) {
-            state.last_progress = Instant::now();
+        match &event {
+            Event::Retry { message } => state.last_retry = Some((Instant::now(), message.clone())),
+            Event::Warning { .. } => {}
+            _ => state.last_progress = Instant::now(),
         }
         if let Some(events) = &state.events {
             events.send(event);
@@ -88,6 +92,7 @@ impl Reporter {
                 answer: None,
                 usage: None,
                 last_progress: Instant::now(),
+                last_retry: None,
                 open_approvals: 0,
             }),
             approver: request.approver.take(),
@@ -109,6 +114,13 @@ impl Reporter {
             }
             tokio::time::sleep(limit - idle).await;
         }
+    }
+
+    /// What the agent is retrying, if it has made no progress since.
+    pub(crate) fn latest_retry(&self) -> Option<String> {
+        let mut state = self.state();
+        let (at, message) = state.last_retry.take()?;
+        (at >= state.last_progress).then_some(message)
     }
 
     pub(crate) fn over_budget(&self) -> &CancellationToken {

@@ -111,3 +111,19 @@ async fn whatever_is_not_an_answer_in_time_is_a_denial() {
         assert_eq!(fake.run(request).await.unwrap().text(), decision);
     }
 }
+
+#[tokio::test]
+async fn each_turn_of_a_conversation_marks_its_end_among_the_events() {
+    let mut request = request("first").with_follow_ups();
+    let mut events = request.subscribe();
+    let run = Fake::echo().start(request).await.unwrap();
+    let ended = Some(Event::TurnEnded { stop_reason: StopReason::Completed });
+    assert_eq!(events.next().await, ended);
+    run.follow_up("second").await.unwrap();
+    assert_eq!(
+        (events.next().await, run.result().await.text().into_owned()),
+        (ended, "second".into())
+    );
+    run.dispose().await.unwrap();
+    assert_eq!(events.next().await, None);
+}

@@ -126,13 +126,15 @@ async fn progress_holds_off_the_idle_limit_and_retries_do_not() {
     };
     for (event, category, after) in [
         (Event::MessageDelta { text: String::new() }, "timeout", MINUTE * 10),
-        (Event::Retry { message: String::new() }, "idle-timeout", MINUTE),
+        (Event::Retry { message: "refused".into() }, "idle-timeout", MINUTE),
     ] {
         let began = Instant::now();
         let request = request("task").with_timeout(MINUTE * 10).with_idle_timeout(MINUTE);
         let result = endless(event).run(request).await.unwrap();
         assert_eq!(outcome(&result), (StopReason::Error, Some(category), "so far".into()));
         assert_eq!(began.elapsed(), after);
+        let cause = result.diagnostic().unwrap().operator_cause().unwrap();
+        assert_eq!(cause.ends_with("retrying: refused"), category == "idle-timeout", "{cause}");
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::process::Command;
 use super::approvals::escalating;
 
 /// Runs `command` on a terminal of its own, types `reply` at the prompt, and gives all it showed.
-async fn on_terminal(command: &Command, reply: &'static str) -> String {
+async fn on_terminal(command: &Command, reply: &'static str, wrapper: &[&str]) -> String {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let mut screen = File::from(openpt(flags).unwrap());
     unlockpt(&screen).unwrap();
@@ -21,6 +21,7 @@ async fn on_terminal(command: &Command, reply: &'static str) -> String {
     let command = command.as_std();
     let mut child = Command::new("setsid")
         .args(["--ctty", "--wait"])
+        .args(wrapper)
         .arg(command.get_program())
         .args(command.get_args())
         .env_clear()
@@ -51,7 +52,8 @@ async fn on_terminal(command: &Command, reply: &'static str) -> String {
 async fn a_person_sees_the_status_and_the_command_without_its_escapes_and_decides() {
     for (reply, allowed) in [("y\n", true), ("\n", false)] {
         let rig = escalating("touch proof # \x1b]0;title\x07").await;
-        let shown = on_terminal(rig.command().args(["--permission-mode=ask", "Go."]), reply).await;
+        let shown =
+            on_terminal(rig.command().args(["--permission-mode=ask", "Go."]), reply, &[]).await;
         for expected in ["00:00:0", r"touch proof # \u{1b}]0;title", "Went on.\r\n"] {
             assert!(shown.contains(expected), "{expected:?} is not in {shown:?}");
         }
@@ -59,4 +61,13 @@ async fn a_person_sees_the_status_and_the_command_without_its_escapes_and_decide
         assert_eq!(rig.workspace().join("proof").exists(), allowed);
         rig.finish().await;
     }
+}
+
+#[tokio::test]
+async fn a_person_is_told_of_input_that_was_piped_in_vain() {
+    let rig = escalating("true").await;
+    let shown =
+        on_terminal(rig.command().arg("Go."), "", &["sh", "-c", r#"echo x | "$@""#, "sh"]).await;
+    assert!(shown.contains("stdin was not read"), "{shown:?}");
+    rig.finish().await;
 }
