@@ -30,10 +30,11 @@ impl Surroundings {
         program.map(|program| (program.len(), program.modified().ok())).hash(&mut digest);
 
         // A process stays in a directory that was deleted or moved, whatever has its name now.
-        #[cfg(unix)]
-        (workspace.path().metadata().ok())
-            .map(|folder| std::os::unix::fs::MetadataExt::ino(&folder))
-            .hash(&mut digest);
+        if let Ok(folder) = workspace.path().metadata() {
+            folder.created().ok().hash(&mut digest);
+            #[cfg(unix)]
+            std::os::unix::fs::MetadataExt::ino(&folder).hash(&mut digest);
+        }
         Self(digest.finish())
     }
 }
