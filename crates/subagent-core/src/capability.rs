@@ -35,7 +35,7 @@ pub enum Capability {
 }
 
 impl Capability {
-    const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::InheritsContext,
         Self::Events,
         Self::Usage,

@@ -2,6 +2,11 @@
 
 use std::fmt::{self, Write};
 use std::process::ExitStatus;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FailureClass, RequestError};
 
 /// The most bytes of a diagnostic's text, and of its cause.
 const MAX_BYTES: usize = 4096;
@@ -20,6 +25,8 @@ pub mod category {
     pub const TOKEN_BUDGET: &str = "token-budget";
     /// The answer does not match the requested schema.
     pub const INVALID_OUTPUT: &str = "invalid-output";
+    /// The request was refused when it could only be told as a result, such as after it was queued.
+    pub const REFUSED: &str = "refused";
 }
 
 /// The typed facts of a failure.
@@ -35,6 +42,9 @@ struct Facts {
     agent: &'static str,
     stage: &'static str,
     category: &'static str,
+    class: FailureClass,
+    retry_at: Option<SystemTime>,
+    refusal: Option<RequestError>,
     http_status: Option<u16>,
     exit_code: Option<i32>,
     signal: Option<i32>,
@@ -56,7 +66,8 @@ impl fmt::Debug for OperatorOnly {
 }
 
 /// The operator's next step after a failure.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Remedy {
     /// The agent needs this environment variable, which was scrubbed or is not set.
@@ -115,6 +126,16 @@ impl Diagnostic {
         self.0.category
     }
 
+    /// The kind of remedy that it needs, and so whether to try again.
+    pub fn class(&self) -> FailureClass {
+        self.0.class
+    }
+
+    /// When the limit that caused it is lifted, if the agent reported that.
+    pub fn retry_at(&self) -> Option<SystemTime> {
+        self.0.retry_at
+    }
+
     /// The model endpoint's HTTP status, if the agent reported one.
     pub fn http_status(&self) -> Option<u16> {
         self.0.http_status
@@ -155,12 +176,16 @@ impl Diagnostic {
 
 /// Building, for providers.
 impl Diagnostic {
-    /// A failure whose text starts with "`agent` failed".
+    /// A failure whose text starts with "`agent` failed". Its class is that of a shared
+    /// [`category`], and otherwise unknown.
     pub fn new(agent: &'static str, stage: &'static str, category: &'static str) -> Self {
         Self(Box::new(Facts {
             agent,
             stage,
             category,
+            class: FailureClass::of_category(category),
+            retry_at: None,
+            refusal: None,
             http_status: None,
             exit_code: None,
             signal: None,
@@ -168,6 +193,31 @@ impl Diagnostic {
             rollback: None,
             operator: OperatorOnly::default(),
         }))
+    }
+
+    /// A refusal that has to be told as a result. Its text ends with the reason.
+    pub fn refused(refusal: RequestError) -> Self {
+        let class = match refusal {
+            RequestError::BlankTask | RequestError::TaskTooLong { .. } => FailureClass::Task,
+            RequestError::Unsupported(_) | RequestError::Invalid(_) => FailureClass::Config,
+        };
+        let mut diagnostic = Self::new("The request", "check", category::REFUSED).with_class(class);
+        diagnostic.0.refusal = Some(refusal);
+        diagnostic
+    }
+
+    /// Sets the class.
+    #[must_use]
+    pub fn with_class(mut self, class: FailureClass) -> Self {
+        self.0.class = class;
+        self
+    }
+
+    /// Sets when to try again.
+    #[must_use]
+    pub fn with_retry_at(mut self, time: Option<SystemTime>) -> Self {
+        self.0.retry_at = time;
+        self
     }
 
     /// Sets the model endpoint's HTTP status.
@@ -241,6 +291,9 @@ impl fmt::Display for Diagnostic {
             }
         }
         text.push(')');
+        if let Some(refusal) = &self.0.refusal {
+            write!(text, "\nRefused: {refusal}.")?;
+        }
         if let Some(PermissionFact { mode, request, decision, reason }) = self.permission() {
             write!(
                 text,

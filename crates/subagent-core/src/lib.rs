@@ -4,13 +4,16 @@ mod approval;
 mod capability;
 #[cfg(feature = "child")]
 pub mod child;
+mod class;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod depth;
 mod diagnostic;
 mod error;
 mod event;
+mod fake;
 pub mod jobs;
+pub mod lifecycle;
 mod owned_task;
 mod provider;
 mod registry;
@@ -18,24 +21,29 @@ mod request;
 mod result;
 mod run;
 pub mod session;
+mod stored;
 #[cfg(feature = "structured")]
 mod structured;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod unwind;
 mod workspace;
 
 pub use approval::{Approval, ApprovalKind, Decision};
 pub use capability::{Capabilities, Capability, ToolKind};
+pub use class::FailureClass;
 pub use depth::delegation_depth;
 pub use diagnostic::{Diagnostic, PermissionFact, Remedy, category};
 pub use error::{ControlError, RequestError, StartError};
 pub use event::{Event, Events, PlanStep, Status};
+pub use fake::FakeProvider;
 pub use provider::Provider;
 pub use registry::{Registry, RegistryError};
 pub use request::Request;
 pub use result::{Block, ConversationId, RunResult, StopReason, Usage};
 pub use run::{Run, RunId};
+pub use stored::{StoredFailure, StoredResult};
 #[cfg(feature = "structured")]
 pub use structured::{OutputSchema, SchemaError, TypedError, run_typed};
 pub use tokio_util::sync::CancellationToken;

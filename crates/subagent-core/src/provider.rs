@@ -1,12 +1,14 @@
 //! Something that can be handed a task.
 
 use std::fmt;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use crate::session::Session;
 use crate::{
-    Capabilities, Request, RequestError, Run, RunResult, StartError, Workspace, supervisor,
+    Capabilities, Request, RequestError, Run, RunResult, StartError, Workspace, lifecycle,
+    supervisor,
 };
 
 /// A kind of agent with its settings.
@@ -15,7 +17,8 @@ use crate::{
 /// required methods and inherit the rest: refusals, rollback, deadlines, results and disposal.
 ///
 /// A provider that wraps another forwards `task_limit`, `warm` and `shutdown` too, and may add to
-/// `start`. Leave `check` and `run` as they are: not every caller goes through them.
+/// `start`. Leave `check` and `run` as they are: not every caller goes through them. To act between
+/// turns, wrap the [`Session`]: the deadline, the budget and the partial answer then cover it all.
 #[async_trait]
 pub trait Provider: fmt::Debug + Send + Sync {
     /// Its name in a [`Registry`](crate::Registry).
@@ -77,12 +80,46 @@ pub trait Provider: fmt::Debug + Send + Sync {
     ///
     /// If the request is refused before anything starts.
     async fn run(&self, request: Request) -> Result<RunResult, RequestError> {
-        let run = match self.start(request).await {
-            Ok(run) => run,
-            Err(error) => return error.try_into(),
-        };
-        let result = run.result().await;
-        _ = run.dispose().await;
-        Ok(result)
+        Ok(lifecycle::run_to_end(self, request, &mut ()).await?.result)
+    }
+}
+
+/// A shared provider is a provider, so `Arc<dyn Provider>` fits wherever one is wanted.
+#[async_trait]
+impl<P: Provider + ?Sized> Provider for Arc<P> {
+    fn name(&self) -> &str {
+        P::name(self)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        P::capabilities(self)
+    }
+
+    fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
+        P::session(self, request)
+    }
+
+    fn task_limit(&self) -> usize {
+        P::task_limit(self)
+    }
+
+    fn warm(&self, workspace: &Workspace) {
+        P::warm(self, workspace);
+    }
+
+    async fn shutdown(&self) {
+        P::shutdown(self).await;
+    }
+
+    fn check(&self, request: &Request) -> Result<(), RequestError> {
+        P::check(self, request)
+    }
+
+    async fn start(&self, request: Request) -> Result<Run, StartError> {
+        P::start(self, request).await
+    }
+
+    async fn run(&self, request: Request) -> Result<RunResult, RequestError> {
+        P::run(self, request).await
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::approval::Approver;
 use crate::event::EventSink;
+use crate::jobs::JobLink;
 use crate::{
     Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Events,
     RequestError, ToolKind, Workspace,
@@ -13,17 +14,23 @@ const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A task for one run. Without any `with_` call, that is one unattended turn.
-#[derive(Debug)]
+///
+/// Clone it to send it again. Clones share the token, the approval handler and any subscribers,
+/// whose events end once the last clone's run is over or that clone is dropped.
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct Request {
     pub(crate) task: Vec<String>,
     workspace: Workspace,
     pub(crate) cancel: CancellationToken,
+    pub(crate) job: Option<JobLink>,
     startup_timeout: Duration,
     pub(crate) timeout: Option<Duration>,
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) token_budget: Option<u64>,
     pub(crate) events: Option<EventSink>,
+    /// Stays set once the run has taken `events`.
+    subscribed: bool,
     pub(crate) approver: Option<Approver>,
     pub(crate) approval_timeout: Duration,
     #[cfg(feature = "structured")]
@@ -53,11 +60,13 @@ impl Request {
             task: blocks.into_iter().map(Into::into).collect(),
             workspace,
             cancel: CancellationToken::new(),
+            job: None,
             startup_timeout: DEFAULT_STARTUP_TIMEOUT,
             timeout: None,
             idle_timeout: None,
             token_budget: None,
             events: None,
+            subscribed: false,
             approver: None,
             approval_timeout: DEFAULT_APPROVAL_TIMEOUT,
             #[cfg(feature = "structured")]
@@ -72,14 +81,26 @@ impl Request {
         }
     }
 
+    /// Replaces the task, and keeps every option.
+    pub fn with_task(self, blocks: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { task: blocks.into_iter().map(Into::into).collect(), ..self }
+    }
+
     /// Moves the task to another workspace.
     pub fn with_workspace(self, workspace: Workspace) -> Self {
         Self { workspace, ..self }
     }
 
     /// Ends the run as `aborted` once `token` is cancelled. The run never cancels `token` itself.
+    ///
+    /// This replaces an earlier token. The request of a [job](crate::jobs) is still cancelled with
+    /// its job.
     pub fn with_cancel(self, token: CancellationToken) -> Self {
-        Self { cancel: token, ..self }
+        let cancel = match &self.job {
+            Some(job) => job.joined_with(&token),
+            None => token,
+        };
+        Self { cancel, ..self }
     }
 
     /// How long the agent may take to get ready. The default is 60 s.
@@ -165,6 +186,7 @@ impl Request {
 
     /// The events of the run that this request will start.
     pub fn subscribe(&mut self) -> Events {
+        self.subscribed = true;
         self.events.get_or_insert_with(EventSink::new).subscribe()
     }
 }
@@ -189,6 +211,16 @@ impl Request {
     /// How long the agent may take to get ready.
     pub fn startup_timeout(&self) -> Duration {
         self.startup_timeout
+    }
+
+    /// How long a turn may take, start-up included.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// The most input plus output tokens of the run.
+    pub fn token_budget(&self) -> Option<u64> {
+        self.token_budget
     }
 
     /// How long a turn may make no progress.
@@ -236,7 +268,7 @@ impl Request {
 
     fn needed(&self) -> impl Iterator<Item = Capability> {
         [
-            (Capability::Events, self.events.is_some()),
+            (Capability::Events, self.subscribed),
             (Capability::Usage, self.token_budget.is_some()),
             (Capability::StructuredOutput, self.output_schema().is_some()),
             (Capability::Persona, self.persona.is_some()),

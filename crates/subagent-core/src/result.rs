@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Diagnostic, RequestError, StartError};
+use crate::{Diagnostic, RequestError, StartError, StoredResult};
 
 /// Why a turn ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -32,7 +33,7 @@ impl fmt::Display for StopReason {
 }
 
 /// A piece of an answer.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -46,7 +47,7 @@ pub enum Block {
 }
 
 /// The tokens of a whole run, over all its turns.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -62,12 +63,19 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Tokens of which none were cached or were reasoning.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
+
     /// Input plus output: what a token budget counts.
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
+}
 
-    pub(crate) fn add(&mut self, more: Self) {
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.cached_input_tokens =
             self.cached_input_tokens.saturating_add(more.cached_input_tokens);
@@ -102,7 +110,8 @@ impl fmt::Debug for ConversationId {
 /// The outcome of a turn.
 ///
 /// `Display` is what a parent model should see: the answer alone, or else the stop reason, the
-/// diagnostic and any partial answer. `Serialize` is for the host, and adds usage and conversation.
+/// diagnostic and any partial answer. `Serialize` is for the host, and adds usage and conversation;
+/// a [`StoredResult`] reads it back.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RunResult {
     stop_reason: StopReason,
@@ -122,8 +131,20 @@ impl RunResult {
         Self { stop_reason, output, diagnostic, usage: None, conversation: None }
     }
 
-    pub(crate) fn aborted() -> Self {
+    /// A completed turn, for tests and wrappers. A failed one is made `from` a [`Diagnostic`].
+    pub fn completed(answer: impl Into<String>) -> Self {
+        Self::new(StopReason::Completed, Some(answer.into()), None)
+    }
+
+    /// A turn that was cancelled before it had any answer.
+    pub fn aborted() -> Self {
         Self::new(StopReason::Aborted, None, None)
+    }
+
+    /// Sets the tokens used, such as the sum over a wrapper's attempts.
+    #[must_use]
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage: Some(usage), ..self }
     }
 
     /// Why the turn ended.
@@ -143,11 +164,7 @@ impl RunResult {
 
     /// The text of [`output`](Self::output), with a blank line between blocks.
     pub fn text(&self) -> Cow<'_, str> {
-        let texts: Vec<_> = self.output.iter().map(|Block::Text { text }| text.as_str()).collect();
-        match texts[..] {
-            [only] => only.into(),
-            _ => texts.join("\n\n").into(),
-        }
+        text_of(&self.output)
     }
 
     /// Adds a block of the host's own after the answer.
@@ -194,78 +211,51 @@ impl From<Diagnostic> for RunResult {
 
 impl fmt::Display for RunResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_completed() {
-            return f.write_str(&self.text());
-        }
-        write!(f, "Stop reason: {}", self.stop_reason)?;
-        if let Some(diagnostic) = &self.diagnostic {
-            write!(f, "\n{diagnostic}")?;
-        }
-        if !self.output.is_empty() {
-            write!(f, "\nPartial answer:\n{}", self.text())?;
-        }
-        Ok(())
+        write_for_parent(f, self.stop_reason, self.diagnostic(), &self.output)
     }
 }
 
-/// The outcome of a delegation.
-#[derive(Serialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(rename = "RunResult", rename_all = "camelCase")]
-struct ResultJson<'a> {
-    stop_reason: StopReason,
-    /// The answer, or the best answer seen before the run stopped.
-    output: &'a [Block],
-    /// The failure as text that is safe to show to a parent model.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    diagnostic: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    failure: Option<Failure>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    usage: Option<Usage>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    conversation: Option<&'a ConversationId>,
+pub(crate) fn text_of(output: &[Block]) -> Cow<'_, str> {
+    let texts: Vec<_> = output.iter().map(|Block::Text { text }| text.as_str()).collect();
+    match texts[..] {
+        [only] => only.into(),
+        _ => texts.join("\n\n").into(),
+    }
 }
 
-/// The typed facts of a failure.
-#[derive(Serialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase")]
-struct Failure {
-    stage: &'static str,
-    category: &'static str,
-    http_status: Option<u16>,
-    exit_code: Option<i32>,
-    signal: Option<i32>,
+/// The answer alone, or else the stop reason, the diagnostic and any partial answer.
+pub(crate) fn write_for_parent(
+    f: &mut fmt::Formatter<'_>,
+    stop_reason: StopReason,
+    diagnostic: Option<impl fmt::Display>,
+    output: &[Block],
+) -> fmt::Result {
+    if stop_reason == StopReason::Completed {
+        return f.write_str(&text_of(output));
+    }
+    write!(f, "Stop reason: {stop_reason}")?;
+    if let Some(diagnostic) = diagnostic {
+        write!(f, "\n{diagnostic}")?;
+    }
+    if !output.is_empty() {
+        write!(f, "\nPartial answer:\n{}", text_of(output))?;
+    }
+    Ok(())
 }
 
 impl Serialize for RunResult {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        ResultJson {
-            stop_reason: self.stop_reason,
-            output: &self.output,
-            diagnostic: self.diagnostic().map(Diagnostic::to_string),
-            failure: self.diagnostic().map(|diagnostic| Failure {
-                stage: diagnostic.stage(),
-                category: diagnostic.category(),
-                http_status: diagnostic.http_status(),
-                exit_code: diagnostic.exit_code(),
-                signal: diagnostic.signal(),
-            }),
-            usage: self.usage,
-            conversation: self.conversation(),
-        }
-        .serialize(serializer)
+        StoredResult::from(self).serialize(serializer)
     }
 }
 
 #[cfg(feature = "schemars")]
 impl schemars::JsonSchema for RunResult {
     fn schema_name() -> Cow<'static, str> {
-        ResultJson::schema_name()
+        StoredResult::schema_name()
     }
 
     fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        ResultJson::json_schema(generator)
+        StoredResult::json_schema(generator)
     }
 }

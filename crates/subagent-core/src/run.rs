@@ -27,26 +27,30 @@ impl fmt::Display for RunId {
     }
 }
 
+/// Where the outcome of a [`Command`] goes.
 pub(crate) type Ack = oneshot::Sender<Result<(), ControlError>>;
 
+/// What the host asks of a live run.
 #[derive(Debug)]
-pub(crate) enum Order {
+pub(crate) enum Command {
     FollowUp(String),
     Steer(String),
     Interrupt,
 }
 
 /// What the supervisor has settled so far.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Settled {
-    pub(crate) result: Option<RunResult>,
+    /// The latest turn's result. Each turn has its own channel, so a follow-up cannot replace a
+    /// result before its waiters have seen it.
+    pub(crate) latest_turn: watch::Receiver<Option<RunResult>>,
     pub(crate) teardown: Option<Result<(), Diagnostic>>,
 }
 
 /// A delegation whose agent is ready and at work.
 ///
 /// Dropping it kills the agent's processes at once, without waiting; [`dispose`](Self::dispose)
-/// lets them end in good order. Nothing that the agent changed is rolled back either way. An order
+/// lets them end in good order. Nothing that the agent changed is rolled back either way. A command
 /// stays in force if the future of `follow_up`, `steer` or `interrupt` is dropped.
 #[derive(Debug)]
 #[must_use = "dropping a run kills it"]
@@ -56,10 +60,10 @@ pub struct Run {
     pub(crate) capabilities: Capabilities,
     pub(crate) task_limit: usize,
     pub(crate) cancel: CancellationToken,
-    pub(crate) hurry: CancellationToken,
-    pub(crate) orders: mpsc::Sender<(Order, Ack)>,
+    pub(crate) force_kill: CancellationToken,
+    pub(crate) commands: mpsc::Sender<(Command, Ack)>,
     pub(crate) settled: watch::Receiver<Settled>,
-    /// Stands in for what the supervisor did not live to settle.
+    /// The result and the teardown outcome if the supervisor ends without giving them.
     pub(crate) lost: Diagnostic,
     pub(crate) _supervisor: OwnedTask,
 }
@@ -75,12 +79,14 @@ impl Run {
         &self.ready
     }
 
-    /// Waits for the result of the latest turn. It is the same however often it is asked for, and
-    /// does not wait for the teardown. Cancel-safe.
-    pub async fn result(&self) -> RunResult {
-        self.wait_for(|settled| settled.result.as_ref())
-            .await
-            .unwrap_or_else(|| self.lost.clone().into())
+    /// Waits for the result of the turn that is the latest when this is called. It is the same
+    /// however often it is asked for, and does not wait for the teardown. Cancel-safe.
+    pub fn result(&self) -> impl Future<Output = RunResult> + Send {
+        let mut turn = self.settled.borrow().latest_turn.clone();
+        async move {
+            let settled = turn.wait_for(Option::is_some).await.ok();
+            settled.and_then(|result| result.clone()).unwrap_or_else(|| self.lost.clone().into())
+        }
     }
 
     /// Cancels a live turn, and returns once every process of the agent has exited.
@@ -92,9 +98,10 @@ impl Run {
     /// If processes may be left. The [`result`](Self::result) is unaffected.
     pub async fn dispose(&self) -> Result<(), Diagnostic> {
         self.cancel.cancel();
-        self.wait_for(|settled| settled.teardown.as_ref())
-            .await
-            .unwrap_or_else(|| Err(self.lost.clone()))
+        let mut settled = self.settled.clone();
+        let settled = settled.wait_for(|settled| settled.teardown.is_some()).await.ok();
+        let teardown = settled.and_then(|settled| settled.teardown.clone());
+        teardown.unwrap_or_else(|| Err(self.lost.clone()))
     }
 
     /// Like [`dispose`](Self::dispose) without the grace period, also if that has begun.
@@ -103,7 +110,7 @@ impl Run {
     ///
     /// If processes may be left.
     pub async fn kill(&self) -> Result<(), Diagnostic> {
-        self.hurry.cancel();
+        self.force_kill.cancel();
         self.dispose().await
     }
 
@@ -114,7 +121,7 @@ impl Run {
     /// If a turn is running or the run is over. It is over after one turn unless the request was
     /// made [`with_follow_ups`](crate::Request::with_follow_ups).
     pub async fn follow_up(&self, text: impl Into<String>) -> Result<(), ControlError> {
-        self.order(Capability::FollowUp, Order::FollowUp(self.checked(text.into())?)).await
+        self.send(Capability::FollowUp, Command::FollowUp(self.checked(text.into())?)).await
     }
 
     /// Adds `text` to the running turn, and returns once the agent has taken it.
@@ -123,7 +130,7 @@ impl Run {
     ///
     /// If no turn is running, or it ends before the agent takes the text.
     pub async fn steer(&self, text: impl Into<String>) -> Result<(), ControlError> {
-        self.order(Capability::Steer, Order::Steer(self.checked(text.into())?)).await
+        self.send(Capability::Steer, Command::Steer(self.checked(text.into())?)).await
     }
 
     /// Ends the running turn as `aborted`, and leaves the conversation open for a follow-up.
@@ -135,7 +142,7 @@ impl Run {
     ///
     /// If no turn is running.
     pub async fn interrupt(&self) -> Result<(), ControlError> {
-        self.order(Capability::Interrupt, Order::Interrupt).await
+        self.send(Capability::Interrupt, Command::Interrupt).await
     }
 
     fn checked(&self, text: String) -> Result<String, RequestError> {
@@ -143,21 +150,15 @@ impl Run {
         Ok(text)
     }
 
-    async fn order(&self, needs: Capability, order: Order) -> Result<(), ControlError> {
+    async fn send(&self, needs: Capability, command: Command) -> Result<(), ControlError> {
         if !self.capabilities.contains(needs) {
             return Err(RequestError::Unsupported(needs).into());
         }
         let (ack, acked) = oneshot::channel();
-        self.orders.try_send((order, ack)).map_err(|error| match error {
+        self.commands.try_send((command, ack)).map_err(|error| match error {
             mpsc::error::TrySendError::Full(_) => ControlError::Busy,
             mpsc::error::TrySendError::Closed(_) => ControlError::Ended,
         })?;
         acked.await.unwrap_or(Err(ControlError::Ended))
-    }
-
-    async fn wait_for<T: Clone>(&self, part: impl Fn(&Settled) -> Option<&T>) -> Option<T> {
-        let mut settled = self.settled.clone();
-        let settled = settled.wait_for(|settled| part(settled).is_some()).await.ok()?;
-        part(&settled).cloned()
     }
 }

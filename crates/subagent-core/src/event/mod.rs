@@ -1,9 +1,11 @@
 //! What an agent is doing, for the host. Events are never for the parent model.
 
+mod label;
 mod queue;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use self::label::Label;
 pub(crate) use self::queue::EventSink;
 pub use self::queue::Events;
 use crate::StopReason;
@@ -12,7 +14,7 @@ use crate::StopReason;
 ///
 /// Events hold the agent's own text: commands, paths, and whatever it read. A text is cut at
 /// 4,096 bytes and a list at 64 entries; a longer message delta is split, not cut.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Event {
@@ -68,7 +70,8 @@ pub enum Event {
     #[non_exhaustive]
     Permission {
         /// What was asked for, such as `command execution`.
-        request: &'static str,
+        #[serde(deserialize_with = "label::deserialize")]
+        request: Label,
         /// Whether it may go ahead.
         allowed: bool,
     },
@@ -100,7 +103,7 @@ pub enum Event {
 }
 
 /// How far a command, change, call or step is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Status {
@@ -117,7 +120,7 @@ pub enum Status {
 }
 
 /// One step of an [`Event::Plan`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PlanStep {
     /// What is to be done.

@@ -37,7 +37,9 @@ fn clip_text(text: &mut String) {
 fn clip_list<T>(list: &mut Vec<T>, clip: impl Fn(&mut T)) {
     list.truncate(MAX_LIST_LENGTH);
     list.shrink_to(MAX_LIST_LENGTH);
-    list.iter_mut().for_each(clip);
+    for item in list {
+        clip(item);
+    }
 }
 
 /// The events of one run, from [`Request::subscribe`](crate::Request::subscribe).
@@ -59,7 +61,8 @@ impl Events {
     }
 }
 
-#[derive(Debug)]
+/// The sending end. The events end when its last clone is dropped.
+#[derive(Debug, Clone)]
 pub(crate) struct EventSink(broadcast::Sender<Event>);
 
 impl EventSink {

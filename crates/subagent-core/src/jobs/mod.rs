@@ -14,6 +14,7 @@
 //! ```
 
 mod handle;
+mod link;
 mod table;
 
 use std::future::pending;
@@ -23,9 +24,11 @@ use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::TaskTracker;
 
 pub use self::handle::{JobHandle, JobStatus, Worker};
+pub(crate) use self::link::JobLink;
 use self::table::Table;
 pub use self::table::{JobId, JobInfo};
-use crate::{CancellationToken, Provider, Request, RequestError, RunResult};
+use crate::lifecycle::{Hooks, run_to_end};
+use crate::{CancellationToken, Diagnostic, Provider, Request, RequestError, RunResult};
 
 /// How much a [`Jobs`] holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,15 +131,10 @@ impl Jobs {
         request: Request,
     ) -> Result<JobHandle, JobError> {
         provider.check(&request)?;
-        self.spawn(request, async move |request, worker| match provider.start(request).await {
-            Ok(run) => {
-                worker.finish(run.result().await);
-                _ = run.dispose().await;
-            }
-            Err(error) => {
-                if let Ok(result) = error.try_into() {
-                    worker.finish(result);
-                }
+        self.spawn(request, async move |request, worker| {
+            let mut hand_over = HandOver(Some(worker));
+            if let Err(refusal) = run_to_end(&*provider, request, &mut hand_over).await {
+                hand_over.on_result(&Diagnostic::refused(refusal).into());
             }
         })
     }
@@ -155,18 +153,22 @@ impl Jobs {
     /// Outside a tokio runtime.
     pub fn spawn<F: Future<Output = ()> + Send + 'static>(
         &self,
-        request: Request,
+        mut request: Request,
         work: impl FnOnce(Request, Worker) -> F + Send + 'static,
     ) -> Result<JobHandle, JobError> {
         let place = Arc::clone(&self.places).try_acquire_owned();
         let place = place.map_err(|_| JobError::Full(self.limits))?;
         let cancel = request.cancel.child_token();
-        let request = request.with_cancel(cancel.clone());
+        request.cancel = cancel.clone();
+        request.job = Some(JobLink::new(cancel.clone()));
         let (worker, handle) = Worker::new(cancel.clone(), Arc::clone(&self.finished));
 
         // Taken here, so that the status is right from the first moment.
         let slots = Arc::clone(&self.slots);
-        let mut slot = Arc::clone(&slots).try_acquire_owned().ok().inspect(|_| worker.begin());
+        let mut slot = Arc::clone(&slots).try_acquire_owned().ok();
+        if slot.is_some() {
+            worker.begin();
+        }
         let job = async move {
             let _place = place;
             if slot.is_none() {
@@ -248,6 +250,7 @@ impl Jobs {
     /// Waits until [`take_notices`](Self::take_notices) has something to give. Cancel-safe.
     pub async fn next_notices(&self) -> Vec<JobInfo> {
         loop {
+            // Made before the table is read, so that a job which ends in between still wakes us.
             let finished = self.finished.notified();
             match self.take_notices() {
                 notices if notices.is_empty() => finished.await,
@@ -265,5 +268,16 @@ impl Jobs {
 
     fn table(&self) -> MutexGuard<'_, Table> {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Gives a job its result as soon as there is one, without waiting for the teardown.
+struct HandOver(Option<Worker>);
+
+impl Hooks for HandOver {
+    fn on_result(&mut self, result: &RunResult) {
+        if let Some(worker) = self.0.take() {
+            worker.finish(result.clone());
+        }
     }
 }

@@ -7,6 +7,9 @@
 
 mod reporter;
 
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, PoisonError};
+
 pub use async_trait::async_trait;
 use tokio::sync::mpsc;
 
@@ -78,8 +81,8 @@ pub enum Ending {
     Refusal(Diagnostic),
 }
 
-/// One turn to run.
-#[derive(Debug)]
+/// One turn to run. A session that wraps others can clone it, to try the turn again.
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Turn {
     /// The text blocks to send.
@@ -90,21 +93,27 @@ pub struct Turn {
     pub controls: Controls,
 }
 
-/// The host's wishes for a running turn.
-#[derive(Debug)]
-pub struct Controls(pub(crate) mpsc::Receiver<Control>);
+/// Steering and interrupt requests for the running turn. Clones share one queue, so only one of
+/// them should wait at a time.
+#[derive(Debug, Clone)]
+pub struct Controls(Arc<Mutex<mpsc::Receiver<Control>>>);
 
 impl Controls {
+    pub(crate) fn new(queue: mpsc::Receiver<Control>) -> Self {
+        Self(Arc::new(Mutex::new(queue)))
+    }
+
     /// Waits for the next one, for ever if none comes. Cancel-safe.
     pub async fn next(&mut self) -> Control {
-        match self.0.recv().await {
+        let queue = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match poll_fn(|context| queue().poll_recv(context)).await {
             Some(control) => control,
             None => std::future::pending().await,
         }
     }
 }
 
-/// A wish of the host. A session gets only those whose capability its provider declares.
+/// A steering or interrupt request. A session gets only those whose capability its provider declares.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Control {

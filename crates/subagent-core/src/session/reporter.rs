@@ -68,7 +68,7 @@ impl Reporter {
     pub fn usage(&self, more: Usage) {
         let mut state = self.state();
         let usage = state.usage.get_or_insert_default();
-        usage.add(more);
+        *usage += more;
         if self.0.token_budget.is_some_and(|budget| usage.total() > budget) {
             self.0.over_budget.cancel();
         }
@@ -95,7 +95,7 @@ impl Reporter {
                 last_retry: None,
                 open_approvals: 0,
             }),
-            approver: request.approver.take(),
+            approver: request.approver.clone(),
             approval_timeout: request.approval_timeout,
             token_budget: request.token_budget,
             over_budget: CancellationToken::new(),

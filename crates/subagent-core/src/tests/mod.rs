@@ -3,6 +3,7 @@
 #[cfg(feature = "conformance")]
 mod conformance;
 mod conversation;
+mod embedding;
 mod jobs;
 mod lifecycle;
 mod values;
@@ -38,6 +39,7 @@ enum Step {
     Succeeds,
     Fails,
     Hangs,
+    Panics,
 }
 
 /// A provider and its session in one.
@@ -99,6 +101,7 @@ impl Fake {
             Step::Succeeds => Ok(()),
             Step::Fails => Err(failure(call)),
             Step::Hangs => pending().await,
+            Step::Panics => panic!("on purpose"),
         }
     }
 }

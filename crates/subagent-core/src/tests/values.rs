@@ -28,7 +28,7 @@ fn a_failure_reads_the_same_as_text_and_as_json_and_hides_its_cause() {
             "stopReason": "max-tokens",
             "output": [{"type": "text", "text": "half"}],
             "diagnostic": text,
-            "failure": {"stage": "turn", "category": "other", "httpStatus": 429, "exitCode": null, "signal": null},
+            "failure": {"stage": "turn", "category": "other", "class": "unknown", "httpStatus": 429, "exitCode": null, "signal": null},
         })
     );
     assert!(!format!("{result:?} {result:#?}").contains("hunter2"));

@@ -7,28 +7,34 @@
 //!           └─ failed, late or cancelled ─► close ─► StartError
 //! ```
 
-use std::future::pending;
+mod open;
+mod stop;
+
 use std::pin::pin;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
+use self::open::open;
+use self::stop::{Stop, first_limit, over_budget};
 use crate::owned_task::OwnedTask;
 use crate::request::check_text;
-use crate::run::{Ack, Order, Settled};
-use crate::session::{Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn};
+use crate::run::{Ack, Command, Settled};
+use crate::session::{Control, Controls, Ending, Receipt, Reporter, Session, Turn};
+use crate::unwind::unless_it_panics;
 use crate::{
-    CancellationToken, ControlError, ConversationId, Diagnostic, Event, Provider, Request,
-    RequestError, Run, RunId, RunResult, StartError, StopReason, category,
+    CancellationToken, ControlError, ConversationId, Diagnostic, Event, FailureClass, Provider,
+    Request, RequestError, Run, RunId, RunResult, StartError, StopReason, category,
 };
 
-/// How many orders may wait for the supervisor, and how many controls for the session.
+/// How many commands may wait for the supervisor, and how many controls for the session.
 const QUEUE_LENGTH: usize = 16;
 /// How long an agent may take to stop an interrupted turn.
 const INTERRUPT_LIMIT: Duration = Duration::from_secs(10);
 
+/// Checks a request, and gives the session that would run it.
 pub(crate) fn admit<P: Provider + ?Sized>(
     provider: &P,
     request: &Request,
@@ -43,6 +49,8 @@ pub(crate) async fn start<P: Provider + ?Sized>(
     mut request: Request,
 ) -> Result<Run, StartError> {
     let began = Instant::now();
+    // Taken first, so that a session which keeps the request does not keep the events open.
+    let reporter = Reporter::new(&mut request);
     let mut session = admit(provider, &request)?;
     let (capabilities, task_limit) = (provider.capabilities(), provider.task_limit());
 
@@ -50,102 +58,59 @@ pub(crate) async fn start<P: Provider + ?Sized>(
     let span = tracing::info_span!("run", run = %id, provider = provider.name());
     let ready = open(&mut *session, &request).instrument(span.clone()).await?;
 
-    let (orders, order_queue) = mpsc::channel(QUEUE_LENGTH);
-    let (settle, settled) = watch::channel(Settled::default());
-    let (cancel, hurry) = (request.cancel.child_token(), CancellationToken::new());
+    let (commands, command_queue) = mpsc::channel(QUEUE_LENGTH);
+    let (turn_result, latest_turn) = watch::channel(None);
+    let (settle, settled) = watch::channel(Settled { latest_turn, teardown: None });
+    let (cancel, force_kill) = (request.cancel.child_token(), CancellationToken::new());
     let lost = session
         .diagnostic(category::UNKNOWN)
         .with_cause("the provider panicked, or the runtime that drove the run was shut down");
     let supervisor = Supervisor {
         session,
-        reporter: Reporter::new(&mut request),
+        reporter,
         request,
         conversation: ready.conversation.clone(),
         cancel: cancel.clone(),
-        orders: order_queue,
+        commands: command_queue,
         settle,
+        turn_result,
     };
-    let _supervisor = OwnedTask::spawn(supervisor.run(began, hurry.clone()).instrument(span));
+    let _supervisor = OwnedTask::spawn(supervisor.run(began, force_kill.clone()).instrument(span));
     Ok(Run {
         id,
         ready,
         capabilities,
         task_limit,
         cancel,
-        hurry,
-        orders,
+        force_kill,
+        commands,
         settled,
         lost,
         _supervisor,
     })
 }
 
-/// Gets the agent ready, or rolls the start back.
-async fn open(session: &mut dyn Session, request: &Request) -> Result<Ready, StartError> {
-    let limit = request.startup_timeout().min(request.timeout.unwrap_or(Duration::MAX));
-    let opened = tokio::select! {
-        biased;
-        () = request.cancel.cancelled() => None,
-        opened = timeout(limit, session.open()) => Some(opened),
-    };
-    let failure = match opened.filter(|_| !request.cancel.is_cancelled()) {
-        Some(Ok(Ok(ready))) => return Ok(ready),
-        Some(Ok(Err(failure))) => Some(failure),
-        Some(Err(_)) => Some(
-            session.diagnostic(category::TIMEOUT).with_cause(format!("not ready within {limit:?}")),
-        ),
-        None => None,
-    };
-    let rollback = session.close(&CancellationToken::new()).await.err();
-    failure.iter().chain(&rollback).for_each(Diagnostic::log);
-    Err(match (failure, rollback) {
-        (Some(failure), rollback) => failure.with_rollback(rollback).into(),
-        (None, Some(rollback)) => rollback.into(),
-        (None, None) => StartError::Cancelled,
-    })
-}
-
-/// What ended a turn.
-enum Stop {
-    /// The agent did, by itself.
-    Agent(Ending),
-    /// The agent did, after the host interrupted it.
-    Interrupted(Ending),
-    Cancelled,
-    Limit {
-        category: &'static str,
-        cause: String,
-    },
-}
-
-impl Stop {
-    fn leaves_agent_usable(&self) -> bool {
-        match self {
-            Self::Agent(ending) | Self::Interrupted(ending) => !matches!(ending, Ending::Lost(_)),
-            Self::Cancelled | Self::Limit { .. } => false,
-        }
-    }
-}
-
+/// The task that owns a live session.
 struct Supervisor {
     session: Box<dyn Session>,
     request: Request,
     reporter: Reporter,
     conversation: Option<ConversationId>,
     cancel: CancellationToken,
-    orders: mpsc::Receiver<(Order, Ack)>,
+    commands: mpsc::Receiver<(Command, Ack)>,
     settle: watch::Sender<Settled>,
+    turn_result: watch::Sender<Option<RunResult>>,
 }
 
 impl Supervisor {
-    async fn run(mut self, began: Instant, hurry: CancellationToken) {
+    async fn run(mut self, began: Instant, force_kill: CancellationToken) {
         let mut next = Some((std::mem::take(&mut self.request.task), began));
         while let Some((input, began)) = next.take() {
             let stop = self.turn(input, began).await;
             let goes_on = self.request.follow_ups && stop.leaves_agent_usable();
             let result = self.result(stop);
             let stop_reason = result.stop_reason();
-            self.settle.send_modify(|settled| settled.result = Some(result));
+            self.turn_result.send_replace(Some(result));
             if self.request.follow_ups {
                 self.reporter.event(Event::TurnEnded { stop_reason });
             }
@@ -154,17 +119,17 @@ impl Supervisor {
             }
         }
         self.reporter.close_events();
-        drop(self.orders);
-        let teardown = self.session.close(&hurry).await.inspect_err(Diagnostic::log);
+        drop(self.commands);
+        let teardown = close(&mut *self.session, &force_kill).await;
         self.settle.send_modify(|settled| settled.teardown = Some(teardown));
     }
 
     async fn turn(&mut self, input: Vec<String>, began: Instant) -> Stop {
-        let Self { session, request, reporter, cancel, orders, .. } = self;
+        let Self { session, request, reporter, cancel, commands, .. } = self;
         reporter.progress();
         let (controls, queue) = mpsc::channel(QUEUE_LENGTH);
-        let mut turn =
-            session.turn(Turn { input, reporter: reporter.clone(), controls: Controls(queue) });
+        let turn = Turn { input, reporter: reporter.clone(), controls: Controls::new(queue) };
+        let mut turn = pin!(unless_it_panics(session.turn(turn)));
         let mut limit = pin!(first_limit(request, reporter, began));
         let mut interrupted = false;
         let mut ignored_interrupt = pin!(sleep(INTERRUPT_LIMIT));
@@ -175,15 +140,17 @@ impl Supervisor {
                 () = cancel.cancelled() => break Stop::Cancelled,
                 stop = &mut limit => break stop,
                 () = &mut ignored_interrupt, if interrupted => break Stop::Cancelled,
-                Some((order, ack)) = orders.recv() => {
-                    if forward(order, ack, &controls) && !interrupted {
+                Some((command, ack)) = commands.recv() => {
+                    if forward(command, ack, &controls) && !interrupted {
                         interrupted = true;
                         ignored_interrupt.as_mut().reset(Instant::now() + INTERRUPT_LIMIT);
                     }
                 }
-                ending = &mut turn => {
-                    break if interrupted { Stop::Interrupted(ending) } else { Stop::Agent(ending) };
-                }
+                ending = &mut turn => break match ending {
+                    None => Stop::Panicked,
+                    Some(ending) if interrupted => Stop::Interrupted(ending),
+                    Some(ending) => Stop::Agent(ending),
+                },
             }
         };
         // These two can happen within the very poll that ends the turn, and still win.
@@ -199,19 +166,23 @@ impl Supervisor {
     /// Waits between turns. `None` ends the conversation.
     async fn follow_up(&mut self) -> Option<String> {
         loop {
-            let order = tokio::select! {
+            let command = tokio::select! {
                 biased;
                 () = self.cancel.cancelled() => return None,
                 () = self.reporter.over_budget().cancelled() => return None,
-                order = self.orders.recv() => order?,
-                lost = self.session.idle(&self.reporter) => {
-                    lost.log();
+                command = self.commands.recv() => command?,
+                lost = unless_it_panics(self.session.idle(&self.reporter)) => {
+                    if let Some(lost) = lost {
+                        lost.log();
+                    }
                     return None;
                 }
             };
-            match order {
-                (Order::FollowUp(text), ack) => {
-                    self.settle.send_modify(|settled| settled.result = None);
+            match command {
+                (Command::FollowUp(text), ack) => {
+                    self.turn_result = watch::Sender::new(None);
+                    let next_turn = self.turn_result.subscribe();
+                    self.settle.send_modify(|settled| settled.latest_turn = next_turn);
                     _ = ack.send(Ok(()));
                     return Some(text);
                 }
@@ -231,6 +202,7 @@ impl Supervisor {
                 (StopReason::Aborted, None)
             }
             Stop::Cancelled | Stop::Interrupted(_) => (StopReason::Aborted, None),
+            Stop::Panicked => (StopReason::Error, Some(panicked(&*self.session))),
             Stop::Limit { category, cause } => match self.reporter.latest_retry() {
                 Some(retry) => {
                     error(category, &format!("{cause}; the agent was retrying: {retry}"))
@@ -245,10 +217,16 @@ impl Supervisor {
                 error(category::UNKNOWN, "the agent stopped the turn before it was done")
             }
             Stop::Agent(Ending::Failed(why) | Ending::Lost(why)) => (StopReason::Error, Some(why)),
-            Stop::Agent(Ending::MaxTokens(why)) => (StopReason::MaxTokens, Some(why)),
-            Stop::Agent(Ending::Refusal(why)) => (StopReason::Refusal, Some(why)),
+            Stop::Agent(Ending::MaxTokens(why)) => {
+                (StopReason::MaxTokens, Some(why.with_class(FailureClass::Task)))
+            }
+            Stop::Agent(Ending::Refusal(why)) => {
+                (StopReason::Refusal, Some(why.with_class(FailureClass::Task)))
+            }
         };
-        diagnostic.iter().for_each(Diagnostic::log);
+        if let Some(diagnostic) = &diagnostic {
+            diagnostic.log();
+        }
         tracing::debug!(%stop_reason, "the turn ended");
         let mut result = RunResult::new(stop_reason, answer, diagnostic);
         result.usage = usage;
@@ -268,44 +246,30 @@ impl Supervisor {
     }
 }
 
-/// Passes an order on to the running turn, and says whether that interrupted it.
-fn forward(order: Order, ack: Ack, controls: &mpsc::Sender<Control>) -> bool {
+/// Passes a command on to the running turn, and says whether that interrupted it.
+fn forward(command: Command, ack: Ack, controls: &mpsc::Sender<Control>) -> bool {
     let mut receipt = Receipt(Some(ack));
-    match (order, controls.try_reserve()) {
-        (Order::Interrupt, Ok(room)) => {
+    match (command, controls.try_reserve()) {
+        (Command::Interrupt, Ok(room)) => {
             room.send(Control::Interrupt);
             receipt.taken();
             return true;
         }
-        (Order::Steer(text), Ok(room)) => room.send(Control::Steer(text, receipt)),
-        (Order::FollowUp(_), _) | (_, Err(_)) => receipt.settle(Err(ControlError::Busy)),
+        (Command::Steer(text), Ok(room)) => room.send(Control::Steer(text, receipt)),
+        (Command::FollowUp(_), _) | (_, Err(_)) => receipt.settle(Err(ControlError::Busy)),
     }
     false
 }
 
-/// Resolves when the turn reaches any limit of its request.
-async fn first_limit(request: &Request, reporter: &Reporter, began: Instant) -> Stop {
-    let overall = async {
-        let Some(limit) = request.timeout else { return pending().await };
-        sleep(limit.saturating_sub(began.elapsed())).await;
-        Stop::Limit { category: category::TIMEOUT, cause: format!("no result within {limit:?}") }
-    };
-    let idle = async {
-        let Some(limit) = request.idle_timeout else { return pending().await };
-        reporter.idle_for(limit).await;
-        Stop::Limit {
-            category: category::IDLE_TIMEOUT,
-            cause: format!("no progress for {limit:?}"),
-        }
-    };
-    tokio::select! {
-        stop = overall => stop,
-        stop = idle => stop,
-        () = reporter.over_budget().cancelled() => over_budget(),
-    }
+/// Closes a session, and logs a failure.
+async fn close(
+    session: &mut dyn Session,
+    force_kill: &CancellationToken,
+) -> Result<(), Diagnostic> {
+    let closed = unless_it_panics(session.close(force_kill)).await;
+    closed.unwrap_or_else(|| Err(panicked(session))).inspect_err(Diagnostic::log)
 }
 
-fn over_budget() -> Stop {
-    let cause = "the run used more tokens than its budget".to_owned();
-    Stop::Limit { category: category::TOKEN_BUDGET, cause }
+fn panicked(session: &dyn Session) -> Diagnostic {
+    session.diagnostic(category::UNKNOWN).with_cause("the provider panicked")
 }
