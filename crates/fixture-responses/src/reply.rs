@@ -19,6 +19,7 @@ const YIELD_TIME_MS: u32 = 30_000;
 #[must_use]
 pub struct Reply {
     steps: VecDeque<Step>,
+    pub(crate) headers: Vec<(String, String)>,
 }
 
 enum Step {
@@ -146,6 +147,13 @@ impl Reply {
     /// Goes on with `more` in the same response.
     pub fn and(mut self, mut more: Reply) -> Self {
         self.steps.append(&mut more.steps);
+        self.headers.append(&mut more.headers);
+        self
+    }
+
+    /// Adds an HTTP header to the response, such as Codex's `x-codex-primary-used-percent`.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
         self
     }
 
@@ -187,6 +195,7 @@ impl Reply {
                 let message = formatted.or(payload.downcast_ref::<&str>().copied());
                 Panicked(message.unwrap_or("no message").to_owned())
             })?;
+            self.headers.extend(reply.headers);
             for step in reply.steps.into_iter().rev() {
                 self.steps.push_front(step);
             }
@@ -195,13 +204,13 @@ impl Reply {
     }
 
     fn of(part: Part) -> Self {
-        Self { steps: [Step::Ready(part)].into() }
+        Self { steps: [Step::Ready(part)].into(), headers: Vec::new() }
     }
 
     fn deferred(
         resolve: impl FnOnce(Request) -> BoxFuture<'static, Reply> + Send + 'static,
     ) -> Self {
-        Self { steps: [Step::Deferred(Box::new(resolve))].into() }
+        Self { steps: [Step::Deferred(Box::new(resolve))].into(), headers: Vec::new() }
     }
 }
 

@@ -9,7 +9,7 @@ use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::Listener;
 use futures_util::stream::{self, StreamExt};
@@ -128,10 +128,14 @@ struct Playback {
 impl Playback {
     /// The first part decides between an HTTP error and a stream.
     async fn start(mut self) -> Response {
-        let first = match self.next_part().await {
+        let first = self.next_part().await;
+        let headers = AppendHeaders(std::mem::take(&mut self.reply.headers));
+        let first = match first {
             Ok(Some(Part::Ending(Ending::HttpError { status, body }))) => {
                 return match StatusCode::from_u16(status) {
-                    Ok(status) if !status.is_informational() => json_response(status, body),
+                    Ok(status) if !status.is_informational() => {
+                        (headers, json_response(status, body)).into_response()
+                    }
                     _ => {
                         let problem = self.report(&format!("has the invalid status {status}"));
                         refusal(StatusCode::BAD_REQUEST, &problem)
@@ -146,7 +150,7 @@ impl Playback {
         let events = stream::iter(opening.into_iter().flatten()).flatten();
         let frames = events::frame(events.chain(self.rest(transcript)).boxed());
         let body = Body::from_stream(frames.map(Ok::<_, Infallible>));
-        ([(CONTENT_TYPE, "text/event-stream")], body).into_response()
+        ([(CONTENT_TYPE, "text/event-stream")], headers, body).into_response()
     }
 
     /// The remaining events. A problem cuts the stream, as the status has already been sent.
