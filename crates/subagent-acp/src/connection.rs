@@ -11,7 +11,7 @@ use agent_client_protocol::{
 };
 use serde_json::Value;
 use subagent_core::child::{Broken, Child, Settings};
-use subagent_core::{Diagnostic, category};
+use subagent_core::{Diagnostic, FailureClass, category};
 
 use crate::Permission;
 use crate::decode::{Line, decode};
@@ -144,7 +144,8 @@ impl Connection {
         };
         let result = reply.map_err(|error| {
             let data = error.data.value().map(|data| format!(" ({data})")).unwrap_or_default();
-            failure(category_of(error.code.into()), format!("{method}: {}{data}", error.message))
+            let (category, class) = classify(error.code.into());
+            failure(category, format!("{method}: {}{data}", error.message)).with_class(class)
         })?;
         R::from_json(method, result).map_err(|error| {
             failure(category::UNKNOWN, format!("the reply to {method} is malformed: {error}"))
@@ -156,10 +157,11 @@ fn value(params: Option<RawJsonRpcParams>) -> Value {
     params.map(RawJsonRpcParams::into_value).unwrap_or_default()
 }
 
-fn category_of(code: ErrorCode) -> &'static str {
+/// An internal error can be anything from a spent quota to a bug, so its class is unknown.
+fn classify(code: ErrorCode) -> (&'static str, FailureClass) {
     match code {
-        ErrorCode::AUTH_REQUIRED => "auth-required",
-        ErrorCode::INTERNAL_ERROR => "internal-error",
-        _ => category::UNKNOWN,
+        ErrorCode::AUTH_REQUIRED => ("auth-required", FailureClass::Auth),
+        ErrorCode::INTERNAL_ERROR => ("internal-error", FailureClass::Unknown),
+        _ => (category::UNKNOWN, FailureClass::Unknown),
     }
 }

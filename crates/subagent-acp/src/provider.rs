@@ -9,6 +9,7 @@ use subagent_core::child::{Settings, SettingsError, is_credential};
 use subagent_core::session::Session;
 use subagent_core::{Capabilities, Capability, Provider, Request, RequestError};
 
+use crate::config::Config;
 use crate::session::AcpSession;
 use crate::{Permission, StderrSink};
 
@@ -17,23 +18,6 @@ use crate::{Permission, StderrSink};
 /// Building a provider starts nothing, and dropping it leaves its live runs alone.
 #[derive(Debug, Clone)]
 pub struct AcpProvider(Arc<Config>);
-
-#[derive(Clone)]
-pub(crate) struct Config {
-    name: String,
-    pub(crate) command: PathBuf,
-    pub(crate) args: Vec<OsString>,
-    pub(crate) permission: Permission,
-    pub(crate) child: Settings,
-}
-
-/// An argument may hold a key.
-impl std::fmt::Debug for Config {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { name, command, permission, child, args: _ } = self;
-        f.debug_tuple("Config").field(name).field(command).field(permission).field(child).finish()
-    }
-}
 
 /// The settings of an [`AcpProvider`]. `Debug` shows no argument and no variable's value.
 #[derive(Debug, Clone)]
@@ -100,7 +84,9 @@ impl Builder {
         mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
-        variables.into_iter().for_each(|(name, value)| self.0.child.set_env(name, value));
+        for (name, value) in variables {
+            self.0.child.set_env(name, value);
+        }
         self
     }
 

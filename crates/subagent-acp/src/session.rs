@@ -10,10 +10,12 @@ use agent_client_protocol::v1::schema::{
 use agent_client_protocol::{JsonRpcMessage, JsonRpcRequest};
 use subagent_core::child::{Broken, Command, error_chain};
 use subagent_core::session::{Control, Ending, Ready, Reporter, Session, Turn, async_trait};
-use subagent_core::{CancellationToken, Diagnostic, Event, PermissionFact, Workspace, category};
+use subagent_core::{
+    CancellationToken, Diagnostic, Event, FailureClass, PermissionFact, Workspace, category,
+};
 
+use crate::config::Config;
 use crate::connection::{Connection, Incoming, Stage};
-use crate::provider::Config;
 use crate::transcript::Transcript;
 
 /// A program that writes this many other lines before a reply at start-up is no agent.
@@ -82,7 +84,9 @@ impl AcpSession {
             StopReason::Cancelled => Ending::Interrupted,
             StopReason::MaxTokens => Ending::MaxTokens(because("max-tokens")),
             StopReason::Refusal => Ending::Refusal(because("refusal")),
-            StopReason::MaxTurnRequests => Ending::Failed(because("max-turn-requests")),
+            StopReason::MaxTurnRequests => {
+                Ending::Failed(because("max-turn-requests").with_class(FailureClass::Task))
+            }
             other => Ending::Failed(self.unknown(format!("the turn ended as {other:?}"))),
         }
     }
@@ -108,7 +112,8 @@ impl Session for AcpSession {
         let mut command = Command::new(&self.config.command);
         command.args(&self.config.args);
         let spawned = self.agent.child.spawn(command, &self.workspace).await;
-        spawned.map_err(|error| self.unknown(error_chain(&error)))?;
+        spawned
+            .map_err(|error| self.unknown(error_chain(&error)).with_class(FailureClass::Config))?;
         self.initialize().await?;
 
         self.stage = Stage::SessionStart;

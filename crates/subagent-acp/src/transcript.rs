@@ -113,7 +113,9 @@ impl<'a> Transcript<'a> {
     }
 
     fn tool_call(&mut self, update: ToolCallUpdate) {
-        self.tool_calls.read(update).for_each(|event| self.reporter.event(event));
+        for event in self.tool_calls.read(update) {
+            self.reporter.event(event);
+        }
     }
 }
 

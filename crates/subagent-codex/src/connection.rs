@@ -1,6 +1,5 @@
 //! One `codex app-server` process, and the calls made to it before a turn.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use codex_appserver_proto::types::{ClientInfo, InitializeCapabilities, InitializeParams};
@@ -8,17 +7,16 @@ use codex_appserver_proto::{
     ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
 };
 use subagent_core::child::{Child, Command, error_chain};
-use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
+use subagent_core::{CancellationToken, Diagnostic, FailureClass, Workspace, category};
 
+use crate::config::{Config, Program};
 use crate::failure::Stage;
+use crate::home;
 use crate::permission::{Denial, StderrDenials};
-use crate::provider::Config;
 use crate::replies::{Question, encoded};
-use crate::{Runtime, home};
 
 /// Notifications that no run reads, and that are no sign of progress either.
-const UNHEARD: [&str; 7] = [
-    "account/rateLimits/updated",
+const UNHEARD: [&str; 6] = [
     "mcpServer/startupStatus/updated",
     "remoteControl/status/changed",
     "serverRequest/resolved",
@@ -27,7 +25,7 @@ const UNHEARD: [&str; 7] = [
     "turn/diff/updated",
 ];
 
-/// These come in floods, and matter only to events and to the idle limit.
+/// Notifications of partial text. They come in floods, and matter only to events and to the idle limit.
 const DELTAS: [&str; 6] = [
     "item/agentMessage/delta",
     "item/commandExecution/outputDelta",
@@ -43,7 +41,7 @@ pub(crate) enum Listening {
     ToItemsOnly,
 }
 
-/// App-servers that start together on a new `CODEX_HOME` race to create its database, and the
+/// The last words of a Codex that lost a race. App-servers that start together on a new `CODEX_HOME` race to create its database, and the
 /// losers exit with this. Nothing was asked of them yet, so starting again is safe.
 const LOST_START_RACE: &str = "failed to initialize sqlite state runtime";
 const START_ATTEMPTS: u64 = 12;
@@ -115,18 +113,15 @@ impl Connection {
     }
 
     async fn spawn(&mut self, config: &Config, workspace: &Workspace) -> Result<(), Diagnostic> {
-        let codex = locate(config)?;
-        let mut command = if codex.extension().is_some_and(|extension| extension == "js") {
-            let mut node = Command::new("node");
-            node.arg(&codex);
-            node
-        } else {
-            Command::new(&codex)
-        };
+        let Program { path, script } = config.program()?;
+        let mut command = Command::new(path);
+        command.args(script);
         command.args(["app-server", "--stdio"]).inspect_stderr(self.stderr_denials.scanner());
         // As the `cwd` parameter of a request, the workspace would become a trusted project.
         let spawned = self.child.spawn(command, workspace).await;
-        spawned.map_err(|error| Stage::Initialize.unknown(error_chain(&error)))
+        spawned.map_err(|error| {
+            Stage::Initialize.unknown(error_chain(&error)).with_class(FailureClass::Config)
+        })
     }
 
     async fn initialize(&mut self) -> Result<(), Diagnostic> {
@@ -165,7 +160,11 @@ impl Connection {
                         Err(error) => break error_chain(&error),
                     }
                 }
-                Ok(Frame::Error { id, error }) if id == ours => break error.message,
+                // Before a turn, all that Codex can refuse is its settings or our options.
+                Ok(Frame::Error { id, error }) if id == ours => {
+                    let cause = self.child.settings().mask(&error.message);
+                    return Err(stage.unknown(cause).with_class(FailureClass::Config));
+                }
                 Ok(Frame::Request { id, method, params }) => {
                     match Question::decode(id, &method, params).and_then(Question::refuse) {
                         Ok((reply, denial)) => {
@@ -188,21 +187,4 @@ impl Connection {
     pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
         self.child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(error_chain(&error)))
     }
-}
-
-/// The program to start. `PATH` is never searched for a `codex`.
-fn locate(config: &Config) -> Result<PathBuf, Diagnostic> {
-    if let Some(path) = &config.codex_path {
-        return Ok(path.clone());
-    }
-    let runtime = config.runtime()?;
-    if runtime.is_installed() {
-        return Ok(runtime.executable());
-    }
-    let cause = format!(
-        "Codex {} is missing or damaged at {}; install it with `subagent install` or `Runtime::install`",
-        Runtime::VERSION,
-        runtime.executable().display(),
-    );
-    Err(Stage::Initialize.unknown(cause).with_remedy(Some(Remedy::Install)))
 }

@@ -1,8 +1,10 @@
 //! Codex's failures as fixed labels.
 
-use codex_appserver_proto::types::{CodexErrorInfo, TurnError};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use codex_appserver_proto::types::{CodexErrorInfo, RateLimitSnapshot, TurnError};
 use subagent_core::child::Settings;
-use subagent_core::{Diagnostic, Remedy, category};
+use subagent_core::{Diagnostic, FailureClass, Remedy, category};
 
 /// Where a run is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,11 +39,18 @@ impl Stage {
 /// The diagnostic for an error that Codex reported during a turn.
 ///
 /// The category is the variant's name in the generated type, so an upgrade picks up new ones.
-pub(crate) fn from_turn_error(error: &TurnError, settings: &Settings) -> Diagnostic {
+pub(crate) fn from_turn_error(
+    error: &TurnError,
+    settings: &Settings,
+    limit_resets_at: Option<SystemTime>,
+) -> Diagnostic {
     let info = error.codex_error_info.as_ref();
     let status = info.and_then(http_status);
+    let class = class(error, status);
     Stage::Turn
         .diagnostic(info.and_then(CodexErrorInfo::tag).unwrap_or(category::UNKNOWN))
+        .with_class(class)
+        .with_retry_at(limit_resets_at.filter(|_| class == FailureClass::Limit))
         .with_http_status(status)
         .with_cause(settings.mask(&describe(error)))
         .with_remedy(remedy(error, status))
@@ -60,6 +69,62 @@ fn http_status(info: &CodexErrorInfo) -> Option<u16> {
     json.get(info.tag()?)?.get("httpStatusCode")?.as_u64()?.try_into().ok()
 }
 
+/// When every rate limit that is used up will have been lifted.
+pub(crate) fn reset_time(limits: &RateLimitSnapshot) -> Option<SystemTime> {
+    let windows = [&limits.primary, &limits.secondary].into_iter().flatten();
+    let spent = windows.filter(|window| window.used_percent >= 100);
+    let latest = spent.filter_map(|window| window.resets_at).max()?;
+    UNIX_EPOCH.checked_add(Duration::from_secs(latest.try_into().ok()?))
+}
+
+fn class(error: &TurnError, status: Option<u16>) -> FailureClass {
+    if let Some(status) = status {
+        return FailureClass::of_http_status(status);
+    }
+    match error.codex_error_info.as_ref().and_then(CodexErrorInfo::tag) {
+        Some("unauthorized") => FailureClass::Auth,
+        Some("usageLimitExceeded" | "rateLimitExceeded") => FailureClass::Limit,
+        Some(
+            "serverOverloaded"
+            | "internalServerError"
+            | "httpConnectionFailed"
+            | "responseStreamConnectionFailed"
+            | "responseStreamDisconnected"
+            | "responseTooManyFailedAttempts",
+        ) => FailureClass::Transient,
+        Some("badRequest" | "sandboxError") => FailureClass::Config,
+        Some("contextWindowExceeded" | "sessionBudgetExceeded" | "cyberPolicy") => {
+            FailureClass::Task
+        }
+        _ => class_by_wording(&error.message),
+    }
+}
+
+/// The class of a failure in the category `other`, where only Codex's wording tells.
+fn class_by_wording(message: &str) -> FailureClass {
+    if let Some(status) = status_by_wording(message) {
+        return FailureClass::of_http_status(status);
+    }
+    let message = message.to_lowercase();
+    if message.starts_with("missing environment variable") {
+        FailureClass::Auth
+    } else if message.starts_with("stream disconnected") {
+        let is_limit = ["rate limit", "rate_limit"].iter().any(|words| message.contains(words));
+        if is_limit { FailureClass::Limit } else { FailureClass::Transient }
+    } else if message.starts_with("connection failed") || message.starts_with("request timed out") {
+        FailureClass::Transient
+    } else if message.starts_with('{') || message.contains("bad request") {
+        // Of all statuses, only a 400 is passed on as the bare body of the response.
+        FailureClass::Config
+    } else {
+        FailureClass::Unknown
+    }
+}
+
+fn status_by_wording(message: &str) -> Option<u16> {
+    message.strip_prefix("unexpected status ")?.get(..3)?.parse().ok()
+}
+
 /// Codex gives a missing key and an HTTP 401 the category `other`, so only the wording tells.
 fn remedy(error: &TurnError, status: Option<u16>) -> Option<Remedy> {
     if let Some(rest) = error.message.strip_prefix("Missing environment variable: `") {
@@ -69,7 +134,6 @@ fn remedy(error: &TurnError, status: Option<u16>) -> Option<Remedy> {
         return is_name.then(|| Remedy::PassEnv(name.to_owned()));
     }
     let unauthorized = error.codex_error_info == Some(CodexErrorInfo::Unauthorized)
-        || status == Some(401)
-        || error.message.starts_with("unexpected status 401");
+        || status.or(status_by_wording(&error.message)) == Some(401);
     unauthorized.then_some(Remedy::LogIn)
 }

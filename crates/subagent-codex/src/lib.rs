@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod checkup;
+mod config;
 mod connection;
 mod failure;
 mod home;

@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use subagent_core::child::{Settings, SettingsError};
 use subagent_core::session::{Session, async_trait};
-use subagent_core::{Capabilities, Capability, Provider, Request, RequestError, Workspace};
+use subagent_core::{
+    Capabilities, Capability, Diagnostic, Provider, Request, RequestError, Workspace,
+};
 
+use crate::config::{Config, Program};
 use crate::session::CodexSession;
 use crate::spares::Spares;
-use crate::{InstallError, PermissionMode, Runtime, StderrSink};
+use crate::{PermissionMode, Runtime, StderrSink};
 
 /// Delegates to Codex, with one `codex app-server` process for each run.
 ///
@@ -22,22 +25,6 @@ use crate::{InstallError, PermissionMode, Runtime, StderrSink};
 pub struct CodexProvider {
     pub(crate) config: Arc<Config>,
     spares: Arc<Spares>,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Config {
-    name: String,
-    pub(crate) mode: PermissionMode,
-    pub(crate) codex_path: Option<PathBuf>,
-    runtime: Option<Runtime>,
-    pub(crate) warm_spares: u8,
-    pub(crate) child: Settings,
-}
-
-impl Config {
-    pub(crate) fn runtime(&self) -> Result<Runtime, InstallError> {
-        self.runtime.clone().map_or_else(Runtime::in_user_cache, Ok)
-    }
 }
 
 /// The settings of a [`CodexProvider`]. `Debug` never shows a variable's value.
@@ -71,6 +58,19 @@ impl CodexProvider {
             warm_spares: 0,
             child: Settings::default(),
         })
+    }
+
+    /// This provider's Codex as a plain command, for subcommands such as `login`. It has no
+    /// arguments yet, and neither the provider's variables nor the credential scrub.
+    ///
+    /// # Errors
+    ///
+    /// If it is the pinned Codex, and that is not installed.
+    pub fn command(&self) -> Result<std::process::Command, Diagnostic> {
+        let Program { path, script } = self.config.program()?;
+        let mut command = std::process::Command::new(path);
+        command.args(script);
+        Ok(command)
     }
 }
 

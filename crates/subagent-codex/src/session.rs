@@ -14,16 +14,16 @@ use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tracing::{Instrument, Span, field};
 
+use crate::config::Config;
 use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
-use crate::provider::Config;
 use crate::spares::Spares;
 use crate::thread::{OpenThread, ThreadPlan};
 use crate::turn::{Action, Machine, TurnOptions};
 
 /// How many steering messages may wait for Codex's reply. Further ones are not taken.
 const MAX_OPEN_STEERS: usize = 16;
-/// Well within the queue of events.
+/// Most lines handled before yielding. Below the event queue's length, so a burst cannot overflow it.
 const MAX_BURST_LINES: usize = 256;
 
 pub(crate) struct CodexSession {
@@ -57,7 +57,7 @@ impl CodexSession {
         })
     }
 
-    /// Whatever goes wrong with a spare, a cold start has the last word.
+    /// Tries a warm spare, and falls back to a new process.
     async fn open_thread(&mut self) -> Result<OpenThread, Diagnostic> {
         if let Some(spares) = self.spares.upgrade()
             && let Some(spare) = spares.take(&self.plan.workspace).await
@@ -90,7 +90,9 @@ impl Session for CodexSession {
         tracing::debug!(thread = thread.id, "the thread is ready");
 
         let mut machine = Machine::new(thread.id, self.options.clone(), codex.calls.clone());
-        codex.denial.into_iter().for_each(|denial| machine.denied(denial));
+        if let Some(denial) = codex.denial {
+            machine.denied(denial);
+        }
         self.machine = Some(machine);
         let mut ready = codex.child.ready();
         ready.read_only = thread.read_only;
@@ -107,7 +109,7 @@ impl Session for CodexSession {
         drive(&mut self.codex, machine, &reporter, Some(controls)).instrument(span).await
     }
 
-    /// Threads that Codex has spawned go on using tokens and asking.
+    /// Keeps reading between turns, since threads that Codex has spawned go on using tokens and asking.
     async fn idle(&mut self, reporter: &Reporter) -> Diagnostic {
         let Some(machine) = &mut self.machine else { return pending().await };
         match drive(&mut self.codex, machine, reporter, None).await {
@@ -159,8 +161,11 @@ async fn drive(
                     approvals.spawn(async move { (ticket, reporter.ask(approval).await) });
                 }
                 Action::Replied { id, taken } => {
-                    let receipts = steers.extract_if(.., |(steer, _)| *steer == id);
-                    receipts.filter(|_| taken).for_each(|(_, receipt)| receipt.taken());
+                    for (_, receipt) in steers.extract_if(.., |(steer, _)| *steer == id) {
+                        if taken {
+                            receipt.taken();
+                        }
+                    }
                 }
                 Action::End(ending) => return ending,
             }
@@ -181,7 +186,7 @@ async fn drive(
                 _ => {}
             },
             line = codex.child.recv() => {
-                codex.stderr_denials.take().into_iter().for_each(|denial| machine.denied(denial));
+                if let Some(denial) = codex.stderr_denials.take() { machine.denied(denial); }
                 match line {
                     Ok(line) => machine.receive(line),
                     Err(broken) => return Ending::Lost(explain(codex, machine, broken).await),
@@ -226,6 +231,8 @@ async fn explain(codex: &mut Connection, machine: &mut Machine, broken: Broken) 
         _ => machine.stage().diagnostic(category::UNKNOWN),
     };
     let diagnostic = codex.child.explain(broken, diagnostic).await;
-    codex.stderr_denials.take().into_iter().for_each(|denial| machine.denied(denial));
+    if let Some(denial) = codex.stderr_denials.take() {
+        machine.denied(denial);
+    }
     diagnostic.with_permission(machine.permission())
 }

@@ -16,7 +16,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let outcome = Store::in_user_state()?.run(&codex, request).await?;
     println!("{}", outcome.result);
     let changes = outcome.changes?;
-    changes.files().iter().for_each(|file| println!("{file}"));
+    for file in changes.files() {
+        println!("{file}");
+    }
     if outcome.result.is_completed() {
         changes.apply().await?;
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use subagent_core::{Diagnostic, RequestError, StartError, category};
+use subagent_core::{Diagnostic, FailureClass, RequestError, StartError, category};
 
 /// Why a copy was not made, or its changes not collected or applied.
 ///
@@ -85,11 +85,11 @@ impl From<RequestError> for Error {
 
 impl From<Error> for Diagnostic {
     fn from(error: Error) -> Self {
-        let category = match error.kind() {
-            ErrorKind::NotInRepository => "not-a-repository",
-            _ => category::UNKNOWN,
+        let (category, class) = match error.kind() {
+            ErrorKind::NotInRepository => ("not-a-repository", FailureClass::Config),
+            _ => (category::UNKNOWN, FailureClass::Unknown),
         };
-        Self::new("Isolation", "worktree", category).with_cause(error.to_string())
+        Self::new("Isolation", "worktree", category).with_class(class).with_cause(error.to_string())
     }
 }
 

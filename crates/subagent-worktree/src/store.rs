@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
+use subagent_core::lifecycle::run_to_end;
 use subagent_core::{CancellationToken, Capability, Provider, Request, RequestError, RunResult};
 
 use crate::checkout::Checkout;
@@ -57,15 +58,9 @@ impl Store {
     pub async fn run(&self, provider: &dyn Provider, request: Request) -> Result<Outcome, Error> {
         provider.check(&request)?;
         let (worktree, request) = self.isolate(request).await?;
-        let (result, read_only) = match provider.start(request).await {
-            Ok(run) => {
-                let result = run.result().await;
-                _ = run.dispose().await;
-                (result, run.ready().read_only)
-            }
-            Err(error) => (error.try_into()?, false),
-        };
-        Ok(Outcome { result, changes: worktree.finish().await, read_only })
+        let ended = run_to_end(provider, request, &mut ()).await?;
+        let read_only = ended.ready.is_some_and(|ready| ready.read_only);
+        Ok(Outcome { result: ended.result, changes: worktree.finish().await, read_only })
     }
 
     /// Copies the checkout that the request's workspace is in, and moves the request to the same

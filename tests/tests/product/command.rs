@@ -36,7 +36,7 @@ async fn a_failure_is_one_json_object_and_exit_code_1() {
     assert_eq!(run.json()["stopReason"], "error");
     let failure = json!({
         "stage": "turn", "category": "internalServerError",
-        "httpStatus": null, "exitCode": null, "signal": null,
+        "class": "transient", "httpStatus": null, "exitCode": null, "signal": null,
     });
     assert_eq!(run.json()["failure"], failure);
     rig.finish().await;

@@ -44,6 +44,7 @@ async fn json_is_one_object_also_when_start_up_fails() {
             "failure": {
                 "stage": "initialize",
                 "category": "unknown",
+                "class": "unknown",
                 "httpStatus": null,
                 "exitCode": 2,
                 "signal": null,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use proc_tree::{Command, StderrSink};
 use serde_json::json;
 use subagent_core::child::error_chain;
-use subagent_core::{Diagnostic, Remedy};
+use subagent_core::{Diagnostic, FailureClass, Remedy};
 
 use super::{Runtime, inventory};
 use crate::failure::Stage;
@@ -64,7 +64,10 @@ impl From<InstallError> for Diagnostic {
     fn from(error: InstallError) -> Self {
         let needs_more = matches!(error, InstallError::NoCache | InstallError::NoNpm);
         let remedy = (!needs_more).then_some(Remedy::Install);
-        Stage::Initialize.unknown(error_chain(&error)).with_remedy(remedy)
+        Stage::Initialize
+            .unknown(error_chain(&error))
+            .with_class(FailureClass::Config)
+            .with_remedy(remedy)
     }
 }
 

@@ -6,7 +6,7 @@
 //! second is a scan for skills, which `skills/list` would cache past any later change; and a
 //! throwaway thread would start the user's MCP servers.
 
-mod surroundings;
+mod fingerprint;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,9 +18,9 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use self::surroundings::Surroundings;
+use self::fingerprint::Fingerprint;
+use crate::config::Config;
 use crate::connection::{Connection, Listening};
-use crate::provider::Config;
 
 /// Bounds how stale a spare can be in what no file shows, such as a login in a keyring.
 const MAX_AGE: Duration = Duration::from_secs(300);
@@ -36,7 +36,7 @@ type Offers = Arc<Mutex<VecDeque<Offer>>>;
 /// Dropping it tells the keeper that its spare is not wanted.
 #[derive(Debug)]
 struct Offer {
-    surroundings: Surroundings,
+    fingerprint: Fingerprint,
     claim: oneshot::Sender<Claim>,
 }
 
@@ -85,11 +85,11 @@ impl Spares {
     /// A process that is as a cold one would be, if one is ready.
     pub(crate) async fn take(&self, workspace: &Workspace) -> Option<Connection> {
         let offers = self.offers_for(workspace)?;
-        let now = Surroundings::of(&self.config, workspace);
+        let now = Fingerprint::of(&self.config, workspace);
         loop {
             let offer = locked(&offers).pop_front()?;
             let (claim, spare) = oneshot::channel();
-            if offer.surroundings == now
+            if offer.fingerprint == now
                 && offer.claim.send(claim).is_ok()
                 && let Ok(spare) = spare.await
             {
@@ -150,7 +150,7 @@ struct Keeper {
 
 enum Fate {
     Claimed(Claim),
-    /// It was too old, or its surroundings had changed.
+    /// It was too old, or what it was started with had changed.
     Retired,
     Failed,
 }
@@ -178,7 +178,7 @@ impl Keeper {
     }
 
     async fn keep(&self, spare: &mut Connection) -> Fate {
-        let surroundings = Surroundings::of(&self.config, &self.workspace);
+        let fingerprint = Fingerprint::of(&self.config, &self.workspace);
         let opened = timeout(START_LIMIT, spare.open(&self.config, &self.workspace)).await;
         if !matches!(opened, Ok(Ok(()))) {
             let failure = opened.ok().and_then(Result::err);
@@ -190,7 +190,7 @@ impl Keeper {
         {
             let mut offers = locked(&self.offers);
             offers.retain(|offer| !offer.claim.is_closed());
-            offers.push_back(Offer { surroundings, claim });
+            offers.push_back(Offer { fingerprint, claim });
         }
         tracing::debug!(pid = spare.child.ready().process_id, "a spare is ready");
         tokio::select! {

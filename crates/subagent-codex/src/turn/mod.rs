@@ -15,7 +15,7 @@ pub(crate) mod tests;
 mod usage;
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use codex_appserver_proto::types::{
     TextUserInput, TurnInterruptParams, TurnStartParams, TurnSteerParams, UserInput,
@@ -26,17 +26,17 @@ use serde_json::value::RawValue;
 use subagent_core::child::{Settings, error_chain};
 use subagent_core::session::Ending;
 use subagent_core::{
-    Approval, Capability, Diagnostic, Event, PermissionFact, Request, Usage, category,
+    Approval, Capability, Diagnostic, Event, FailureClass, PermissionFact, Request, Usage, category,
 };
 
 use self::answer::AnswerChoice;
 use self::approvals::{OpenApprovals, Ticket};
 use self::usage::UsageMeter;
 use crate::PermissionMode;
+use crate::config::Config;
 use crate::connection::Calls;
 use crate::failure::Stage;
 use crate::permission::Denial;
-use crate::provider::Config;
 
 /// The most memory for notifications that arrive before the reply to `turn/start`.
 const MAX_HELD_BYTES: usize = 64 << 20;
@@ -123,6 +123,8 @@ pub(crate) struct Machine {
     options: TurnOptions,
     calls: Calls,
     usage: UsageMeter,
+    /// When the rate limits that are used up will all be lifted.
+    limit_resets_at: Option<SystemTime>,
     phase: Phase,
     turn: TurnState,
     actions: VecDeque<Action>,
@@ -135,6 +137,7 @@ impl Machine {
             options,
             calls,
             usage: UsageMeter::default(),
+            limit_resets_at: None,
             phase: Phase::Idle,
             turn: TurnState::default(),
             actions: VecDeque::new(),
@@ -191,7 +194,13 @@ impl Machine {
         }
         let cause =
             format!("Codex did not take the turn within {:?}", self.options.startup_timeout);
-        self.fail(Ending::Lost, Stage::TurnStart.diagnostic(category::TIMEOUT).with_cause(cause));
+        self.fail(
+            Ending::Lost,
+            Stage::TurnStart
+                .diagnostic(category::TIMEOUT)
+                .with_class(FailureClass::Transient)
+                .with_cause(cause),
+        );
     }
 
     pub(crate) fn denied(&mut self, denial: Denial) {

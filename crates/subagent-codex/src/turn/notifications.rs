@@ -41,7 +41,8 @@ impl Machine {
     /// Everything else is skipped undecoded, which is most of what Codex sends.
     fn listens_to(&self, method: &str) -> bool {
         match method {
-            "error"
+            "account/rateLimits/updated"
+            | "error"
             | "item/completed"
             | "thread/tokenUsage/updated"
             | "turn/completed"
@@ -81,6 +82,9 @@ impl Machine {
             N::Warning(n) if n.thread_id.as_ref().is_none_or(|id| *id == self.thread_id) => {
                 let message = self.options.settings.mask(&n.message);
                 self.act(Action::Event(Event::warning(message)));
+            }
+            N::AccountRateLimitsUpdated(n) => {
+                self.limit_resets_at = failure::reset_time(&n.rate_limits)
             }
             N::ThreadTokenUsageUpdated(n) => {
                 let from_the_past =
@@ -149,7 +153,7 @@ impl Machine {
         if error.codex_error_info == Some(CodexErrorInfo::SandboxError) {
             self.denied(Denial::SANDBOX);
         }
-        failure::from_turn_error(error, &self.options.settings)
+        failure::from_turn_error(error, &self.options.settings, self.limit_resets_at)
     }
 
     fn completed(&mut self, turn: Turn) {

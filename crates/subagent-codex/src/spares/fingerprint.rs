@@ -1,24 +1,26 @@
-//! What Codex reads only once, when its process starts.
+//! A digest of what Codex reads only once, when its process starts.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use subagent_core::Workspace;
 
-use crate::provider::Config;
+use crate::config::Config;
 use crate::{Runtime, home};
 
-/// In `CODEX_HOME`. A thread reads `config.toml` again, but some of its keys count only at the start.
+/// The files in `CODEX_HOME` that count. A thread reads `config.toml` again, but some of its keys count only at the start.
 const FILES: [&str; 3] = ["auth.json", "config.toml", ".env"];
 
-/// A digest, so that no credential is held.
+/// What a spare was started with. It is a digest, so that no credential is held.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Surroundings(u64);
+pub(super) struct Fingerprint(u64);
 
-impl Surroundings {
+impl Fingerprint {
     pub(super) fn of(config: &Config, workspace: &Workspace) -> Self {
         let mut digest = DefaultHasher::new();
-        std::env::vars_os().for_each(|variable| variable.hash(&mut digest));
+        for variable in std::env::vars_os() {
+            variable.hash(&mut digest);
+        }
 
         if let Some(home) = home::codex_home(&config.child) {
             FILES.map(|name| fs::read(home.join(name)).ok()).hash(&mut digest);
