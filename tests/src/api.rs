@@ -18,6 +18,7 @@ fn handles_are_shareable() {
     shareable::<(Request, Run, Events, Registry, Arc<dyn Provider>, Jobs, JobHandle)>();
     shareable::<(Store, Worktree, Changes)>();
     shareable::<(proc_tree::ProcessTree, proc_tree::Pipes, fixture_responses::Fixture)>();
+    shareable::<(subagent_host::Profile, subagent_host::Agent, subagent_host::Outcome)>();
     shareable::<(subagent_mcp::Server, subagent_mcp::Tool)>();
 }
 

@@ -1,15 +1,14 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use subagent_codex::PermissionMode;
 use subagent_core::Workspace;
-
-use crate::profile::Grace;
+use subagent_host::{Grace, Limit};
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
                           task, 124 timed out, 130 cancelled by a signal.";
@@ -35,7 +34,7 @@ pub(crate) enum Command {
     Install,
     /// Check the set-up without calling a model
     Doctor(DoctorArgs),
-    /// Run the pinned Codex's own login
+    /// Run the provider's own login
     Login(LoginArgs),
     /// Print the JSON Schemas of the profile and of the result, or one of them
     Schema { subject: Option<Subject> },
@@ -91,7 +90,7 @@ pub(crate) struct LoginArgs {
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
 
-    /// The provider whose environment, and so whose CODEX_HOME, is meant
+    /// The provider whose program and environment, such as CODEX_HOME, are meant
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Option<String>,
 
@@ -146,7 +145,7 @@ pub(crate) struct EditArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
-    /// A provider of the profile, if it has several. The flags below override its keys
+    /// A provider of the profile [default: its defaultProvider, or the only one]. The flags below override its keys
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Option<String>,
 
@@ -174,24 +173,24 @@ pub(crate) struct AgentArgs {
 #[derive(Debug, Args)]
 pub(crate) struct LimitArgs {
     /// End the run after this long, such as 10m
-    #[arg(long, value_name = "DURATION", value_parser = limit)]
-    pub(crate) timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) timeout: Option<Limit>,
 
     /// End the run after this long without progress, such as 90s
-    #[arg(long, value_name = "DURATION", value_parser = limit)]
-    pub(crate) idle_timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) idle_timeout: Option<Limit>,
 
     /// How long the agent may take to get ready [default: 60s]
-    #[arg(long, value_name = "DURATION", value_parser = limit)]
-    pub(crate) startup_timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) startup_timeout: Option<Limit>,
 
     /// How long a prompt of the mode `ask` waits before it denies [default: 5m]
-    #[arg(long, value_name = "DURATION", value_parser = limit)]
-    pub(crate) approval_timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) approval_timeout: Option<Limit>,
 
     /// End the run once input plus output tokens exceed N
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub(crate) token_budget: Option<u64>,
+    #[arg(long, value_name = "N")]
+    pub(crate) token_budget: Option<NonZeroU64>,
 }
 
 #[derive(Debug, Args)]
@@ -236,11 +235,4 @@ pub(crate) struct ShapeArgs {
 fn permission_modes() -> impl TypedValueParser<Value = PermissionMode> {
     PossibleValuesParser::new(PermissionMode::ALL.iter().map(|mode| mode.as_str()))
         .try_map(|name| name.parse::<PermissionMode>())
-}
-
-pub(crate) fn limit(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(Duration::ZERO) => Err("a limit must be longer than zero".to_owned()),
-        parsed => parsed.map_err(|error| format!("{error}; write it like 90s, 10m or 1h")),
-    }
 }

@@ -2,12 +2,13 @@
 
 use anyhow::ensure;
 use fixture_responses::{Fixture, Reply};
-use subagent_codex::{CodexProvider, Runtime, StderrSink};
+use subagent_codex::Runtime;
 use subagent_core::{Request, Workspace};
+use subagent_host::Profile;
 
 use crate::exit::Exit;
-use crate::install::InstallFirst;
-use crate::run::{self, Delegation, Format};
+use crate::run::{self, Format, Screen};
+use crate::settings;
 use crate::signals::Signals;
 use crate::terminal::tell;
 
@@ -16,10 +17,7 @@ const COMMAND: &str = "cat note.txt; if echo changed > note.txt; then echo 'writ
                        else echo 'write: blocked by the sandbox'; fi 2>/dev/null";
 
 pub(crate) async fn demo() -> Exit {
-    try_demo().await.unwrap_or_else(|error| {
-        tell(format_args!("error: {error:#}"));
-        Exit::Failed
-    })
+    try_demo().await.unwrap_or_else(Exit::after_telling)
 }
 
 async fn try_demo() -> anyhow::Result<Exit> {
@@ -31,7 +29,9 @@ async fn try_demo() -> anyhow::Result<Exit> {
 
     let model = Fixture::start([Reply::shell_call(COMMAND), Reply::from_fn(report)]).await?;
     let home = model.codex_home()?;
-    let codex = CodexProvider::builder().envs(home.env()).stderr(StderrSink::discard()).build()?;
+    let mut overrides = settings::terminal_overrides(false);
+    overrides.env = home.env().into_iter().collect();
+    let codex = Profile::parse("", None)?.agent(None)?.with_overrides(overrides)?.provider()?;
     tell(format_args!(
         "this is real Codex {} and its real sandbox; only the model is scripted, on this machine",
         Runtime::VERSION
@@ -39,9 +39,8 @@ async fn try_demo() -> anyhow::Result<Exit> {
     tell(format_args!("task: {TASK}"));
 
     let request = Request::new(TASK, Workspace::open(folder.path())?);
-    let (provider, format) = (&InstallFirst(codex), Format::Answer);
-    let exit =
-        run::delegate(Delegation { provider, request, format, status: None }, &signals).await?;
+    let screen = Screen { format: Format::Answer, status: None };
+    let exit = run::run_and_report(codex, request, None, screen, &signals).await?;
     if exit == Exit::Completed {
         let requests = model.finish().await?;
         let mut outputs = requests.iter().flat_map(fixture_responses::Request::tool_outputs);

@@ -6,19 +6,19 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use schemars::generate::SchemaSettings;
 use serde_json::json;
+use subagent_host::Profile;
 
 use crate::args::{Cli, Subject};
 use crate::exit::Exit;
-use crate::profile::Document;
 use crate::run::Report;
 use crate::terminal::tell;
 
 pub(crate) fn schema(subject: Option<Subject>) -> Exit {
-    let profile = schemars::schema_for!(Document);
+    let profile = Profile::json_schema();
     let written = SchemaSettings::default().for_serialize().into_generator();
     let result = written.into_root_schema_for::<Report>();
     let schema = match subject {
-        Some(Subject::Profile) => profile.to_value(),
+        Some(Subject::Profile) => profile,
         Some(Subject::Result) => result.to_value(),
         None => json!({"profile": profile, "result": result}),
     };

@@ -1,8 +1,11 @@
 //! The exit codes, which are API.
 
+use std::fmt::Display;
 use std::process::ExitCode;
 
 use subagent_core::{Diagnostic, RunResult, StopReason, category};
+
+use crate::terminal::tell;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -23,20 +26,20 @@ impl Exit {
         }
     }
 
-    /// The first failure says the most, and stays.
+    /// Tells the user of an error that is not theirs.
+    pub(crate) fn after_telling(error: impl Display) -> Self {
+        tell(format_args!("error: {error:#}"));
+        Self::Failed
+    }
+
+    /// This code if it is a failure, and otherwise `later`. The first failure says the most.
     pub(crate) fn or(self, later: Self) -> Self {
         if self == Self::Completed { later } else { self }
     }
 
-    /// Something beside the run went wrong.
-    pub(crate) fn spoil(&mut self) {
+    /// Notes that something beside the run went wrong.
+    pub(crate) fn mark_failed(&mut self) {
         *self = self.or(Self::Failed);
-    }
-
-    pub(crate) fn spoil_unless(&mut self, went_well: bool) {
-        if !went_well {
-            self.spoil();
-        }
     }
 }
 

@@ -11,10 +11,9 @@ mod input;
 mod install;
 mod log;
 mod login;
-mod maybe;
 mod mcp;
-mod profile;
 mod run;
+mod settings;
 mod signals;
 mod terminal;
 
@@ -48,7 +47,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Schema { subject } => Ok(describe::schema(subject)),
             Command::Completions { shell } => Ok(describe::completions(shell)),
             Command::Demo => Ok(demo::demo().await),
-            Command::Install => Ok(install::install().await),
+            Command::Install => install::install().await,
         }
     });
     // A thread may still be blocked on a pipe that nobody serves.

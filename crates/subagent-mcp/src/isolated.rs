@@ -1,72 +1,67 @@
-//! A call that works in a copy of the checkout.
+//! What the parent model and the operator are told of a call that worked in a copy.
 
-use subagent_core::jobs::Worker;
-use subagent_core::{CancellationToken, Provider, Request, RunResult, StartError};
-use subagent_worktree::{Changes, ErrorKind, Outcome, Store};
+use subagent_core::RunResult;
+use subagent_host::{DelegationError, Edits, Fate, Outcome};
+use subagent_worktree::ErrorKind;
 
 const CONFLICT: &str = "No file was applied: the edits conflict with changes made meanwhile.";
 const SAVED: &str = "No file was applied: the edits were saved for the operator.";
 const LOST: &str = "No file was applied: the edits could not be collected.";
 const HALF_APPLIED: &str = "Some files were applied and others not: tell the operator.";
 
-pub(crate) async fn run(store: &Store, provider: &dyn Provider, request: Request, worker: Worker) {
-    let cancel = request.cancellation().clone();
-    match store.run(provider, request).await {
-        Ok(outcome) => worker.finish(settle(outcome, &cancel).await),
+/// The result, with a fixed line on the edits if the run completed. The details are logged.
+pub(crate) fn for_parent(outcome: Result<Outcome, DelegationError>) -> RunResult {
+    let Outcome { result, edits, read_only, .. } = match outcome {
+        Ok(outcome) => outcome,
         Err(error) => {
             tracing::warn!(%error, "no copy was made");
-            if let Ok(result) = StartError::from(error).try_into() {
-                worker.finish(result);
+            return error.into();
+        }
+    };
+    let line = match edits {
+        Some(Ok(edits)) => describe(edits, read_only),
+        Some(Err(error)) => {
+            tracing::warn!(%error, "the edits could not be collected");
+            LOST.to_owned()
+        }
+        None => return result,
+    };
+    if result.is_completed() { result.with_postscript(line) } else { result }
+}
+
+fn describe(Edits { changes, fate, .. }: Edits, read_only: bool) -> String {
+    let (count, skipped) = (changes.files().len(), changes.skipped().len());
+    if let [first, ..] = changes.skipped() {
+        tracing::warn!(?first, count = skipped, "no patch can hold these files");
+    }
+    let patch = changes.patch().map(tracing::field::debug);
+    match fate {
+        Fate::Unchanged | Fate::Applied => {
+            if count == 0 && read_only {
+                tracing::warn!(
+                    "the sandbox was read-only; give the provider a mode that can write"
+                );
+            }
+            _ = changes.discard();
+            let files = if count == 1 { "file" } else { "files" };
+            match skipped {
+                0 => format!("Applied {count} changed {files}."),
+                _ => format!(
+                    "Applied {count} changed {files}; {skipped} more could not be taken over."
+                ),
             }
         }
-    }
-}
-
-async fn settle(outcome: Outcome, cancel: &CancellationToken) -> RunResult {
-    let Outcome { result, changes, read_only, .. } = outcome;
-    match &changes {
-        Err(error) => tracing::warn!(%error, "the edits could not be collected"),
-        Ok(changes) => warn_of(changes, read_only, result.is_completed()),
-    }
-    match changes {
-        _ if !result.is_completed() => result,
-        Ok(changes) => result.with_postscript(apply(changes, cancel).await),
-        Err(_) => result.with_postscript(LOST),
-    }
-}
-
-fn warn_of(changes: &Changes, read_only: bool, completed: bool) {
-    if let [first, ..] = changes.skipped() {
-        tracing::warn!(?first, count = changes.skipped().len(), "no patch can hold these files");
-    }
-    match changes.patch() {
-        None if read_only => {
-            tracing::warn!("the sandbox was read-only; give the provider a mode that can write");
+        Fate::Failed(error) => {
+            tracing::warn!(patch, %error, "the edits were not applied");
+            match error.kind() {
+                ErrorKind::Conflict => CONFLICT.to_owned(),
+                ErrorKind::HalfApplied => HALF_APPLIED.to_owned(),
+                _ => SAVED.to_owned(),
+            }
         }
-        Some(patch) if !completed => {
-            tracing::warn!(?patch, "the run was stopped, so its edits were saved but not applied");
+        reason => {
+            tracing::warn!(patch, ?reason, "the edits were saved but not applied");
+            SAVED.to_owned()
         }
-        _ => {}
     }
-}
-
-/// Gives the line for the parent model.
-async fn apply(changes: Changes, cancel: &CancellationToken) -> String {
-    let Err(error) = changes.apply_unless(cancel).await else {
-        let (count, skipped) = (changes.files().len(), changes.skipped().len());
-        _ = changes.discard();
-        let applied = format!("Applied {count} changed file{}", if count == 1 { "" } else { "s" });
-        return match skipped {
-            0 => format!("{applied}."),
-            _ => format!("{applied}; {skipped} more could not be taken over."),
-        };
-    };
-    let patch = changes.patch().map(tracing::field::debug);
-    tracing::warn!(patch, %error, "the edits were not applied");
-    let line = match error.kind() {
-        ErrorKind::Conflict => CONFLICT,
-        ErrorKind::HalfApplied => HALF_APPLIED,
-        _ => SAVED,
-    };
-    line.to_owned()
 }

@@ -2,7 +2,6 @@
 
 mod arguments;
 mod handler;
-#[cfg(feature = "worktree")]
 mod isolated;
 mod server;
 mod tool;

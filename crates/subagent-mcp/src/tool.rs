@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use subagent_core::jobs::{JobError, JobHandle, Jobs};
 use subagent_core::{Provider, Request, Workspace};
+use subagent_host::{Delegation, Isolation};
+
+use crate::isolated;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_DESCRIPTION: &str = "Delegate a self-contained task to a separate coding agent that \
@@ -18,8 +21,7 @@ pub struct Tool {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) provider: Arc<dyn Provider>,
-    #[cfg(feature = "worktree")]
-    store: Option<crate::Store>,
+    isolation: Option<Isolation>,
     shape: Box<dyn Fn(Request) -> Request + Send + Sync>,
 }
 
@@ -31,8 +33,7 @@ impl Tool {
             name: name.into(),
             description,
             provider,
-            #[cfg(feature = "worktree")]
-            store: None,
+            isolation: None,
             shape: Box::new(|request| request),
         }
     }
@@ -53,19 +54,19 @@ impl Tool {
     /// after the answer says how that went. A patch that is not applied is kept, and logged.
     #[cfg(feature = "worktree")]
     pub fn in_worktree(self, store: crate::Store) -> Self {
-        Self { store: Some(store), ..self }
+        let mut isolation = Isolation::new(store);
+        isolation.apply = true;
+        Self { isolation: Some(isolation), ..self }
     }
 
     pub(crate) fn start(&self, jobs: &Jobs, request: Request) -> Result<JobHandle, JobError> {
         let provider = Arc::clone(&self.provider);
-        #[cfg(feature = "worktree")]
-        if let Some(store) = self.store.clone() {
-            provider.check(&request)?;
-            return jobs.spawn(request, async move |request, worker| {
-                crate::isolated::run(&store, &*provider, request, worker).await;
-            });
-        }
-        jobs.start(provider, request)
+        let Some(isolation) = self.isolation.clone() else { return jobs.start(provider, request) };
+        provider.check(&request)?;
+        jobs.spawn(request, async move |request, worker| {
+            let outcome = Delegation::new(provider, request).in_copy(isolation).run().await;
+            worker.finish(isolated::for_parent(outcome));
+        })
     }
 
     pub(crate) fn request(&self, prompt: String, workspace: Workspace) -> Request {

@@ -2,6 +2,7 @@
 
 mod answers;
 mod audit;
+mod classes;
 mod command;
 mod containment;
 mod doctor;
@@ -9,6 +10,7 @@ mod endings;
 mod environment;
 mod features;
 mod first_start;
+mod host;
 mod install;
 mod launch;
 mod mcp;

@@ -1,13 +1,16 @@
 //! `subagent run`.
 
+mod edits;
 mod output;
 mod prompt;
 mod report;
-mod request;
 mod status;
-mod worktree;
 
-use subagent_core::{Capability, Events, Provider, Request, Run, RunResult, StartError};
+use std::sync::Arc;
+
+use subagent_core::{Capability, ConversationId, Events, Provider, Request, RunResult};
+use subagent_host::{Agent, Delegation, Isolation, Outcome, Profile, Progress};
+use tokio::sync::oneshot;
 
 pub(crate) use self::output::Format;
 use self::output::Output;
@@ -17,32 +20,25 @@ pub(crate) use self::report::Report;
 use self::status::StatusLine;
 use crate::args::RunArgs;
 use crate::exit::Exit;
-use crate::input;
-use crate::profile::Profile;
 use crate::signals::Signals;
 use crate::terminal::{explain, tell};
+use crate::{input, settings};
 
-/// One delegation and how to show it.
-pub(crate) struct Delegation<'a> {
-    pub(crate) provider: &'a dyn Provider,
-    pub(crate) request: Request,
+/// How a delegation is shown.
+pub(crate) struct Screen {
     pub(crate) format: Format,
     pub(crate) status: Option<StatusLine>,
 }
 
-/// A delegation that has its result. Its agent may not be gone yet.
-struct Ended {
-    result: RunResult,
-    run: Option<Run>,
-    output: Output,
-}
-
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let profile = Profile::load(args.place.config.as_deref())?;
-    let row = args.agent.applied_to(profile.provider(args.agent.provider.as_deref())?)?;
-    let provider = row.provider(&args.agent.overrides()?)?;
-    row.tell_of_unset_variables();
-    let mut request = request::from_args(&args, &row, provider.task_limit())?;
+    let agent = settings::pick_agent(&profile, args.agent.provider.as_deref())?;
+    let agent = agent.with_overrides(settings::overrides(&args.agent)?)?;
+    let provider = agent.provider()?;
+    settings::tell_of_unset_variables(&agent);
+    let isolation = edits::isolation(&args.edits)?;
+    let mut request = request(&args, &agent, provider.task_limit())?;
+
     let status = if args.events || args.agent.verbose { None } else { StatusLine::on_terminal() };
     if provider.capabilities().contains(Capability::Approvals) {
         let prompt = Prompt::new(status.clone());
@@ -53,57 +49,112 @@ pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
         (_, true) => Format::Json,
         _ => Format::Answer,
     };
-    let delegation = Delegation { provider: &*provider, request, format, status };
     let signals = Signals::listen()?;
-    let exit = if args.edits.worktree {
-        worktree::delegate_in_copy(delegation, &signals, &args.edits).await?
-    } else {
-        delegate(delegation, &signals).await?
-    };
+    let screen = Screen { format, status };
+    let exit = run_and_report(provider, request, isolation, screen, &signals).await?;
     // Not before the run, when the writer may not have begun.
     input::warn_of_unread_stdin();
     Ok(exit)
 }
 
-pub(crate) async fn delegate(
-    delegation: Delegation<'_>,
-    signals: &Signals,
-) -> anyhow::Result<Exit> {
-    let Ended { result, run, output } = attend(delegation, signals).await?;
-    let (mut exit, gone) = tokio::join!(present(&result, None, output), dispose(run, signals));
-    exit.spoil_unless(gone);
-    Ok(exit)
+/// The request that the flags describe, over the provider's options.
+fn request(args: &RunArgs, agent: &Agent, task_limit: usize) -> anyhow::Result<Request> {
+    // Mistakes in the flags are reported before stdin is used up.
+    let workspace = args.place.workspace()?;
+    let options = settings::options(&args.limits, &args.shape)?.over(agent.options());
+    let task = match args.task.as_deref() {
+        None | Some("-") => input::task_from_stdin(task_limit)?,
+        Some(task) => task.to_owned(),
+    };
+    let mut request = options.request(task, workspace);
+    if args.shape.keep {
+        request = request.keep();
+    }
+    if let Some(id) = &args.shape.resume {
+        request = request.resume(ConversationId::new(id));
+    }
+    Ok(request)
 }
 
-/// Starts the run, and shows its activity until it has a result.
-async fn attend(delegation: Delegation<'_>, signals: &Signals) -> anyhow::Result<Ended> {
-    let Delegation { provider, request, format, status } = delegation;
+/// Carries out one delegation, and shows its activity, its result and its edits.
+pub(crate) async fn run_and_report(
+    provider: Arc<dyn Provider>,
+    request: Request,
+    isolation: Option<Isolation>,
+    Screen { format, status }: Screen,
+    signals: &Signals,
+) -> anyhow::Result<Exit> {
     let mut request = request.with_cancel(signals.first.clone());
     let shows_activity = status.is_some() && provider.capabilities().contains(Capability::Events);
     let events = (format == Format::Events || shows_activity).then(|| request.subscribe());
+    // Only a report that holds the changes has to wait for them.
+    let answers_early = isolation.is_none() || format == Format::Answer;
+
+    let (answer, answered) = oneshot::channel();
+    let mut delegation = Delegation::new(provider, request)
+        .with_force_kill(signals.second.clone())
+        .on_progress(observer(status.clone(), answer));
+    if let Some(isolation) = isolation {
+        delegation = delegation.in_copy(isolation);
+    }
 
     let mut output = Output::new(format, signals.first.clone());
-    // Dropping the start kills what its rollback would have waited for.
-    let started = signals.second.run_until_cancelled(provider.start(request)).await;
-    let (result, run) = match started.unwrap_or(Err(StartError::Cancelled)) {
-        Ok(run) => {
-            status.iter().for_each(StatusLine::show);
-            relay(events, status.as_ref(), &mut output).await;
-            (run.result().await, Some(run))
+    let showing = async {
+        relay(events, status.as_ref(), &mut output).await;
+        match answered.await {
+            Ok(result) if answers_early => present(&result, None, &mut output).await,
+            _ => Exit::Completed,
         }
-        Err(error) => (RunResult::try_from(error)?, None),
     };
-    status.iter().for_each(StatusLine::finish);
-    Ok(Ended { result, run, output })
+    let (outcome, mut exit) = tokio::join!(delegation.run(), showing);
+    let Outcome { result, teardown, read_only, edits, .. } = outcome?;
+
+    let mut afterwards = Exit::Completed;
+    if let Err(diagnostic) = teardown {
+        tell(explain(&diagnostic));
+        afterwards.mark_failed();
+    }
+    if let Some(edits) = &edits {
+        afterwards = afterwards.or(edits::tell_of(edits, read_only));
+    }
+    if !answers_early {
+        let changes = edits.and_then(Result::ok).as_ref().map(ChangesReport::new);
+        exit = present(&result, changes, &mut output).await;
+    }
+    Ok(exit.or(afterwards))
 }
 
-async fn present(result: &RunResult, changes: Option<ChangesReport>, output: Output) -> Exit {
-    let (mut exit, format) = (Exit::of(result), output.format);
+/// Shows the status line while the agent works, and passes on the result as soon as there is one.
+fn observer(
+    status: Option<StatusLine>,
+    answer: oneshot::Sender<RunResult>,
+) -> impl FnMut(Progress<'_>) + Send {
+    let mut answer = Some(answer);
+    move |progress| match progress {
+        Progress::Ready(_) => {
+            if let Some(status) = &status {
+                status.show();
+            }
+        }
+        Progress::Answered(result) => {
+            if let Some(status) = &status {
+                status.finish();
+            }
+            if let Some(answer) = answer.take() {
+                _ = answer.send(result.clone());
+            }
+        }
+        _ => {}
+    }
+}
+
+async fn present(result: &RunResult, changes: Option<ChangesReport>, output: &mut Output) -> Exit {
+    let mut exit = Exit::of(result);
     if let Err(error) = output.finish(&Report { result, changes }).await {
         tell(format_args!("error: cannot write to stdout: {error}"));
-        exit.spoil();
+        exit.mark_failed();
     }
-    summarise(result, format);
+    summarise(result, output.format);
     exit
 }
 
@@ -111,22 +162,14 @@ async fn present(result: &RunResult, changes: Option<ChangesReport>, output: Out
 async fn relay(events: Option<Events>, status: Option<&StatusLine>, output: &mut Output) {
     let Some(mut events) = events else { return };
     while let Some(event) = events.next().await {
-        status.inspect(|status| status.update(&event));
+        if let Some(status) = status {
+            status.update(&event);
+        }
         output.event(&event).await;
     }
 }
 
-/// Says whether the agent is known to be gone.
-async fn dispose(run: Option<Run>, signals: &Signals) -> bool {
-    let Some(run) = run else { return true };
-    let teardown = match signals.second.run_until_cancelled(run.dispose()).await {
-        Some(teardown) => teardown,
-        None => run.kill().await,
-    };
-    teardown.inspect_err(|diagnostic| tell(explain(diagnostic))).is_ok()
-}
-
-/// What the operator should know beside the answer.
+/// Tells the operator what they should know beside the answer.
 fn summarise(result: &RunResult, format: Format) {
     match result.diagnostic() {
         Some(diagnostic) => tell(explain(diagnostic)),

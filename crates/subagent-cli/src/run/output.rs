@@ -45,7 +45,7 @@ impl Output {
     }
 
     /// Prints the result. A reader that left early, like `head`, is no error.
-    pub(super) async fn finish(mut self, report: &Report<'_>) -> io::Result<()> {
+    pub(super) async fn finish(&mut self, report: &Report<'_>) -> io::Result<()> {
         let result = report.result;
         match self.format {
             Format::Json => self.json_line(report).await,
@@ -56,7 +56,7 @@ impl Output {
             }
             Format::Answer => self.line(result.text().into_owned()).await,
         }
-        match self.outcome {
+        match std::mem::replace(&mut self.outcome, Ok(())) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             outcome => outcome,
         }

@@ -54,7 +54,9 @@ struct OpenQuestion<'a> {
 
 impl<'a> OpenQuestion<'a> {
     fn show(approval: &Approval, status: Option<&'a StatusLine>, keyboard: &mut Keyboard) -> Self {
-        status.inspect(|status| status.clear());
+        if let Some(status) = status {
+            status.clear();
+        }
         keyboard.forget_typing();
         _ = io::stderr().write_all(question(approval).as_bytes());
         Self { status, answered: false }
@@ -66,7 +68,9 @@ impl Drop for OpenQuestion<'_> {
         if !self.answered {
             _ = writeln!(io::stderr(), "\nNo answer: denied.");
         }
-        self.status.inspect(|status| status.resume());
+        if let Some(status) = self.status {
+            status.resume();
+        }
     }
 }
 
@@ -106,7 +110,9 @@ impl Keyboard {
         let reader = BufReader::new(device.try_clone()?);
         let (typed, lines) = mpsc::channel(TYPED_AHEAD_LINES);
         std::thread::Builder::new().spawn(move || {
-            reader.lines().map_while(Result::ok).for_each(|line| _ = typed.try_send(line));
+            for line in reader.lines().map_while(Result::ok) {
+                _ = typed.try_send(line);
+            }
         })?;
         Ok(Self {
             #[cfg(unix)]

@@ -5,7 +5,8 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 use subagent_core::RunResult;
-use subagent_worktree::{ChangeKind, Changes, FileChange};
+use subagent_host::{Edits, Fate};
+use subagent_worktree::{ChangeKind, FileChange};
 
 /// The outcome of a delegation.
 #[derive(Serialize, JsonSchema)]
@@ -43,12 +44,12 @@ struct FileReport {
 }
 
 impl ChangesReport {
-    pub(super) fn new(changes: &Changes, applied: bool) -> Self {
+    pub(super) fn new(Edits { changes, fate, .. }: &Edits) -> Self {
         Self {
             patch: changes.patch().map(text),
             files: changes.files().iter().map(FileReport::new).collect(),
             skipped: changes.skipped().iter().map(|path| text(path)).collect(),
-            applied,
+            applied: matches!(fate, Fate::Applied),
         }
     }
 }

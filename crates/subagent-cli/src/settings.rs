@@ -1,0 +1,105 @@
+//! The flags as the host's options and overrides.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use subagent_core::child::StderrSink;
+use subagent_host::{Agent, Options, Overrides, Profile, ProfileErrorKind, Schema};
+
+use crate::args::{AgentArgs, LimitArgs, ShapeArgs};
+use crate::terminal::tell;
+
+/// The provider that `--provider` or the profile picks.
+pub(crate) fn pick_agent<'a>(
+    profile: &'a Profile,
+    name: Option<&str>,
+) -> anyhow::Result<&'a Agent> {
+    match profile.agent(name) {
+        Err(error) if error.kind() == ProfileErrorKind::NoDefaultProvider => {
+            let names: Vec<_> = profile.agents().iter().map(Agent::name).collect();
+            bail!(
+                "the profile has several providers; set its defaultProvider, or give --provider: {}",
+                names.join(", ")
+            )
+        }
+        agent => Ok(agent?),
+    }
+}
+
+/// What every subcommand overrides: the user hears of a download, and perhaps the agent's stderr.
+pub(crate) fn terminal_overrides(verbose: bool) -> Overrides {
+    let mut overrides = Overrides::default();
+    overrides.on_install = Arc::new(|line| tell(line));
+    if verbose {
+        overrides.stderr = StderrSink::host();
+    }
+    overrides
+}
+
+pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
+    let AgentArgs { provider: _, permission_mode, env, codex_path, dispose_grace_ms, verbose } =
+        args;
+    let mut overrides = terminal_overrides(*verbose);
+    overrides.env = env.iter().map(|flag| variable(flag)).collect::<Result<_, _>>()?;
+    overrides.dispose_grace = *dispose_grace_ms;
+    overrides.single_run = true;
+    overrides.codex.permission_mode = *permission_mode;
+    overrides.codex.codex_path = codex_path.as_ref().map(std::path::absolute).transpose()?;
+    Ok(overrides)
+}
+
+pub(crate) fn options(limits: &LimitArgs, shape: &ShapeArgs) -> anyhow::Result<Options> {
+    let &LimitArgs { timeout, idle_timeout, startup_timeout, approval_timeout, token_budget } =
+        limits;
+    let ShapeArgs {
+        output_schema,
+        persona,
+        model,
+        effort,
+        no_shell,
+        no_web_search,
+        no_subagents,
+        keep: _,
+        resume: _,
+    } = shape;
+    let mut options = Options::default();
+    options.timeout = timeout;
+    options.idle_timeout = idle_timeout;
+    options.startup_timeout = startup_timeout;
+    options.approval_timeout = approval_timeout;
+    options.token_budget = token_budget;
+    options.output_schema = output_schema.as_deref().map(Schema::from_file).transpose()?;
+    options.persona = persona.clone();
+    options.model = model.clone();
+    options.effort = effort.clone();
+    options.shell = no_shell.then_some(false);
+    options.web_search = no_web_search.then_some(false);
+    options.subagents = no_subagents.then_some(false);
+    Ok(options)
+}
+
+pub(crate) fn tell_of_unset_variables(agent: &Agent) {
+    for name in agent.unset_variables() {
+        tell(format_args!("{name} is not set, so {} does not get it", agent.name()));
+    }
+}
+
+/// The name and value that one `--env` gives.
+fn variable(flag: &str) -> anyhow::Result<(String, OsString)> {
+    if let Some((name, value)) = flag.split_once('=') {
+        return Ok((name.to_owned(), value.into()));
+    }
+    let value = std::env::var_os(flag).with_context(|| unset(flag))?;
+    Ok((flag.to_owned(), value))
+}
+
+/// The error for an unset variable. `--env $KEY` is an easy slip, so what does not look like a
+/// name is not repeated.
+fn unset(name: &str) -> String {
+    if name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') {
+        format!("--env {name}: it is not set")
+    } else {
+        "--env: there is no such variable; give its name, without a `$`".to_owned()
+    }
+}

@@ -1,0 +1,97 @@
+//! What becomes of the edits of a run in a copy.
+
+use std::path::PathBuf;
+
+use subagent_core::CancellationToken;
+use subagent_core::lifecycle::Ended;
+use subagent_worktree::{Changes, Error, Store, Worktree};
+
+/// Where a copy is made, and what is done with its edits. By default they are only kept.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Isolation {
+    /// Where the copy and its edits are kept.
+    pub store: Store,
+    /// Whether to apply the edits to the checkout, unless there is a reason to [`Hold`] them.
+    pub apply: bool,
+    /// Where to save the patch, in place of the store.
+    pub patch: Option<PathBuf>,
+}
+
+/// The edits of a run in a copy.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Edits {
+    /// The files, and the means to apply them later.
+    pub changes: Changes,
+    /// An error if the patch could not be saved where it was asked for. It is then in the store.
+    pub saved: Result<(), Error>,
+    /// Whether the checkout has them.
+    pub fate: Fate,
+}
+
+/// Whether a checkout has a run's edits, and why not.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Fate {
+    /// No file changed.
+    Unchanged,
+    /// Nobody asked to apply them.
+    Kept,
+    /// They were to be applied, and were held back.
+    Held(Hold),
+    /// The checkout has them.
+    Applied,
+    /// Applying them failed.
+    Failed(Error),
+}
+
+/// A reason not to apply edits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hold {
+    /// The run did not complete, so they may be half of a change.
+    Incomplete,
+    /// The teardown failed, so the agent may have been writing while they were collected.
+    AgentNotGone,
+    /// The patch could not be saved where it was asked for.
+    PatchNotSaved,
+}
+
+impl Isolation {
+    /// A copy in `store`.
+    pub fn new(store: Store) -> Self {
+        Self { store, apply: false, patch: None }
+    }
+
+    /// Collects the edits, and applies them if that is wanted and safe.
+    pub(super) async fn settle(
+        &self,
+        worktree: Worktree,
+        ended: &Ended,
+        cancel: &CancellationToken,
+    ) -> Result<Edits, Error> {
+        let mut changes = worktree.finish().await?;
+        let saved = match &self.patch {
+            Some(path) => changes.save_patch(path),
+            None => Ok(()),
+        };
+        let fate = if changes.files().is_empty() {
+            Fate::Unchanged
+        } else if !self.apply {
+            Fate::Kept
+        } else if !ended.result.is_completed() {
+            Fate::Held(Hold::Incomplete)
+        } else if ended.teardown.is_err() {
+            Fate::Held(Hold::AgentNotGone)
+        } else if saved.is_err() {
+            Fate::Held(Hold::PatchNotSaved)
+        } else {
+            match changes.apply_unless(cancel).await {
+                Ok(()) => Fate::Applied,
+                Err(error) => Fate::Failed(error),
+            }
+        };
+        Ok(Edits { changes, saved, fate })
+    }
+}

@@ -1,0 +1,221 @@
+//! Providers of the kind `codex`.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use subagent_codex::{CodexProvider, InstallError, PermissionMode, Runtime};
+use subagent_core::session::{Session, async_trait};
+use subagent_core::{
+    Capabilities, Diagnostic, Provider, Request, RequestError, Run, StartError, Workspace,
+};
+
+use super::{AgentError, Announce, Kind, Launch};
+use crate::{Check, Grace};
+
+const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.codex";
+const FIX_SANDBOX: &str = "on Linux, Codex's sandbox needs unprivileged user namespaces; allow \
+                           them in the kernel, AppArmor or container settings";
+
+/// The keys of a provider of the kind `codex`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(description = "OpenAI Codex.", !default)]
+#[non_exhaustive]
+pub struct CodexSettings {
+    /// Kind codex: what it may do. The default is never.
+    #[serde(deserialize_with = "mode")]
+    #[schemars(schema_with = "mode_names")]
+    pub permission_mode: Option<PermissionMode>,
+    /// Kind codex: the absolute path of a native codex or of codex.js, in place of the pinned one.
+    #[serde(deserialize_with = "absolute_path")]
+    #[schemars(with = "Option<String>")]
+    pub codex_path: Option<PathBuf>,
+    /// Kind codex: how many processes the MCP server starts ahead. The default is 0.
+    pub warm_spares: Option<u8>,
+}
+
+fn mode<'de, D: Deserializer<'de>>(name: D) -> Result<Option<PermissionMode>, D::Error> {
+    String::deserialize(name)?.parse().map(Some).map_err(D::Error::custom)
+}
+
+fn mode_names(_: &mut SchemaGenerator) -> Schema {
+    let names: Vec<_> = PermissionMode::ALL.iter().map(|mode| mode.as_str()).collect();
+    json_schema!({"type": "string", "enum": names})
+}
+
+fn absolute_path<'de, D: Deserializer<'de>>(path: D) -> Result<Option<PathBuf>, D::Error> {
+    match PathBuf::deserialize(path)? {
+        path if path.is_absolute() => Ok(Some(path)),
+        _ => Err(D::Error::custom("the path must be absolute")),
+    }
+}
+
+impl CodexSettings {
+    /// The first key that is set, to name it when another kind refuses it.
+    pub(super) fn first_key(&self) -> Option<&'static str> {
+        let Self { permission_mode, codex_path, warm_spares } = self;
+        let keys = [
+            ("permissionMode", permission_mode.is_some()),
+            ("codexPath", codex_path.is_some()),
+            ("warmSpares", warm_spares.is_some()),
+        ];
+        keys.into_iter().find(|(_, is_set)| *is_set).map(|(key, _)| key)
+    }
+
+    /// These keys under the host's overrides.
+    fn overridden(&self, launch: &Launch<'_>) -> Self {
+        let (upper, lower) = (launch.overrides.codex.clone(), self.clone());
+        Self {
+            permission_mode: upper.permission_mode.or(lower.permission_mode),
+            codex_path: upper.codex_path.or(lower.codex_path),
+            warm_spares: upper.warm_spares.or(lower.warm_spares),
+        }
+    }
+
+    fn is_pinned(&self, launch: &Launch<'_>) -> bool {
+        self.overridden(launch).codex_path.is_none()
+    }
+
+    fn provider(&self, launch: &Launch<'_>) -> Result<CodexProvider, AgentError> {
+        let Self { permission_mode, codex_path, warm_spares } = self.overridden(launch);
+        let mut builder = CodexProvider::builder()
+            .name(launch.name)
+            .envs(launch.env.clone())
+            .stderr(launch.overrides.stderr.clone())
+            .permission_mode(permission_mode.unwrap_or_default());
+        if !launch.overrides.single_run {
+            builder = builder.warm_spares(warm_spares.unwrap_or_default());
+        }
+        if let Some(Grace(grace)) = launch.dispose_grace {
+            builder = builder.dispose_grace(grace);
+        }
+        if let Some(path) = codex_path {
+            builder = builder.codex_path(path);
+        }
+        builder.build().map_err(|error| AgentError::Settings(error.into()))
+    }
+}
+
+#[async_trait]
+impl Kind for CodexSettings {
+    fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError> {
+        let codex = self.provider(launch)?;
+        if self.is_pinned(launch) {
+            Ok(Arc::new(InstallFirst { codex, announce: Arc::clone(&launch.overrides.on_install) }))
+        } else {
+            Ok(Arc::new(codex))
+        }
+    }
+
+    fn is_offered_unasked(&self) -> bool {
+        self.permission_mode.unwrap_or_default() == PermissionMode::Never
+    }
+
+    async fn install(&self, launch: &Launch<'_>) -> Result<Option<PathBuf>, AgentError> {
+        if !self.is_pinned(launch) {
+            return Ok(None);
+        }
+        match install_pinned(&*launch.overrides.on_install).await {
+            Ok(runtime) => Ok(Some(runtime.executable())),
+            Err(error) => Err(AgentError::Install(error.into())),
+        }
+    }
+
+    async fn check(
+        &self,
+        launch: &Launch<'_>,
+        request: &Request,
+    ) -> Result<Vec<Check>, AgentError> {
+        let checkup = match self.provider(launch)?.checkup(request.workspace()).await {
+            Ok(checkup) => checkup,
+            Err(failure) => {
+                let advice = "check codexPath and CODEX_HOME";
+                return Ok(vec![Check::of("runtime", Err(failure), advice)]);
+            }
+        };
+        let (found, pinned) = (checkup.version, Runtime::VERSION);
+        let runtime = if found == pinned {
+            Check::ok("runtime", format_args!("Codex {found}"))
+        } else {
+            let found = format_args!("Codex {found}, where {pinned} is pinned");
+            Check::warning("runtime", found, "if runs fail, leave codexPath out")
+        };
+        Ok(vec![
+            runtime,
+            Check::of_containment(checkup.containment),
+            Check::of("Codex config", checkup.config, FIX_CONFIG),
+            Check::of("account", checkup.account, FIX_CONFIG),
+            Check::of("key", checkup.key, FIX_CONFIG),
+            Check::of("sandbox", checkup.sandbox, FIX_SANDBOX),
+        ])
+    }
+
+    async fn login(&self, launch: &Launch<'_>) -> Result<Command, AgentError> {
+        self.install(launch).await?;
+        let command = self.provider(launch)?.command();
+        let mut command = command.map_err(|failure| AgentError::Install(failure.into()))?;
+        command.arg("login");
+        Ok(command)
+    }
+}
+
+async fn install_pinned(announce: &Announce) -> Result<Runtime, InstallError> {
+    let runtime = Runtime::in_user_cache()?;
+    if !runtime.is_installed() {
+        announce(&format!("installing Codex {} with npm (once; about 300 MB)", Runtime::VERSION));
+        runtime.install().await?;
+    }
+    Ok(runtime)
+}
+
+/// A provider on the pinned Codex whose runs wait for its install. Their deadlines begin after it.
+struct InstallFirst {
+    codex: CodexProvider,
+    announce: Arc<Announce>,
+}
+
+impl fmt::Debug for InstallFirst {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.codex.fmt(f)
+    }
+}
+
+#[async_trait]
+impl Provider for InstallFirst {
+    fn name(&self) -> &str {
+        self.codex.name()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.codex.capabilities()
+    }
+
+    fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
+        self.codex.session(request)
+    }
+
+    fn task_limit(&self) -> usize {
+        self.codex.task_limit()
+    }
+
+    fn warm(&self, workspace: &Workspace) {
+        self.codex.warm(workspace);
+    }
+
+    async fn shutdown(&self) {
+        self.codex.shutdown().await;
+    }
+
+    async fn start(&self, request: Request) -> Result<Run, StartError> {
+        self.check(&request)?;
+        let installing = install_pinned(&*self.announce);
+        let installed = request.cancellation().run_until_cancelled(installing).await;
+        installed.ok_or(StartError::Cancelled)?.map_err(Diagnostic::from)?;
+        self.codex.start(request).await
+    }
+}

@@ -1,0 +1,164 @@
+//! The kinds of provider. Each has one file here, and one line in [`KINDS`].
+
+#[cfg(feature = "acp")]
+mod acp;
+#[cfg(feature = "codex")]
+pub(crate) mod codex;
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use subagent_core::child::StderrSink;
+use subagent_core::session::async_trait;
+use subagent_core::{Provider, Request};
+use toml::Spanned;
+use toml::de::DeTable;
+
+use crate::{Check, Grace};
+
+/// Every kind that is compiled in. A profile without providers has one of the kind `codex`.
+pub(crate) const KINDS: &[KindEntry] = &[
+    #[cfg(feature = "codex")]
+    KindEntry::of::<codex::CodexSettings>("codex"),
+    #[cfg(feature = "acp")]
+    KindEntry::of::<acp::AcpSettings>("acp"),
+];
+
+/// The keys that only one kind of provider has, and all that is done with them.
+#[async_trait]
+pub(crate) trait Kind: Send + Sync {
+    /// Builds the provider, which starts nothing.
+    fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError>;
+
+    /// Whether it may become a tool although the user has listed none.
+    fn is_offered_unasked(&self) -> bool {
+        false
+    }
+
+    /// Fetches its pinned program, if it uses one, and gives the path.
+    async fn install(&self, launch: &Launch<'_>) -> Result<Option<PathBuf>, AgentError> {
+        _ = launch;
+        Ok(None)
+    }
+
+    /// Examines the set-up without calling a model. `request` has the workspace and the limits.
+    async fn check(&self, launch: &Launch<'_>, request: &Request)
+    -> Result<Vec<Check>, AgentError>;
+
+    /// The agent's own login, without the provider's variables.
+    async fn login(&self, launch: &Launch<'_>) -> Result<Command, AgentError> {
+        Err(AgentError::NoLogin(launch.name.to_owned()))
+    }
+}
+
+/// How to read one kind's keys from a row of the profile.
+pub(crate) struct KindEntry {
+    pub(crate) name: &'static str,
+    pub(crate) keys: fn(&mut SchemaGenerator) -> Schema,
+    pub(crate) parse: fn(Spanned<DeTable<'_>>) -> Result<Arc<dyn Kind>, toml::de::Error>,
+}
+
+impl KindEntry {
+    #[cfg_attr(not(any(feature = "acp", feature = "codex")), expect(dead_code))]
+    const fn of<K: Kind + DeserializeOwned + JsonSchema + 'static>(name: &'static str) -> Self {
+        Self {
+            name,
+            keys: K::json_schema,
+            parse: |keys| Ok(Arc::new(K::deserialize(toml::de::Deserializer::from(keys))?)),
+        }
+    }
+}
+
+/// What a provider of any kind is built from.
+#[cfg_attr(not(any(feature = "acp", feature = "codex")), expect(dead_code))]
+pub(crate) struct Launch<'a> {
+    pub(crate) name: &'a str,
+    /// Laid over the host's environment. A later entry wins.
+    pub(crate) env: Vec<(String, OsString)>,
+    pub(crate) dispose_grace: Option<Grace>,
+    pub(crate) overrides: &'a Overrides,
+}
+
+type Announce = dyn Fn(&str) + Send + Sync;
+
+/// What a host lays over a provider's keys in the profile. `Debug` shows none of it.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Overrides {
+    /// More variables for the agent.
+    pub env: Vec<(String, OsString)>,
+    /// The wait between SIGTERM and SIGKILL.
+    pub dispose_grace: Option<Grace>,
+    /// Whether the provider is for one run only, and so keeps nothing warm.
+    pub single_run: bool,
+    /// Where the agent's stderr goes. By default it is discarded.
+    pub stderr: StderrSink,
+    /// Gets one line for the user before a runtime is downloaded. By default it is logged.
+    pub on_install: Arc<Announce>,
+    /// Keys of the kind `codex`. Any other kind refuses them.
+    #[cfg(feature = "codex")]
+    pub codex: codex::CodexSettings,
+}
+
+impl Overrides {
+    /// A key that is set here and belongs to another kind than `kind`, with its own kind.
+    pub(crate) fn foreign_key(&self, kind: &str) -> Option<(&'static str, &'static str)> {
+        let set_keys: &[(Option<&str>, &str)] = &[
+            #[cfg(feature = "codex")]
+            (self.codex.first_key(), "codex"),
+        ];
+        let mut foreign = set_keys.iter().filter(|(_, owner)| *owner != kind);
+        foreign.find_map(|&(key, owner)| Some((key?, owner)))
+    }
+}
+
+impl Default for Overrides {
+    fn default() -> Self {
+        Self {
+            env: Vec::new(),
+            dispose_grace: None,
+            single_run: false,
+            stderr: StderrSink::discard(),
+            on_install: Arc::new(|line| tracing::info!("{line}")),
+            #[cfg(feature = "codex")]
+            codex: codex::CodexSettings::default(),
+        }
+    }
+}
+
+impl fmt::Debug for Overrides {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Overrides").finish_non_exhaustive()
+    }
+}
+
+/// Why a provider cannot be built, installed or logged in.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AgentError {
+    /// One of its settings is not acceptable.
+    #[error(transparent)]
+    Settings(Box<dyn Error + Send + Sync>),
+    /// It was given a key of another kind of provider.
+    #[error("{key} is for a provider of the kind {owner}, not {kind}")]
+    ForeignKey {
+        /// The key.
+        key: String,
+        /// The kind that has it.
+        owner: &'static str,
+        /// This provider's kind.
+        kind: &'static str,
+    },
+    /// Its runtime could not be installed.
+    #[error(transparent)]
+    Install(Box<dyn Error + Send + Sync>),
+    /// The provider of this name has no login that could be started for it.
+    #[error("there is no login to start for the provider {0:?}; use that agent's own command")]
+    NoLogin(String),
+}

@@ -1,0 +1,161 @@
+//! The options of a run: one type behind flags and profile keys.
+//!
+//! Each function here destructures it whole, so that a new option cannot be passed over.
+
+use std::num::NonZeroU64;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use subagent_core::{Capability, Request, ToolKind, Workspace};
+
+use crate::{Limit, Schema};
+
+/// What shapes and limits a run, whatever its provider. `None` leaves an option to the next layer.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Options {
+    /// The limit of a whole run. The default is none, or 1h for a tool.
+    pub timeout: Option<Limit>,
+    /// How long a run may make no progress. The default is no limit.
+    pub idle_timeout: Option<Limit>,
+    /// How long the agent may take to get ready. The default is 60s.
+    pub startup_timeout: Option<Limit>,
+    /// How long a request for approval waits before it is denied. The default is 5m.
+    pub approval_timeout: Option<Limit>,
+    /// The most input plus output tokens of a run.
+    pub token_budget: Option<NonZeroU64>,
+    /// A JSON Schema that the answer must match: a table, or a file beside the profile.
+    pub output_schema: Option<Schema>,
+    /// Standing instructions beside the task.
+    pub persona: Option<String>,
+    /// The model, in place of the one in the agent's own settings.
+    pub model: Option<String>,
+    /// The reasoning effort, such as low, medium or high.
+    pub effort: Option<String>,
+    /// With false, the agent's shell is switched off.
+    pub shell: Option<bool>,
+    /// With false, the agent's web search is switched off.
+    pub web_search: Option<bool>,
+    /// With false, the agent's own subagents are switched off.
+    pub subagents: Option<bool>,
+}
+
+impl Options {
+    /// These options, with those of `lower` wherever they set none.
+    #[must_use]
+    pub fn over(self, lower: &Self) -> Self {
+        let lower = lower.clone();
+        Self {
+            timeout: self.timeout.or(lower.timeout),
+            idle_timeout: self.idle_timeout.or(lower.idle_timeout),
+            startup_timeout: self.startup_timeout.or(lower.startup_timeout),
+            approval_timeout: self.approval_timeout.or(lower.approval_timeout),
+            token_budget: self.token_budget.or(lower.token_budget),
+            output_schema: self.output_schema.or(lower.output_schema),
+            persona: self.persona.or(lower.persona),
+            model: self.model.or(lower.model),
+            effort: self.effort.or(lower.effort),
+            shell: self.shell.or(lower.shell),
+            web_search: self.web_search.or(lower.web_search),
+            subagents: self.subagents.or(lower.subagents),
+        }
+    }
+
+    /// A request for `task` with these options.
+    pub fn request(&self, task: impl Into<String>, workspace: Workspace) -> Request {
+        self.apply_to(Request::new(task, workspace))
+    }
+
+    /// Gives `request` every option that is set.
+    pub fn apply_to(&self, mut request: Request) -> Request {
+        let Self {
+            timeout,
+            idle_timeout,
+            startup_timeout,
+            approval_timeout,
+            token_budget,
+            output_schema,
+            persona,
+            model,
+            effort,
+            shell,
+            web_search,
+            subagents,
+        } = self.clone();
+        if let Some(Limit(limit)) = timeout {
+            request = request.with_timeout(limit);
+        }
+        if let Some(Limit(limit)) = idle_timeout {
+            request = request.with_idle_timeout(limit);
+        }
+        if let Some(Limit(limit)) = startup_timeout {
+            request = request.with_startup_timeout(limit);
+        }
+        if let Some(Limit(limit)) = approval_timeout {
+            request = request.with_approval_timeout(limit);
+        }
+        if let Some(tokens) = token_budget {
+            request = request.with_token_budget(tokens.get());
+        }
+        if let Some(Schema(schema)) = output_schema {
+            request = request.with_output_schema(schema);
+        }
+        if let Some(persona) = persona {
+            request = request.with_persona(persona);
+        }
+        if let Some(model) = model {
+            request = request.with_model(model);
+        }
+        if let Some(effort) = effort {
+            request = request.with_effort(effort);
+        }
+        for (tool, switch) in [
+            (ToolKind::Shell, shell),
+            (ToolKind::WebSearch, web_search),
+            (ToolKind::Subagents, subagents),
+        ] {
+            if switch == Some(false) {
+                request = request.without_tool(tool);
+            }
+        }
+        request
+    }
+
+    /// The keys that are set and that not every provider takes, with what each one needs.
+    pub(crate) fn needs(&self) -> Vec<(&'static str, Capability)> {
+        let Self {
+            timeout: _,
+            idle_timeout: _,
+            startup_timeout: _,
+            approval_timeout: _,
+            token_budget,
+            output_schema,
+            persona,
+            model,
+            effort,
+            shell,
+            web_search,
+            subagents,
+        } = self;
+        let keys = [
+            (token_budget.is_some(), "tokenBudget", Capability::Usage),
+            (output_schema.is_some(), "outputSchema", Capability::StructuredOutput),
+            (persona.is_some(), "persona", Capability::Persona),
+            (model.is_some(), "model", Capability::Model),
+            (effort.is_some(), "effort", Capability::Effort),
+            (*shell == Some(false), "shell", Capability::ToolSwitches),
+            (*web_search == Some(false), "webSearch", Capability::ToolSwitches),
+            (*subagents == Some(false), "subagents", Capability::ToolSwitches),
+        ];
+        let set = keys.into_iter().filter(|(is_set, ..)| *is_set);
+        set.map(|(_, key, capability)| (key, capability)).collect()
+    }
+
+    /// The first key whose text is blank.
+    pub(crate) fn blank_key(&self) -> Option<&'static str> {
+        let texts = [("persona", &self.persona), ("model", &self.model), ("effort", &self.effort)];
+        let is_blank = |text: &Option<String>| text.as_ref().is_some_and(|t| t.trim().is_empty());
+        texts.into_iter().find(|(_, text)| is_blank(text)).map(|(key, _)| key)
+    }
+}

@@ -1,0 +1,172 @@
+//! The user's providers and tools. A workspace may be untrusted, so none is ever read from there.
+
+mod error;
+mod rows;
+mod source;
+#[cfg(all(test, feature = "acp", feature = "codex"))]
+mod tests;
+mod tool;
+mod validate;
+
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use subagent_core::jobs::JobLimits;
+
+use self::error::Problem;
+pub use self::error::{ProfileError, ProfileErrorKind};
+use self::rows::Document;
+use self::source::Source;
+pub use self::tool::{ServerSettings, ToolSettings};
+use crate::{Agent, text};
+
+/// The provider of a profile that lists none.
+const DEFAULT_PROVIDER_ROW: &str = "kind = 'codex'";
+
+/// A checked profile: every provider can be built, and takes the options that it is given.
+#[derive(Debug, Clone)]
+pub struct Profile {
+    path: Option<PathBuf>,
+    agents: Vec<Agent>,
+    default_agent: Option<String>,
+    tools: Vec<ToolSettings>,
+    server: ServerSettings,
+}
+
+impl Profile {
+    /// The profile in `path`, else `subagent/config.toml` in the user's config directory, else the
+    /// defaults.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or has a mistake.
+    pub fn load(path: Option<&Path>) -> Result<Self, ProfileError> {
+        let Some(path) = path.map(Path::to_owned).or_else(users_file) else {
+            return Self::parse("", None);
+        };
+        Self::parse(&text::read_file(&path).map_err(Problem::Unreadable)?, Some(&path))
+    }
+
+    /// The profile that `text` describes. Errors name `path`, and relative paths start beside it.
+    ///
+    /// # Errors
+    ///
+    /// If it has a mistake.
+    pub fn parse(text: &str, path: Option<&Path>) -> Result<Self, ProfileError> {
+        // The parser would keep a CR in a string of several lines.
+        let text = text.replace("\r\n", "\n");
+        let source = Source { path, text: &text };
+        let root = source.root()?;
+        let document: Document = source.read(&root)?;
+
+        let mut agents: Vec<Agent> = Vec::new();
+        for table in source.rows(&root, "provider") {
+            let agent = validate::agent(&source, &table)?;
+            if agents.iter().any(|earlier| earlier.name == agent.name) {
+                return Err(source.error(table.span(), Problem::DuplicateProvider(agent.name)));
+            }
+            agents.push(agent);
+        }
+        if agents.is_empty() {
+            let default = Source { path: None, text: DEFAULT_PROVIDER_ROW };
+            agents.push(validate::agent(&default, &default.root()?)?);
+        }
+
+        let mut tools: Vec<ToolSettings> = Vec::new();
+        for table in source.rows(&root, "tool") {
+            let tool = validate::tool(&source, &table, &agents)?;
+            if tools.iter().any(|earlier| earlier.name == tool.name) {
+                let problem = Problem::DuplicateTool(tool.name);
+                return Err(ProfileError { place: tool.place, problem });
+            }
+            tools.push(tool);
+        }
+
+        if let Some(name) = &document.default_provider {
+            validate::find(&agents, name.get_ref()).map_err(|e| source.error(name.span(), e))?;
+        }
+        Ok(Self {
+            path: path.map(Path::to_owned),
+            agents,
+            tools,
+            server: server_settings(&document),
+            default_agent: document.default_provider.map(toml::Spanned::into_inner),
+        })
+    }
+
+    /// The JSON Schema of a profile.
+    pub fn json_schema() -> serde_json::Value {
+        rows::schema()
+    }
+
+    /// Its file, unless it is the defaults.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Its providers, in order. There is at least one.
+    pub fn agents(&self) -> &[Agent] {
+        &self.agents
+    }
+
+    /// The provider of that name, else the `defaultProvider`, else the only one.
+    ///
+    /// # Errors
+    ///
+    /// If there is none of that name, or several to choose from: none is picked by a guess.
+    pub fn agent(&self, name: Option<&str>) -> Result<&Agent, ProfileError> {
+        match (name.or(self.default_agent.as_deref()), &self.agents[..]) {
+            (Some(name), agents) => Ok(validate::find(agents, name)?),
+            (None, [only]) => Ok(only),
+            (None, agents) => Err(Problem::NoDefaultProvider(validate::names(agents)).into()),
+        }
+    }
+
+    /// The MCP tools that it offers. A provider that can do more than the mode `never` allows is
+    /// offered only if the user lists it.
+    ///
+    /// # Errors
+    ///
+    /// If there is none.
+    pub fn tools(&self) -> Result<Vec<ToolSettings>, ProfileError> {
+        if let ([only], []) = (&self.agents[..], &self.tools[..])
+            && only.kind.is_offered_unasked()
+        {
+            return Ok(vec![ToolSettings {
+                name: format!("subagent_{}", only.name),
+                provider: only.name.clone(),
+                description: None,
+                in_copy: false,
+                options: only.options.clone(),
+                disabled: false,
+                place: None,
+            }]);
+        }
+        let enabled: Vec<_> = self.tools.iter().filter(|tool| !tool.disabled).cloned().collect();
+        if enabled.is_empty() { Err(Problem::NoTool.into()) } else { Ok(enabled) }
+    }
+
+    /// The settings of its MCP server.
+    pub fn server(&self) -> &ServerSettings {
+        &self.server
+    }
+}
+
+/// The user's own profile, if anything is there. A file that cannot be read must not quietly
+/// become the defaults.
+fn users_file() -> Option<PathBuf> {
+    let path = etcetera::choose_base_strategy().ok()?.config_dir().join("subagent/config.toml");
+    path.symlink_metadata().is_ok().then_some(path)
+}
+
+fn server_settings(document: &Document) -> ServerSettings {
+    let mut limits = JobLimits::default();
+    limits.running = document.max_running_jobs.map_or(limits.running, Into::into);
+    limits.queued = document.max_queued_jobs.unwrap_or(limits.queued);
+    limits.finished = document.max_finished_jobs.map_or(limits.finished, Into::into);
+    ServerSettings {
+        max_depth: document.max_depth,
+        foreground_limit: document.foreground_limit.map(|limit| limit.0),
+        job_limits: limits,
+    }
+}
