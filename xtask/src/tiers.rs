@@ -25,6 +25,8 @@ pub(crate) enum Tier {
     Process,
     /// Copies and patches, with real git
     Worktree,
+    /// What each release offered, against a scripted app-server
+    Release,
     /// The pinned Codex against a scripted model
     Product,
     /// The product tier on a much later Codex
@@ -49,6 +51,7 @@ impl Tier {
             Self::Wire => &[&["--test=wire"]],
             Self::Process => &[&["--test=process"]],
             Self::Worktree => &[&["--test=worktree"]],
+            Self::Release => &[&["--test=release"]],
             Self::Product | Self::Newest => &[&["--test=product"]],
             Self::Acp => &[&["--test=acp"]],
             Self::Live => &[&["--test=live"]],
