@@ -1,5 +1,7 @@
 //! However a call or the server ends, its runs do.
 
+use std::os::unix::process::ExitStatusExt;
+
 use fixture_responses::Reply;
 use rustix::process::Signal;
 use serde_json::json;
@@ -24,7 +26,8 @@ async fn a_cancelled_call_ends_its_run_and_the_server_goes_on() {
 
 #[tokio::test]
 async fn a_disconnect_or_a_signal_ends_calls_and_jobs_alike() {
-    for ending in [None, Some(Signal::TERM), Some(Signal::INT), Some(Signal::KILL)] {
+    let signals = [Signal::TERM, Signal::INT, Signal::HUP, Signal::KILL];
+    for ending in [None].into_iter().chain(signals.map(Some)) {
         let rig = Rig::start([Reply::hold(), Reply::hold()]).await;
         let mut host = rig.serve(&rig.provider_row()).await;
         host.begin(TOOL, prompt("One.")).await;
@@ -36,9 +39,13 @@ async fn a_disconnect_or_a_signal_ends_calls_and_jobs_alike() {
             continue;
         };
         signal(host.server.id().unwrap(), ending);
-        match promptly(host.server.wait()).await.unwrap().code() {
-            Some(code) => assert_eq!(code, 130),
-            None => wait_for_none_in(&rig.folder()).await,
+        let status = promptly(host.server.wait()).await.unwrap();
+        if ending == Signal::KILL {
+            assert_eq!(status.signal(), Some(ending.as_raw()), "{status}");
+            // Only here may the runs outlast the server, until their guardians notice.
+            wait_for_none_in(&rig.folder()).await;
+        } else {
+            assert_eq!(status.code(), Some(130), "{ending:?} was not handled: {status}");
         }
         rig.finish().await;
     }
