@@ -15,6 +15,8 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          # `cargo xtask check-api` builds the released commit.
+          fetch-depth: 0
           persist-credentials: false
       - name: Use the oldest Rust that is supported
         run: rustup default "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"

@@ -1,5 +1,6 @@
 //! Code generation, upgrades, the test matrix and benchmarks.
 
+mod check_api;
 mod codegen;
 mod pin;
 mod shell;
@@ -57,6 +58,8 @@ enum Task {
     },
     /// Type-check and lint the workspace for macOS and Windows.
     CheckTargets,
+    /// Fail if a library breaks the API of the latest release.
+    CheckApi,
 }
 
 fn main() -> Result<()> {
@@ -80,6 +83,7 @@ fn main() -> Result<()> {
             shell::run_driver(&root, "bench", "release", &[rounds.to_string()])
         }
         Task::CheckTargets => targets::check(&root),
+        Task::CheckApi => check_api::run(&root),
     }
 }
 
