@@ -61,8 +61,10 @@ pub(crate) trait Kind: Send + Sync {
 pub(crate) struct KindEntry {
     pub(crate) name: &'static str,
     pub(crate) keys: fn(&mut SchemaGenerator) -> Schema,
-    pub(crate) parse: fn(Spanned<DeTable<'_>>) -> Result<Arc<dyn Kind>, toml::de::Error>,
+    pub(crate) parse: Parse,
 }
+
+type Parse = fn(Spanned<DeTable<'_>>) -> Result<Arc<dyn Kind>, toml::de::Error>;
 
 impl KindEntry {
     #[cfg_attr(not(any(feature = "acp", feature = "codex")), expect(dead_code))]
