@@ -142,10 +142,22 @@ impl Provider for AcpProvider {
         Capabilities::from_iter([Capability::Events, Capability::FollowUp, Capability::Interrupt])
     }
 
+    /// ACP has no way to ask, so these are the files of the common agents.
+    fn project_files(&self) -> &[&str] {
+        &[
+            "AGENTS.md",
+            "CLAUDE.md",
+            "CLAUDE.local.md",
+            "GEMINI.md",
+            "opencode.json",
+            "opencode.jsonc",
+        ]
+    }
+
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
         if request.workspace().path().to_str().is_none() {
             return Err(RequestError::Invalid("ACP cannot name a workspace that is not UTF-8"));
         }
-        Ok(Box::new(AcpSession::new(Arc::clone(&self.0), request.workspace().clone())))
+        Ok(Box::new(AcpSession::new(Arc::clone(&self.0), request)))
     }
 }

@@ -11,7 +11,8 @@ use agent_client_protocol::{JsonRpcMessage, JsonRpcRequest};
 use subagent_core::child::{Broken, Command, error_chain};
 use subagent_core::session::{Control, Ending, Ready, Reporter, Session, Turn, async_trait};
 use subagent_core::{
-    CancellationToken, Diagnostic, Event, FailureClass, PermissionFact, Workspace, category,
+    CancellationToken, Diagnostic, Event, FailureClass, Origin, PermissionFact, Request, Workspace,
+    category,
 };
 
 use crate::config::Config;
@@ -24,6 +25,8 @@ const MAX_STRAY_LINES: usize = 1000;
 pub(crate) struct AcpSession {
     config: Arc<Config>,
     workspace: Workspace,
+    /// What the agent is told before its first task.
+    note: Option<String>,
     agent: Connection,
     stage: Stage,
     id: Option<SessionId>,
@@ -32,10 +35,11 @@ pub(crate) struct AcpSession {
 }
 
 impl AcpSession {
-    pub(crate) fn new(config: Arc<Config>, workspace: Workspace) -> Self {
+    pub(crate) fn new(config: Arc<Config>, request: &Request) -> Self {
+        let (workspace, note) = (request.workspace().clone(), request.origin().map(Origin::note));
         let agent = Connection::new(config.child.clone(), config.permission);
         let stage = Stage::Initialize;
-        Self { config, workspace, agent, stage, id: None, in_turn: false, denial: None }
+        Self { config, workspace, note, agent, stage, id: None, in_turn: false, denial: None }
     }
 
     async fn call<R: JsonRpcRequest>(&mut self, request: R) -> Result<R::Response, Diagnostic> {
@@ -127,7 +131,10 @@ impl Session for AcpSession {
         let Some(id) = self.id.clone() else {
             return Ending::Lost(self.unknown("the session was not opened"));
         };
-        let prompt = PromptRequest::new(id.clone(), input.into_iter().map(Into::into).collect());
+        let prompt = PromptRequest::new(
+            id.clone(),
+            self.note.take().into_iter().chain(input).map(Into::into).collect(),
+        );
         self.agent.request(&prompt);
         (self.in_turn, self.agent.interrupted, self.denial) = (true, false, None);
 

@@ -13,6 +13,7 @@ mod runtime;
 mod session;
 mod spares;
 mod thread;
+mod trust;
 mod turn;
 
 pub use checkup::{Checkup, Finding};

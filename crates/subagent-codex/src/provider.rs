@@ -185,6 +185,10 @@ impl Provider for CodexProvider {
         Ok(Box::new(CodexSession::new(config, spares, request)?))
     }
 
+    fn project_files(&self) -> &[&str] {
+        &["AGENTS.md", "AGENTS.override.md", ".agents", ".codex"]
+    }
+
     fn warm(&self, workspace: &Workspace) {
         self.spares.warm(workspace);
     }

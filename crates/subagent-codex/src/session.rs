@@ -21,6 +21,8 @@ use crate::spares::Spares;
 use crate::thread::{OpenThread, ThreadPlan};
 use crate::turn::{Action, Machine, TurnOptions};
 
+/// The most that Codex takes in one turn, summed over all blocks.
+const MAX_INPUT_CHARACTERS: usize = 1 << 20;
 /// How many steering messages may wait for Codex's reply. Further ones are not taken.
 const MAX_OPEN_STEERS: usize = 16;
 /// Most lines handled before yielding. Below the event queue's length, so a burst cannot overflow it.
@@ -32,6 +34,8 @@ pub(crate) struct CodexSession {
     listening: Listening,
     plan: ThreadPlan,
     options: TurnOptions,
+    /// What the agent is told before its first task.
+    note: Option<String>,
     stage: Stage,
     codex: Connection,
     machine: Option<Machine>,
@@ -48,6 +52,7 @@ impl CodexSession {
         Ok(Self {
             plan: ThreadPlan::new(config.mode, request)?,
             options: TurnOptions::new(&config, request),
+            note: note(request),
             codex: Connection::new(&config, listening),
             spares,
             listening,
@@ -100,11 +105,14 @@ impl Session for CodexSession {
         Ok(ready)
     }
 
-    async fn turn(&mut self, Turn { input, reporter, controls, .. }: Turn) -> Ending {
+    async fn turn(&mut self, Turn { mut input, reporter, controls, .. }: Turn) -> Ending {
         let Some(machine) = &mut self.machine else {
             return Ending::Lost(self.stage.unknown("the session was not opened"));
         };
         let span = tracing::info_span!("turn", thread = machine.thread_id(), turn = field::Empty);
+        if let Some(note) = self.note.take() {
+            input.insert(0, note);
+        }
         machine.begin(input);
         drive(&mut self.codex, machine, &reporter, Some(controls)).instrument(span).await
     }
@@ -132,6 +140,14 @@ impl Session for CodexSession {
         let latest = self.codex.stderr_denials.peek().map(|denial| denial.fact(self.config.mode));
         machine.stage().diagnostic(category).with_permission(latest.or(machine.permission()))
     }
+}
+
+/// The note on being in a copy, if there is room for it. Codex counts it as part of the task.
+fn note(request: &Request) -> Option<String> {
+    let note = request.origin()?.note();
+    let blocks = request.task().iter().chain([&note]);
+    (blocks.map(|block| block.chars().count()).sum::<usize>() <= MAX_INPUT_CHARACTERS)
+        .then_some(note)
 }
 
 /// Feeds the machine and does what it says. Nothing here waits on the host, so reading never stops.

@@ -2,15 +2,17 @@
 
 use std::path::Path;
 
-use codex_appserver_proto::types::{SandboxPolicy, Thread, ThreadResumeParams, ThreadStartParams};
+use codex_appserver_proto::types::{
+    ConfigReadParams, SandboxPolicy, Thread, ThreadResumeParams, ThreadStartParams,
+};
 use serde_json::{Map, Value};
 use subagent_core::{
-    Capability, ConversationId, Diagnostic, Request, RequestError, ToolKind, Workspace,
+    Capability, ConversationId, Diagnostic, Origin, Request, RequestError, ToolKind, Workspace,
 };
 
-use crate::PermissionMode;
 use crate::connection::Connection;
 use crate::failure::Stage;
+use crate::{PermissionMode, home, trust};
 
 /// Users store these ids, so a new layout needs a new prefix beside this one.
 const CONVERSATION_PREFIX: &str = "codex1-";
@@ -22,6 +24,7 @@ pub(crate) struct ThreadPlan {
     start: ThreadStartParams,
     resume: Option<String>,
     keep: bool,
+    origin: Option<Origin>,
 }
 
 #[derive(Debug)]
@@ -47,12 +50,26 @@ impl ThreadPlan {
         start.developer_instructions = request.persona().map(str::to_owned);
         start.config = Some(switches).filter(|switches| !switches.is_empty());
         let resume = request.resumes().map(thread_id).transpose()?;
-        Ok(Self { workspace: request.workspace().clone(), start, resume, keep })
+        Ok(Self {
+            workspace: request.workspace().clone(),
+            start,
+            resume,
+            keep,
+            origin: request.origin().cloned(),
+        })
     }
 
     pub(crate) async fn open(&self, codex: &mut Connection) -> Result<OpenThread, Diagnostic> {
         let Some(id) = &self.resume else {
-            let reply = codex.call(Stage::ThreadStart, &self.start).await?;
+            let mut start = self.start.clone();
+            if let Some(origin) = &self.origin
+                && home::config_mentions(codex.child.settings(), "trust")
+            {
+                let config =
+                    codex.call(Stage::ThreadStart, &ConfigReadParams::default()).await?.config;
+                start.config.get_or_insert_default().extend(trust::for_copy(&config, origin));
+            }
+            let reply = codex.call(Stage::ThreadStart, &start).await?;
             return self.accept(reply.thread, &reply.cwd, &reply.sandbox);
         };
         let reply = codex.call(Stage::ThreadStart, &self.resume_params(id)).await?;

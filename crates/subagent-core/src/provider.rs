@@ -16,7 +16,7 @@ use crate::{
 /// Harnesses call [`run`](Self::run) or [`start`](Self::start). Providers implement the three
 /// required methods and inherit the rest: refusals, rollback, deadlines, results and disposal.
 ///
-/// A provider that wraps another forwards `task_limit`, `warm` and `shutdown` too, and may add to
+/// A provider that wraps another forwards `task_limit`, `project_files`, `warm` and `shutdown` too, and may add to
 /// `start`. Leave `check` and `run` as they are: not every caller goes through them. To act between
 /// turns, wrap the [`Session`]: the deadline, the budget and the partial answer then cover it all.
 #[async_trait]
@@ -37,6 +37,12 @@ pub trait Provider: fmt::Debug + Send + Sync {
     /// The most characters in a task, summed over its blocks. The default is 1,048,576.
     fn task_limit(&self) -> usize {
         1 << 20
+    }
+
+    /// The names of the files and folders in a project that its agent takes settings and
+    /// instructions from. A copy has them even if git ignores them. The default is `AGENTS.md`.
+    fn project_files(&self) -> &[&str] {
+        &["AGENTS.md"]
     }
 
     /// Prepares in the background for runs in `workspace`, if the provider is set up to.
@@ -101,6 +107,10 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
 
     fn task_limit(&self) -> usize {
         P::task_limit(self)
+    }
+
+    fn project_files(&self) -> &[&str] {
+        P::project_files(self)
     }
 
     fn warm(&self, workspace: &Workspace) {

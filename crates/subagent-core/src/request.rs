@@ -7,7 +7,7 @@ use crate::event::EventSink;
 use crate::jobs::JobLink;
 use crate::{
     Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Events,
-    RequestError, ToolKind, Workspace,
+    Origin, RequestError, ToolKind, Workspace,
 };
 
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -22,6 +22,7 @@ const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Request {
     pub(crate) task: Vec<String>,
     workspace: Workspace,
+    origin: Option<Origin>,
     pub(crate) cancel: CancellationToken,
     pub(crate) job: Option<JobLink>,
     startup_timeout: Duration,
@@ -59,6 +60,7 @@ impl Request {
         Self {
             task: blocks.into_iter().map(Into::into).collect(),
             workspace,
+            origin: None,
             cancel: CancellationToken::new(),
             job: None,
             startup_timeout: DEFAULT_STARTUP_TIMEOUT,
@@ -89,6 +91,12 @@ impl Request {
     /// Moves the task to another workspace.
     pub fn with_workspace(self, workspace: Workspace) -> Self {
         Self { workspace, ..self }
+    }
+
+    /// Says that the workspace is in a copy. Where the answer names the copy, it then names the
+    /// checkout.
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin: Some(origin), ..self }
     }
 
     /// Ends the run as `aborted` once `token` is cancelled. The run never cancels `token` itself.
@@ -201,6 +209,11 @@ impl Request {
     /// Where the agent works.
     pub fn workspace(&self) -> &Workspace {
         &self.workspace
+    }
+
+    /// What the workspace is a copy of, if it is one.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
     }
 
     /// The token that cancels the run.

@@ -117,6 +117,8 @@ pub struct RunResult {
     stop_reason: StopReason,
     output: Vec<Block>,
     diagnostic: Option<Diagnostic>,
+    /// Whether the request had an output schema.
+    pub(crate) is_structured: bool,
     pub(crate) usage: Option<Usage>,
     pub(crate) conversation: Option<ConversationId>,
 }
@@ -128,7 +130,14 @@ impl RunResult {
         diagnostic: Option<Diagnostic>,
     ) -> Self {
         let output = answer.into_iter().map(|text| Block::Text { text }).collect();
-        Self { stop_reason, output, diagnostic, usage: None, conversation: None }
+        Self {
+            stop_reason,
+            output,
+            diagnostic,
+            is_structured: false,
+            usage: None,
+            conversation: None,
+        }
     }
 
     /// A completed turn, for tests and wrappers. A failed one is made `from` a [`Diagnostic`].
@@ -165,6 +174,14 @@ impl RunResult {
     /// The text of [`output`](Self::output), with a blank line between blocks.
     pub fn text(&self) -> Cow<'_, str> {
         text_of(&self.output)
+    }
+
+    /// The answer as JSON, if the request had an output schema and the turn completed. A
+    /// postscript is no part of it.
+    pub fn value(&self) -> Option<serde_json::Value> {
+        let Block::Text { text } =
+            self.output.first().filter(|_| self.is_structured && self.is_completed())?;
+        serde_json::from_str(text).ok()
     }
 
     /// Adds a block of the host's own after the answer.

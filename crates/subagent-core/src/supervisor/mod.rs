@@ -192,7 +192,11 @@ impl Supervisor {
     }
 
     fn result(&self, stop: Stop) -> RunResult {
-        let (answer, usage) = self.reporter.finish_turn();
+        let (mut answer, usage) = self.reporter.finish_turn();
+        let is_structured = self.request.output_schema().is_some();
+        if let (Some(answer), Some(origin)) = (&mut answer, self.request.origin()) {
+            *answer = origin.for_the_user(answer, is_structured);
+        }
         let error = |category, cause: &str| {
             (StopReason::Error, Some(self.session.diagnostic(category).with_cause(cause)))
         };
@@ -229,6 +233,7 @@ impl Supervisor {
         }
         tracing::debug!(%stop_reason, "the turn ended");
         let mut result = RunResult::new(stop_reason, answer, diagnostic);
+        result.is_structured = is_structured;
         result.usage = usage;
         result.conversation.clone_from(&self.conversation);
         result

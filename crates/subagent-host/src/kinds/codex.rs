@@ -203,6 +203,10 @@ impl Provider for InstallFirst {
         self.codex.task_limit()
     }
 
+    fn project_files(&self) -> &[&str] {
+        self.codex.project_files()
+    }
+
     fn warm(&self, workspace: &Workspace) {
         self.codex.warm(workspace);
     }

@@ -1,0 +1,64 @@
+//! A workspace that is a copy of the user's checkout.
+
+use std::path::{Path, PathBuf};
+
+/// Where a copy came from. A provider tells its agent, and gives it the checkout's settings.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The root of the user's checkout.
+    pub checkout: PathBuf,
+    /// The root of the copy.
+    pub copy: PathBuf,
+    /// The repository's first checkout, if the user's is a linked worktree of that.
+    pub main_checkout: Option<PathBuf>,
+}
+
+impl Origin {
+    /// The folder `copy` is a copy of `checkout`.
+    pub fn new(checkout: impl Into<PathBuf>, copy: impl Into<PathBuf>) -> Self {
+        Self { checkout: checkout.into(), copy: copy.into(), main_checkout: None }
+    }
+
+    /// What to tell the agent before its task.
+    pub fn note(&self) -> String {
+        let (checkout, copy) = (self.checkout.display(), self.copy.display());
+        format!(
+            "You are working in {copy}, a copy of the user's checkout {checkout}. Wherever the task \
+             names a path in the checkout, use the same path in the copy, and leave the checkout \
+             alone. The files as you leave them are handed back as edits, so do not stash or reset \
+             uncommitted changes: they are the user's. Ignored files are not handed back."
+        )
+    }
+
+    /// The place in the copy of a `path` in the checkout.
+    pub fn in_copy(&self, path: &Path) -> Option<PathBuf> {
+        let rest = path.strip_prefix(&self.checkout).ok()?;
+        Some(self.copy.iter().chain(rest).collect())
+    }
+
+    /// `answer` with the checkout in place of the copy, which will be gone when it is read.
+    pub(crate) fn for_the_user(&self, answer: &str, is_json: bool) -> String {
+        let spell = |path: &Path| {
+            let text = path.to_string_lossy();
+            if !is_json {
+                return text.into_owned();
+            }
+            let quoted = serde_json::Value::from(text).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
+        answer.replace(&spell(&self.copy), &spell(&self.checkout))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_names_the_checkout_and_json_stays_json() {
+        let origin = Origin::new("/a \"b\"", "/store/1");
+        assert_eq!(origin.for_the_user("See /store/1/x.", false), "See /a \"b\"/x.");
+        assert_eq!(origin.for_the_user(r#"["/store/1/x"]"#, true), r#"["/a \"b\"/x"]"#);
+    }
+}
