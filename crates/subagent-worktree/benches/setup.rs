@@ -1,11 +1,12 @@
-//! Making a copy of a dirty checkout, against a plain `git worktree add` of its `HEAD`.
+//! Making a copy of a dirty checkout, against a plain `git worktree add` of its `HEAD`; and
+//! applying ten files to a small checkout and to a large one.
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use subagent_core::{Request, Workspace};
+use subagent_core::{CancellationToken, Request, Workspace};
 use subagent_worktree::Store;
 
 const ROUNDS: usize = 9;
@@ -41,7 +42,37 @@ async fn main() -> Outcome {
             ours.div_duration_f64(theirs)
         );
     }
+
+    let (small, large) = (apply_ten_files(1_000).await?, apply_ten_files(100_000).await?);
+    println!(
+        "applying ten files: {small:.1?} among 1,000, {large:.1?} among 100,000; ratio {:.2}",
+        large.div_duration_f64(small)
+    );
     Ok(())
+}
+
+/// The median time of an apply in a checkout of `files`.
+async fn apply_ten_files(files: usize) -> Outcome<Duration> {
+    let folder = tempfile::tempdir()?;
+    let checkout = folder.path().join("checkout");
+    populate(&checkout, files)?;
+    let store = Store::at(folder.path().join("store"))?;
+    let (copy, _) = store.isolate(Request::new("", Workspace::open(&checkout)?)).await?;
+    for n in (1..files).step_by(files / 10) {
+        fs::write(copy.workspace().path().join(format!("{}/{n}.rs", n / 50)), "edited")?;
+    }
+    let changes = copy.finish().await?;
+    // An apply waits for the disk, which would still be busy with all the above.
+    Command::new("sync").status()?;
+
+    let mut times = Vec::new();
+    for _ in 0..ROUNDS {
+        let began = Instant::now();
+        changes.apply().await?;
+        times.push(began.elapsed());
+        changes.undo(&CancellationToken::new()).await?;
+    }
+    Ok(median(times))
 }
 
 /// Files of about 4 KB, fifty to a folder; one in a hundred edited, and as many untracked.

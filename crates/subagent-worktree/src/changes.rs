@@ -1,24 +1,27 @@
 //! What an agent changed.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
 use subagent_core::CancellationToken;
 
-use crate::apply::Edits;
+use crate::apply::{self, Direction};
 use crate::error::{At, Error};
-use crate::git;
+use crate::saved::{self, Manifest, Saved};
+use crate::{Store, files};
 
-/// The edits of one run. Dropping this keeps the patch on disk, and frees what an apply would need.
+/// The edits of one run. They stay in the store until [`discard`](Self::discard), and
+/// [`Store::open`] gives them again.
 #[derive(Debug)]
 pub struct Changes {
-    edits: Arc<Edits>,
+    store: Store,
+    id: String,
+    saved: Arc<Saved>,
+    files: Vec<FileChange>,
     skipped: Vec<PathBuf>,
     patch: Option<PathBuf>,
-    /// Whether `patch` is still where the store put it.
-    in_store: bool,
 }
 
 /// What became of one file. `Display` quotes the paths, which the agent chose.
@@ -61,82 +64,144 @@ impl fmt::Display for FileChange {
     }
 }
 
-/// Reads the output of `--name-status -z`.
-pub(crate) fn parse(summary: &[u8]) -> Vec<FileChange> {
-    let mut fields = git::fields(summary);
-    let next = || {
-        let kind = match fields.next()? {
-            b"A" => ChangeKind::Added,
-            b"D" => ChangeKind::Deleted,
-            [b'R', ..] => ChangeKind::Renamed { from: git::path(fields.next()?) },
-            _ => ChangeKind::Modified,
+fn file_changes(manifest: &Manifest) -> Vec<FileChange> {
+    let sources: std::collections::BTreeSet<_> = manifest.renames.values().collect();
+    let mut files = Vec::new();
+    for (path, edit) in manifest.edits.iter().filter(|(path, _)| !sources.contains(path)) {
+        let kind = match (manifest.renames.get(path), &edit.before, &edit.after) {
+            (Some(from), ..) => ChangeKind::Renamed { from: from.to_path_buf() },
+            (None, None, _) => ChangeKind::Added,
+            (None, _, None) => ChangeKind::Deleted,
+            (None, Some(_), Some(_)) => ChangeKind::Modified,
         };
-        Some(FileChange { kind, path: git::path(fields.next()?) })
-    };
-    std::iter::from_fn(next).collect()
+        files.push(FileChange { path: path.to_path_buf(), kind });
+    }
+    // git's order, which is by bytes and not by folders.
+    files.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+    files
 }
 
 impl Changes {
-    pub(crate) fn new(edits: Arc<Edits>, skipped: Vec<PathBuf>) -> Result<Self, Error> {
-        let mut changes = Self { edits, skipped, patch: None, in_store: true };
-        if !changes.files().is_empty() {
-            let patches = changes.edits.store.patches()?;
-            let file =
-                tempfile::Builder::new().prefix("run-").suffix(".patch").tempfile_in(&patches);
-            let mut file = file.at(&patches)?;
-            changes.write_patch(file.as_file_mut()).at(&patches)?;
-            changes.patch = Some(file.keep().map_err(|failed| failed.error).at(&patches)?.1);
+    /// Edits that were just saved. Their patch is also put among the store's patches, if it fits.
+    pub(crate) fn collected(store: Store, id: String, saved: Saved) -> Self {
+        if !saved.manifest.edits.is_empty() {
+            let own = saved.folder.join(saved::PATCH);
+            let copied = File::open(&own)
+                .at(&own)
+                .and_then(|own| files::write_whole(&store.patch(&id), own));
+            if let Err(error) = copied {
+                tracing::warn!(%error, "the patch stays beside its edits");
+            }
         }
-        Ok(changes)
+        Self::reopened(store, id, saved)
+    }
+
+    pub(crate) fn reopened(store: Store, id: String, saved: Saved) -> Self {
+        let files = file_changes(&saved.manifest);
+        let patch = if files.is_empty() {
+            None
+        } else if store.patch(&id).exists() {
+            Some(store.patch(&id))
+        } else {
+            Some(saved.folder.join(saved::PATCH))
+        };
+        let skipped = saved.manifest.skipped.iter().map(|path| path.to_path_buf()).collect();
+        Self { store, id, saved: Arc::new(saved), files, skipped, patch }
+    }
+
+    /// Their name for [`Store::open`]. Nothing is stored of a run that changed nothing.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The root of the checkout that they are for.
+    pub fn checkout(&self) -> &Path {
+        &self.saved.manifest.checkout
     }
 
     /// The files that changed, by path.
     pub fn files(&self) -> &[FileChange] {
-        &self.edits.files
+        &self.files
     }
 
     /// What the agent wrote that no patch can hold: files in a submodule, files that cannot be
-    /// read, and names that git refuses.
+    /// read, and names that git refuses. They are among the [`leftovers`](Self::leftovers).
     pub fn skipped(&self) -> &[PathBuf] {
         &self.skipped
     }
 
-    /// The patch, for `git apply` at the root of the repository. There is none if nothing changed.
+    /// The folder with what the agent made that is no edit, if there is any: the skipped files, and
+    /// the `.git` of repositories that it made, or of the copy if it left a stash or another branch.
+    pub fn leftovers(&self) -> Option<PathBuf> {
+        Some(self.saved.folder.join(saved::LEFTOVERS)).filter(|folder| folder.exists())
+    }
+
+    /// Whether the agent left a stash. That may hold the user's uncommitted work, which the edits
+    /// then delete, so have a person look before they are applied.
+    pub fn has_stash(&self) -> bool {
+        self.saved.manifest.stash
+    }
+
+    /// Whether they were applied, and not undone since.
+    pub fn is_applied(&self) -> bool {
+        self.saved.applies() > 0
+    }
+
+    /// The patch, from the root of the repository. There is none if nothing changed.
     pub fn patch(&self) -> Option<&Path> {
         self.patch.as_deref()
     }
 
-    /// Writes the patch to `path`, in place of any file there, and takes it out of the store. If
-    /// nothing changed, that file is empty.
+    /// Writes the patch to `path`, for its owner alone and in place of any file there, and takes it
+    /// out of the store's patches. If nothing changed, that file is empty.
     ///
     /// # Errors
     ///
-    /// If `path` cannot be written. The patch then stays where it was.
+    /// If `path` cannot be written. It is then empty, and the patch stays where it was.
     pub fn save_patch(&mut self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = std::path::absolute(&path).at(path.as_ref())?;
-        let mut file = File::create(&path).at(&path)?;
-        self.write_patch(&mut file).at(&path)?;
+        let own = self.saved.folder.join(saved::PATCH);
+        let is_same = |other: &Path| {
+            path.canonicalize()
+                .is_ok_and(|path| other.canonicalize().is_ok_and(|other| path == other))
+        };
+        if !is_same(&own) {
+            let source = self.patch.as_ref().map(|_| File::open(&own)).transpose().at(&own)?;
+            write_private(&path, source).at(&path)?;
+        }
         // A pipe or a device cannot be read back.
-        if let Some(patch) = &mut self.patch
-            && path.is_file()
-            && path.canonicalize().at(&path)? != patch.canonicalize().unwrap_or_default()
-        {
-            let earlier = std::mem::replace(patch, path);
-            if std::mem::take(&mut self.in_store) {
-                fs::remove_file(&earlier).at(&earlier)?;
+        if self.patch.is_some() && path.is_file() {
+            if !is_same(&self.store.patch(&self.id)) {
+                files::remove(&self.store.patch(&self.id))?;
             }
+            self.patch = Some(path);
         }
         Ok(())
     }
 
-    /// Applies the edits to the checkout's files, all or nothing, and leaves its index alone. A file
-    /// that has changed meanwhile is merged three ways.
+    /// Takes the patch out of the store's patches, as for edits that need nobody's attention. The
+    /// edits stay, with a patch of their own.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be deleted.
+    pub fn file_away(&mut self) -> Result<(), Error> {
+        let own = self.saved.folder.join(saved::PATCH);
+        if self.patch == Some(self.store.patch(&self.id)) {
+            self.patch = Some(own);
+        }
+        files::remove(&self.store.patch(&self.id))
+    }
+
+    /// Applies the edits to the checkout's files, and leaves its index alone. A file that has
+    /// changed meanwhile is merged three ways. Afterwards the checkout is exactly the merged result,
+    /// which was read back, or exactly what it was.
     ///
     /// Applies that share a store take turns. One that has begun goes on if this future is dropped.
     ///
     /// # Errors
     ///
-    /// Of the kind [`Conflict`](crate::ErrorKind::Conflict) if the edits no longer fit. The patch is
+    /// Of the kind [`Conflict`](crate::ErrorKind::Conflict) if the edits no longer fit. They are
     /// kept in any case.
     pub async fn apply(&self) -> Result<(), Error> {
         self.apply_unless(&CancellationToken::new()).await
@@ -148,22 +213,62 @@ impl Changes {
     ///
     /// Those of `apply`, and of the kind [`Cancelled`](crate::ErrorKind::Cancelled).
     pub async fn apply_unless(&self, cancel: &CancellationToken) -> Result<(), Error> {
-        match &self.patch {
-            Some(patch) => Arc::clone(&self.edits).apply(patch.clone(), cancel).await,
-            None => Ok(()),
+        if self.files.is_empty() {
+            return Ok(());
         }
+        self.run(Direction::Apply, cancel).await
     }
 
-    /// Deletes the patch.
+    /// Takes the latest apply back, with the same promise. What the user has changed since is
+    /// merged. It gives up if `cancel` is cancelled before its turn comes.
     ///
     /// # Errors
     ///
-    /// If it cannot be deleted.
-    pub fn discard(self) -> Result<(), Error> {
-        self.patch.map_or(Ok(()), |patch| fs::remove_file(&patch).at(&patch))
+    /// Those of [`apply_unless`](Self::apply_unless), and of the kind
+    /// [`NotApplied`](crate::ErrorKind::NotApplied).
+    pub async fn undo(&self, cancel: &CancellationToken) -> Result<(), Error> {
+        self.run(Direction::Undo, cancel).await
     }
 
-    fn write_patch(&self, file: &mut File) -> io::Result<()> {
-        io::copy(&mut File::open(Edits::patch_in(&self.edits.folder))?, file).map(drop)
+    async fn run(&self, direction: Direction, cancel: &CancellationToken) -> Result<(), Error> {
+        let (guard, patch) =
+            (self.store.guard(self.checkout()), self.patch.clone().unwrap_or_default());
+        apply::run(Arc::clone(&self.saved), direction, guard, patch, cancel).await
     }
+
+    /// Deletes the patch and the edits, with their leftovers and the means to undo them.
+    ///
+    /// # Errors
+    ///
+    /// If they cannot be deleted, or an apply of theirs is not over.
+    pub fn discard(self) -> Result<(), Error> {
+        if self.store.guard(self.checkout()).slot.is_for(&self.saved.folder) {
+            return Err(crate::error::Cause::InUse.into());
+        }
+        if let Some(patch) = &self.patch {
+            fs::remove_file(patch).at(patch)?;
+        }
+        files::remove(&self.saved.folder)
+    }
+}
+
+/// Writes through `path`, which may be a pipe. A file is left empty rather than cut, since
+/// `git apply` would take the part that it got.
+fn write_private(path: &Path, source: Option<File>) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.write(true).create(true).truncate(true).open(path)?;
+    let is_plain = file.metadata()?.is_file();
+    #[cfg(unix)]
+    if is_plain {
+        // Only the owner can do this, and a file of somebody else's is as they want it.
+        _ = file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    }
+    let Some(mut source) = source else { return Ok(()) };
+    let copied = io::copy(&mut source, &mut file);
+    if !is_plain {
+        return copied.map(drop);
+    }
+    copied.and_then(|_| file.sync_all()).inspect_err(|_| _ = file.set_len(0))
 }

@@ -6,8 +6,40 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use crate::copy::transfer;
 use crate::error::{At, Cause, Error};
-use crate::git::{self, Git};
+use crate::git::{self, Answer, Git};
+
+/// What git, and tools that keep whole files there, have in a git directory. Names in capitals are
+/// git's too.
+const GITS_OWN: [&str; 22] = [
+    "annex",
+    "branches",
+    "commondir",
+    "config",
+    "description",
+    "fsmonitor--daemon",
+    "gc",
+    "gitdir",
+    "hooks",
+    "index",
+    "info",
+    "lfs",
+    "logs",
+    "modules",
+    "objects",
+    "packed-refs",
+    "refs",
+    "reftable",
+    "rr-cache",
+    "shallow",
+    "sharedindex",
+    "worktrees",
+];
+/// What git has there in the middle of a rebase or a series of picks.
+const GITS_STATE: [&str; 3] = ["rebase-apply", "rebase-merge", "sequencer"];
+/// The most bytes of another tool's file or folder there that are taken along.
+const MAX_TOOL_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Checkout {
@@ -22,23 +54,25 @@ pub(crate) struct Checkout {
 
 impl Checkout {
     pub(crate) async fn find(workspace: &Path) -> Result<Self, Error> {
+        let refusal = |reason: &str| Err(Cause::NotInRepository(reason.to_owned()).into());
         let facts = Git::in_checkout(workspace, "rev-parse")
             .args(["--path-format=absolute", "--show-toplevel", "--show-prefix"])
             .args(["--show-object-format", "--git-dir", "--git-common-dir"]);
-        let facts = facts.attempt().await?.map_err(Cause::NotInRepository)?;
+        let facts = match facts.attempt().await? {
+            Answer::Yes(facts) => facts,
+            Answer::No(words) => return refusal(&words),
+        };
         let [root, prefix, format, git_dir, common_dir] = facts.lines().collect::<Vec<_>>()[..]
         else {
-            return Err(Cause::NotInRepository("its path has a line break".to_owned()).into());
+            return refusal("its path has a line break");
         };
         let is_ignored = Git::in_checkout(workspace, "check-ignore").args(["--quiet", "."]);
-        if !prefix.is_empty() && is_ignored.attempt().await?.is_ok() {
-            return Err(
-                Cause::NotInRepository("the repository ignores this folder".to_owned()).into()
-            );
+        if !prefix.is_empty() && matches!(is_ignored.attempt().await?, Answer::Yes(_)) {
+            return refusal("the repository ignores this folder");
         }
         Ok(Self {
             root: git::path(root),
-            prefix: git::path(prefix),
+            prefix: git::path(prefix).components().collect(),
             object_format: format.as_bstr().to_string(),
             git_dir: git::path(git_dir),
             common_dir: git::path(common_dir),
@@ -49,11 +83,36 @@ impl Checkout {
         Git::in_checkout(&self.root, name)
     }
 
-    /// Lets the repository `other` use our objects and rules for ignoring, and read our index.
-    pub(crate) fn lend_to(&self, other: &Path) -> Result<(), Error> {
-        let (alternates, objects) =
-            (other.join("objects/info/alternates"), self.common_dir.join("objects"));
-        fs::write(&alternates, objects.as_os_str().as_encoded_bytes()).at(&alternates)?;
+    /// The first checkout of the repository, if this is a linked worktree of it.
+    pub(crate) fn main_checkout(&self) -> Option<PathBuf> {
+        let is_linked = self.git_dir != self.common_dir && self.common_dir.ends_with(".git");
+        self.common_dir.parent().filter(|_| is_linked).map(Path::to_owned)
+    }
+
+    /// Gives the repository `other` hard links to our objects, which `git gc` here cannot take away.
+    ///
+    /// Objects never change, so sharing them is safe. This only saves time: git writes anew
+    /// whatever could not be linked, as on another file system.
+    pub(crate) fn link_objects_into(&self, other: &Path) {
+        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        for folder in entries(&self.common_dir.join("objects")) {
+            let name = folder.file_name();
+            let target = other.join("objects").join(&name);
+            if (name != "pack" && name.len() != 2) || fs::create_dir_all(&target).is_err() {
+                continue;
+            }
+            for object in entries(&folder.path()) {
+                let path = object.path();
+                let is_wanted = path.extension().is_none_or(|kind| kind == "pack" || kind == "idx");
+                if is_wanted && fs::hard_link(&path, target.join(object.file_name())).is_err() {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Gives the repository `other` our rules for ignoring, and lets it read our index.
+    pub(crate) fn share_rules_with(&self, other: &Path) -> Result<(), Error> {
         copy_if_present(&self.common_dir, other, "info/exclude")?;
         for entry in fs::read_dir(&self.git_dir).at(&self.git_dir)?.flatten() {
             if let Some(name) = entry.file_name().to_str().filter(|n| n.starts_with("sharedindex."))
@@ -67,16 +126,20 @@ impl Checkout {
     /// Makes `other` a git directory in which `git status` and `git log` say what they say here.
     pub(crate) async fn imitate_in(&self, other: &Path) -> Result<(), Error> {
         git::init(other, &self.object_format).await?;
-        self.lend_to(other)?;
+        let (alternates, objects) =
+            (other.join("objects/info/alternates"), self.common_dir.join("objects"));
+        fs::write(&alternates, objects.as_os_str().as_encoded_bytes()).at(&alternates)?;
+        self.share_rules_with(other)?;
         copy_if_present(&self.git_dir, other, "index")?;
         copy_if_present(&self.common_dir, other, "shallow")?;
         copy_if_present(&self.common_dir, other, "info/attributes")?;
+        self.copy_tool_files(other);
 
         let refs = self.git("for-each-ref").args(["--format=%(objectname) %(refname)"]);
         let refs = refs.args(["refs/heads", "refs/remotes", "refs/tags"]).run().await?;
         let head = match self.git("symbolic-ref").args(["HEAD"]).attempt().await? {
-            Ok(branch) => [b"ref: ", &*branch].concat(),
-            Err(_) => self.git("rev-parse").args(["HEAD"]).run().await?,
+            Answer::Yes(branch) => [b"ref: ", &*branch].concat(),
+            Answer::No(_) => self.git("rev-parse").args(["HEAD"]).run().await?,
         };
         fs::write(other.join("packed-refs"), refs).at(other)?;
         fs::write(other.join("HEAD"), head).at(other)?;
@@ -89,6 +152,34 @@ impl Checkout {
         config.and_then(|mut file| file.write_all(b"[core]\n\tbare = false\n")).at(other)?;
         Ok(())
     }
+
+    /// Copies the small files that other tools keep in the git directory. A filter such as
+    /// git-crypt fails without its key there, and git with it.
+    fn copy_tool_files(&self, other: &Path) {
+        for directory in [&self.git_dir, &self.common_dir] {
+            for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+                let name = entry.file_name();
+                let (source, target) = (entry.path(), other.join(&name));
+                if is_gits_own(&name.to_string_lossy()) || target.symlink_metadata().is_ok() {
+                    continue;
+                }
+                if transfer::is_within(&source, MAX_TOOL_BYTES)
+                    && let Err(error) = transfer::tree(&source, &target)
+                {
+                    tracing::debug!(%error, "a file of the git directory is not in the copy");
+                }
+            }
+        }
+    }
+}
+
+fn is_gits_own(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name);
+    let is_in_capitals = !name.chars().any(|c| c.is_ascii_lowercase());
+    is_in_capitals
+        || name.ends_with(".lock")
+        || GITS_OWN.contains(&stem)
+        || GITS_STATE.contains(&stem)
 }
 
 fn copy_if_present(from: &Path, to: &Path, name: &str) -> Result<(), Error> {

@@ -25,10 +25,14 @@ pub enum ErrorKind {
     Cancelled,
     /// The patch does not fit the checkout, which is as it was.
     Conflict,
-    /// An apply failed halfway, and so did undoing it. The error names a folder with the old files.
+    /// An apply failed halfway, and so did reverting it. The next copy or apply tries again.
     HalfApplied,
     /// git is missing, failed or took too long, or a file could not be used.
     Other,
+    /// There is no apply to undo.
+    NotApplied,
+    /// The store has no edits of that id.
+    NotFound,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,11 +48,36 @@ pub(crate) enum Cause {
         patch.display()
     )]
     Conflict { patch: PathBuf, words: String },
+    #[error("the undo conflicts with later changes, so nothing was undone\n{0}")]
+    UndoConflict(String),
+    #[error("{} was changed at that very moment", .0.display())]
+    ChangedMeanwhile(PathBuf),
+    #[error("nothing was changed: {failure}{}", notes.iter().flat_map(|note| ["\n", note]).collect::<String>())]
+    Reverted { failure: Box<Error>, notes: Vec<String> },
     #[error(
-        "the patch was applied in part, and undoing that failed; your files as they were are in {}\n{failure}",
-        backups.display()
+        "the edits were applied in part, and reverting that failed; the next command tries again. \
+         Your files as they were are beside their places as .subagent-*.old, and in {}\n{failure}",
+        blobs.display()
     )]
-    HalfApplied { backups: PathBuf, failure: Box<Error> },
+    HalfApplied { blobs: PathBuf, failure: Box<Error> },
+    #[error(
+        "the edits could not be collected; the agent's work is kept in {}, and the next isolated \
+         run tries again\n{failure}",
+        copy.display()
+    )]
+    Uncollected { copy: PathBuf, failure: Box<Error> },
+    #[error("these edits are not applied, so there is nothing to undo")]
+    NotApplied,
+    #[error("an apply of these edits is not over")]
+    InUse,
+    #[error("there are no saved edits named {0:?}")]
+    NoSuchEdits(String),
+    #[error("{} is in format {version}, which needs a later version of subagent", path.display())]
+    LaterFormat { path: PathBuf, version: u64 },
+    #[error("{} is not what was written there", .0.display())]
+    Damaged(PathBuf),
+    #[error("the work was cut short")]
+    CutShort,
     #[error("git {0}")]
     Git(String),
     #[error("there is no home directory to keep worktrees and patches in")]
@@ -60,14 +89,24 @@ pub(crate) enum Cause {
 impl Error {
     /// What kind of error it is.
     pub fn kind(&self) -> ErrorKind {
-        match self.0 {
+        match &self.0 {
             Cause::Refused(_) => ErrorKind::Refused,
             Cause::NotInRepository(_) => ErrorKind::NotInRepository,
             Cause::Cancelled => ErrorKind::Cancelled,
-            Cause::Conflict { .. } => ErrorKind::Conflict,
+            Cause::Conflict { .. } | Cause::UndoConflict(_) | Cause::ChangedMeanwhile(_) => {
+                ErrorKind::Conflict
+            }
+            Cause::Reverted { failure, .. } => failure.kind(),
+            Cause::NotApplied => ErrorKind::NotApplied,
+            Cause::NoSuchEdits(_) => ErrorKind::NotFound,
             Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
-            Cause::Git(_) | Cause::NoHome | Cause::Io { .. } => ErrorKind::Other,
+            _ => ErrorKind::Other,
         }
+    }
+
+    /// Whether a file's permissions were in the way.
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(&self.0, Cause::Io { failure, .. } if failure.kind() == io::ErrorKind::PermissionDenied)
     }
 }
 
@@ -111,6 +150,9 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, Error> {
-        self.map_err(|failure| Cause::Io { path: path.to_owned(), failure }.into())
+        let failed = |failure| Error(Cause::Io { path: path.to_owned(), failure });
+        #[cfg(feature = "fault-injection")]
+        crate::fault::point().map_err(failed)?;
+        self.map_err(failed)
     }
 }

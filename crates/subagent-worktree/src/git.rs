@@ -2,26 +2,36 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use bstr::ByteSlice;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use proc_tree::{Command, Pipes, StderrSink};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::error::{At, Cause, Error};
 
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(600);
-/// These outrank every `.gitattributes`, so that files pass in and out as plain bytes.
+/// The most output that is held in memory, which is a list of some ten million paths.
+const MAX_OUTPUT_BYTES: usize = 1 << 30;
+/// Attributes that outrank every `.gitattributes`, so that files pass in and out as plain bytes.
 const RAW_BYTES: &str = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n";
 
-/// One call of git.
+/// One call of git. Dropping its future kills git, and so does the death of the host.
 #[must_use]
 pub(crate) struct Git {
     command: Command,
     name: &'static str,
     input: Vec<u8>,
+}
+
+/// How a call of git ended that could be made.
+pub(crate) enum Answer<T> {
+    /// It succeeded, with this output.
+    Yes(T),
+    /// It exited with an error, and these last words.
+    No(String),
 }
 
 impl Git {
@@ -47,11 +57,7 @@ impl Git {
         }
         // The monitor is a hook that would run on any read of the index.
         command.arg("-C").arg(directory).args(["-c", "core.fsmonitor=false", name]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // A Ctrl-C is for the host, which may still want the patch.
-        #[cfg(unix)]
-        command.process_group(0);
-        command.kill_on_drop(true);
+        command.stderr(StderrSink::discard());
         Self { command, name, input: Vec::new() }
     }
 
@@ -69,61 +75,101 @@ impl Git {
         Self { input, ..self }
     }
 
-    /// For a write that must not stop halfway, even if the host does.
-    pub(crate) fn unstoppable(mut self) -> Self {
-        self.command.kill_on_drop(false);
-        self
-    }
-
-    /// Has a `diff-index` write a patch that holds everything, binary files included.
-    pub(crate) async fn patch_to(self, path: &Path) -> Result<(), Error> {
-        self.args(["--binary", "--full-index", "--output"]).args([path]).run().await.map(drop)
-    }
-
     /// Its stdout, if it succeeds.
     pub(crate) async fn run(self) -> Result<Vec<u8>, Error> {
         let name = self.name;
-        self.attempt().await?.map_err(|words| Cause::Git(format!("{name} failed: {words}")).into())
+        self.attempt().await?.or_fail(name)
     }
 
-    /// Its stdout or, if it says no, its stderr.
-    pub(crate) async fn attempt(mut self) -> Result<Result<Vec<u8>, String>, Error> {
-        let broken = |error| Cause::Git(format!("cannot be run: {error}"));
-        let mut child = self.command.spawn().map_err(broken)?;
-        let stdin = child.stdin.take();
-        let feeding = async {
-            if let Some(mut stdin) = stdin {
-                // If git stops reading, its status says why.
-                _ = stdin.write_all(&self.input).await;
+    /// Its one line of output, if it succeeds.
+    pub(crate) async fn line(self) -> Result<String, Error> {
+        Ok(self.run().await?.trim_ascii().as_bstr().to_string())
+    }
+
+    pub(crate) async fn attempt(self) -> Result<Answer<Vec<u8>>, Error> {
+        let mut output = Bounded(Vec::new());
+        Ok(match self.attempt_into(&mut output, Path::new("git's output")).await? {
+            Answer::Yes(()) => Answer::Yes(output.0),
+            Answer::No(words) => Answer::No(words),
+        })
+    }
+
+    /// Writes its stdout to `sink`, which is `path`. We do the writing, because git can exit with 0
+    /// after a write of its own has failed.
+    pub(crate) async fn attempt_into(
+        mut self,
+        sink: &mut (impl Write + Send),
+        path: &Path,
+    ) -> Result<Answer<()>, Error> {
+        let name = self.name;
+        let broken = |error: &dyn std::error::Error| {
+            let reason = error.source().map_or(error.to_string(), ToString::to_string);
+            Error::from(Cause::Git(format!("cannot be run: {reason}")))
+        };
+        let (mut tree, Pipes { mut stdin, mut stdout, .. }) =
+            self.command.spawn().await.map_err(|error| broken(&error))?;
+        let feeding = async move {
+            // If git stops reading, its status says why.
+            _ = stdin.write_all(&self.input).await;
+            Ok(())
+        };
+        let reading = async {
+            let mut chunk = vec![0; 1 << 16];
+            loop {
+                match stdout.read(&mut chunk).await? {
+                    0 => return io::Result::Ok(()),
+                    length => sink.write_all(&chunk[..length])?,
+                }
             }
         };
-        let running = async { tokio::join!(feeding, child.wait_with_output()).1 };
-        let late = |_| Cause::Git(format!("{} took longer than {TIME_LIMIT:?}", self.name));
-        let Output { status, stdout, stderr } =
-            tokio::time::timeout(TIME_LIMIT, running).await.map_err(late)?.map_err(broken)?;
-        Ok(if status.success() {
-            Ok(stdout)
-        } else {
-            Err(stderr.trim_ascii().as_bstr().to_string())
-        })
+        let running = async {
+            tokio::try_join!(feeding, reading)?;
+            tree.wait_leader().await
+        };
+        let ended = tokio::time::timeout(TIME_LIMIT, running).await;
+        tree.stop(Duration::ZERO).await.map_err(|error| broken(&error))?;
+        let late = |_| Cause::Git(format!("{name} took longer than {TIME_LIMIT:?}"));
+        let status = ended.map_err(late)?.at(path)?;
+        match status.code() {
+            Some(0) => Ok(Answer::Yes(())),
+            Some(_) => Ok(Answer::No(tree.stderr_tail().trim_ascii().as_bstr().to_string())),
+            None => Err(Cause::Git(format!("{name} was ended: {status}")).into()),
+        }
     }
 }
 
-/// A git directory that no agent has written to, for work on files that one may have.
-#[derive(Debug, Clone)]
-pub(crate) struct OwnRepository(pub(crate) PathBuf);
+impl<T> Answer<T> {
+    pub(crate) fn or_fail(self, command: &str) -> Result<T, Error> {
+        match self {
+            Self::Yes(output) => Ok(output),
+            Self::No(words) => Err(Cause::Git(format!("{command} failed: {words}")).into()),
+        }
+    }
+}
 
-impl OwnRepository {
-    pub(crate) async fn create(path: PathBuf, object_format: &str) -> Result<Self, Error> {
-        init(&path, object_format).await?;
-        let attributes = path.join("info/attributes");
-        fs::write(&attributes, RAW_BYTES).at(&attributes)?;
-        Ok(Self(path))
+/// Output in memory, up to [`MAX_OUTPUT_BYTES`].
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
+            return Err(io::Error::other("it is longer than the limit of 1 GiB"));
+        }
+        self.0.extend_from_slice(bytes);
+        Ok(bytes.len())
     }
 
-    pub(crate) fn git(&self, files: &Path, name: &'static str) -> Git {
-        Git::unconfigured(files, name).env("GIT_DIR", &self.0).env("GIT_WORK_TREE", files)
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
+}
+
+/// Makes `path` a git directory for work on files that an agent may have written. No agent writes
+/// to the directory itself.
+pub(crate) async fn init_own(path: &Path, object_format: &str) -> Result<(), Error> {
+    init(path, object_format).await?;
+    let attributes = path.join("info/attributes");
+    fs::write(&attributes, RAW_BYTES).at(&attributes)
 }
 
 /// Makes `path` an empty git directory without hooks.
@@ -139,11 +185,22 @@ pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
 }
 
-/// Input for git under `-z`.
-pub(crate) fn terminated<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-    fields.into_iter().flat_map(|field| field.iter().chain(b"\0")).copied().collect()
+/// The paths that git listed under `-z`.
+pub(crate) fn paths(output: &[u8]) -> impl Iterator<Item = PathBuf> {
+    fields(output).map(path)
+}
+
+/// Paths as input for git under `-z`.
+pub(crate) fn terminated(paths: &[PathBuf]) -> Vec<u8> {
+    let bytes = paths.iter().map(|path| path.as_os_str().as_encoded_bytes());
+    bytes.flat_map(|path| path.iter().chain(b"\0")).copied().collect()
 }
 
 pub(crate) fn path(bytes: &[u8]) -> PathBuf {
     bytes.to_path_lossy().into_owned()
+}
+
+/// Whether git listed `path` as a nested repository, which it marks with a slash.
+pub(crate) fn is_nested_repository(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(b"/")
 }

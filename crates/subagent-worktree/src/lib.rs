@@ -3,14 +3,17 @@
 mod apply;
 mod changes;
 mod checkout;
+mod collect;
 mod copy;
 mod error;
+#[cfg(feature = "fault-injection")]
+mod fault;
+mod files;
 mod folder;
 mod git;
-mod index;
-mod snapshot;
+mod lock;
+mod saved;
 mod store;
-mod undo;
 mod worktree;
 
 pub use changes::{ChangeKind, Changes, FileChange};

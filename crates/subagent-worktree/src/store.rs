@@ -1,19 +1,24 @@
-//! Where copies and patches are kept.
+//! Where copies, edits and patches are kept.
 
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use subagent_core::lifecycle::run_to_end;
-use subagent_core::{CancellationToken, Capability, Provider, Request, RequestError, RunResult};
+use subagent_core::{
+    CancellationToken, Capability, Provider, Request, RequestError, RunResult, Workspace,
+};
 
+use crate::apply::{self, Guard, Slot};
 use crate::checkout::Checkout;
+use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
-use crate::folder::{self, Folder};
-use crate::{Changes, Worktree};
+use crate::folder::Folder;
+use crate::lock::{self, Sharing};
+use crate::saved::Saved;
+use crate::{Changes, Worktree, collect, files};
 
-/// A directory for copies and patches. Any number of processes can share one.
+/// A directory for copies, edits and patches. Any number of processes can share one.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Store(PathBuf);
 
@@ -50,64 +55,193 @@ impl Store {
         std::path::absolute(&directory).map(Self).at(directory.as_ref())
     }
 
-    /// One whole delegation in a copy, which is gone when this returns or is dropped.
+    /// One whole delegation in a copy. Dropping the future while the agent works removes the copy.
     ///
     /// # Errors
     ///
     /// If the request is refused, or is cancelled before the copy is made, or that fails.
     pub async fn run(&self, provider: &dyn Provider, request: Request) -> Result<Outcome, Error> {
-        provider.check(&request)?;
-        let (worktree, request) = self.isolate(request).await?;
+        let (worktree, request) = self.isolate_for(provider, request).await?;
         let ended = run_to_end(provider, request, &mut ()).await?;
         let read_only = ended.ready.is_some_and(|ready| ready.read_only);
         Ok(Outcome { result: ended.result, changes: worktree.finish().await, read_only })
     }
 
     /// Copies the checkout that the request's workspace is in, and moves the request to the same
-    /// folder of the copy. Copies that killed hosts have left are removed on the way.
+    /// folder of the copy. On the way, it collects the copies that killed hosts have left, and ends
+    /// any apply to this checkout that was cut short.
     ///
     /// # Errors
     ///
     /// If the request keeps or resumes a conversation, whose workspace would be gone; if the
     /// workspace is in no git checkout; or if copying fails or is cancelled.
     pub async fn isolate(&self, request: Request) -> Result<(Worktree, Request), Error> {
+        self.isolate_with(request, &[]).await
+    }
+
+    /// Like [`isolate`](Self::isolate), and the provider's
+    /// [project files](Provider::project_files) come along even if git ignores them.
+    ///
+    /// # Errors
+    ///
+    /// Those of `isolate`, and if the provider would refuse the request.
+    pub async fn isolate_for(
+        &self,
+        provider: &dyn Provider,
+        request: Request,
+    ) -> Result<(Worktree, Request), Error> {
+        provider.check(&request)?;
+        self.isolate_with(request, provider.project_files()).await
+    }
+
+    async fn isolate_with(
+        &self,
+        request: Request,
+        agent_files: &[&str],
+    ) -> Result<(Worktree, Request), Error> {
         if request.needs(Capability::Resume) {
             return Err(
                 RequestError::Invalid("a run in a worktree cannot be kept or resumed").into()
             );
         }
-        let checkout = Checkout::find(request.workspace().path()).await?;
-        // Found out now, this costs no run.
-        self.patches()?;
-        let abandoned = Folder::abandoned_in(&self.copies());
-        folder::in_background(|| drop(abandoned)).await;
-        let worktree = Worktree::create(self, checkout, request.cancellation()).await?;
+        let cancel = request.cancellation();
+        let preparing = async {
+            let checkout = Checkout::find(request.workspace().path()).await?;
+            // Found out now, this costs no run.
+            self.patches()?;
+            Ok::<_, Error>((checkout, self.collect_abandoned().await))
+        };
+        let (checkout, collected) =
+            cancel.run_until_cancelled(preparing).await.ok_or(Cause::Cancelled)??;
+        let mut worktree = Worktree::create(self, checkout, agent_files, cancel).await?;
+        worktree.warnings.extend(collected);
         let request = request.with_workspace(worktree.workspace().clone());
+        let request = request.with_origin(worktree.origin.clone());
         Ok((worktree, request))
+    }
+
+    /// The edits of that [id](Changes::id), from this process or an earlier one.
+    ///
+    /// # Errors
+    ///
+    /// If there are none, or they were saved by a later version.
+    pub fn open(&self, id: &str) -> Result<Changes, Error> {
+        if id.is_empty()
+            || !id.chars().all(|c| c.is_ascii_alphanumeric())
+            || !self.edits(id).exists()
+        {
+            return Err(Cause::NoSuchEdits(id.to_owned()).into());
+        }
+        Ok(Changes::reopened(self.clone(), id.to_owned(), Saved::open(self.edits(id))?))
+    }
+
+    /// The ids of all the edits that it holds, in no order.
+    pub fn ids(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.join("edits")).into_iter().flatten().flatten();
+        let ids = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        ids.filter(|id| !id.starts_with('.')).collect()
+    }
+
+    /// Completes or reverts any apply that was cut short in or around `workspace`, and says what
+    /// it did. With none, this only lists one empty folder. Copies and applies do it by themselves.
+    ///
+    /// # Errors
+    ///
+    /// If such an apply can be neither completed nor reverted.
+    pub async fn recover(
+        &self,
+        workspace: &Workspace,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<String>, Error> {
+        let mut notes = Vec::new();
+        for journal in fs::read_dir(self.0.join("journals")).into_iter().flatten().flatten() {
+            // One that cannot be read is being written, or is told of by the next copy or apply.
+            let Ok(checkout) = apply::checkout_of(&journal.path()) else { continue };
+            if workspace.path().starts_with(&checkout) || checkout.starts_with(workspace) {
+                notes.extend(self.guard(&checkout).lock(Sharing::Shared, cancel).await?.1);
+            }
+        }
+        Ok(notes)
+    }
+
+    /// Saves the edits of the copies whose hosts are gone, and says what became of each.
+    async fn collect_abandoned(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for folder in Folder::abandoned_in(&self.copies()) {
+            let note = match self.collect(folder).await {
+                Ok(Some(changes))
+                    if !changes.files().is_empty() || changes.leftovers().is_some() =>
+                {
+                    let checkout = changes.checkout().display();
+                    let place =
+                        changes.patch().map_or_else(|| self.edits(changes.id()), Path::to_owned);
+                    format!(
+                        "an earlier run in {checkout} did not end; its edits are now {}",
+                        place.display()
+                    )
+                }
+                Ok(_) => continue,
+                Err(error) => format!("an earlier run did not end, and {error}"),
+            };
+            tracing::warn!("{note}");
+            notes.push(note);
+        }
+        notes
+    }
+
+    async fn collect(&self, folder: Folder) -> Result<Option<Changes>, Error> {
+        let description = folder.description();
+        if description.try_exists().at(&description)? {
+            let snapshot: Snapshot = files::read_json(&description)?;
+            // A store that was moved still names its old place.
+            let files =
+                folder.path.join("files").join(snapshot.root.file_name().unwrap_or_default());
+            if files.try_exists().at(&files)? {
+                let git_dir = folder.path.join("git").into();
+                let snapshot = Snapshot { root: files.into(), git_dir, ..snapshot };
+                let id = folder.id();
+                let saved = collect::collect(folder, &snapshot, &self.edits(&id)).await?;
+                return Ok(Some(Changes::collected(self.clone(), id, saved)));
+            }
+        }
+        folder.remove().await;
+        Ok(None)
     }
 
     /// A folder for one copy.
     pub(crate) async fn folder(&self, cancel: &CancellationToken) -> Result<Folder, Error> {
         let folder = Folder::new_in(&self.copies(), cancel).await?;
         // Some people keep their whole home in git.
-        let ignore = self.copies().join(".gitignore");
-        if !ignore.exists() {
-            fs::write(&ignore, "*\n").at(&ignore)?;
+        for parent in [self.copies(), self.0.join("edits")] {
+            let ignore = parent.join(".gitignore");
+            if !ignore.exists() {
+                files::make_private_folder(&parent)?;
+                fs::write(&ignore, "*\n").at(&ignore)?;
+            }
         }
         Ok(folder)
     }
 
-    /// The lock file that keeps a copy from seeing half an apply, and two applies from meeting.
-    pub(crate) fn lock_of(&self, checkout: &Checkout) -> PathBuf {
-        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&checkout.root);
-        self.copies().join(format!("checkout-{digest:016x}.lock"))
+    /// What keeps a copy from seeing half an apply, and two applies from meeting.
+    pub(crate) fn guard(&self, checkout: &Path) -> Guard {
+        let name = lock::name_of(checkout);
+        let lock = self.copies().join(format!("{name}.lock"));
+        Guard { lock, slot: Slot(self.0.join("journals").join(name)) }
     }
 
-    /// The folder for what is left to the user: patches, and files that could not be put back.
+    /// The folder of the patches, which is made if it is missing.
     pub(crate) fn patches(&self) -> Result<PathBuf, Error> {
         let patches = self.0.join("patches");
-        fs::create_dir_all(&patches).at(&patches)?;
+        files::make_private_folder(&patches)?;
         Ok(patches)
+    }
+
+    pub(crate) fn patch(&self, id: &str) -> PathBuf {
+        self.0.join("patches").join(format!("run-{id}.patch"))
+    }
+
+    pub(crate) fn edits(&self, id: &str) -> PathBuf {
+        self.0.join("edits").join(id)
     }
 
     fn copies(&self) -> PathBuf {

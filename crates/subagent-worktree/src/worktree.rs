@@ -1,29 +1,28 @@
 //! One disposable copy.
 
-use std::fs::{self, File};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::fs;
 
-use subagent_core::{CancellationToken, Workspace};
+use subagent_core::{CancellationToken, Origin, Workspace};
 
-use crate::apply::Edits;
 use crate::checkout::Checkout;
+use crate::copy::{self, Made, Snapshot};
 use crate::error::{At, Error};
-use crate::folder::{self, Folder};
-use crate::snapshot::Snapshot;
-use crate::{Changes, FileChange, Store, changes};
+use crate::folder::Folder;
+use crate::lock::Sharing;
+use crate::{Changes, Store, collect, files};
 
 /// A copy of a checkout, from [`Store::isolate`].
 ///
-/// Dropping it removes it with its edits, and blocks while it does.
+/// Dropping it removes it with its edits, and blocks while it does, unless
+/// [`keep_if_dropped`](Self::keep_if_dropped) was called.
 #[derive(Debug)]
 #[must_use = "dropping a worktree removes it"]
 pub struct Worktree {
     store: Store,
-    checkout: Checkout,
     snapshot: Snapshot,
-    root: PathBuf,
     workspace: Workspace,
+    pub(crate) origin: Origin,
+    pub(crate) warnings: Vec<String>,
     folder: Folder,
 }
 
@@ -31,27 +30,29 @@ impl Worktree {
     pub(crate) async fn create(
         store: &Store,
         checkout: Checkout,
+        agent_files: &[&str],
         cancel: &CancellationToken,
     ) -> Result<Self, Error> {
         let folder = store.folder(cancel).await?;
-        let no_apply =
-            folder::lock(&store.lock_of(&checkout), File::try_lock_shared, cancel).await?;
-        // Tools name things after their folder.
-        let root = folder.path.join("files").join(checkout.root.file_name().unwrap_or_default());
-        let agents_repository = root.join(".git");
-        // Both are awaited, so that nothing still writes to a folder that a failure removes.
-        let (snapshot, imitated) = tokio::join!(
-            Snapshot::take(&checkout, folder.path.join("git"), &root, cancel),
-            checkout.imitate_in(&agents_repository),
-        );
-        let snapshot = imitated.and(snapshot)?;
+        let (no_apply, recovered) =
+            store.guard(&checkout.root).lock(Sharing::Shared, cancel).await?;
+        let Made { snapshot, warnings } =
+            copy::make(&checkout, &folder.path, agent_files, cancel).await?;
         drop(no_apply);
+        for warning in &warnings {
+            tracing::warn!("{warning}");
+        }
 
-        let workspace = root.join(&checkout.prefix);
+        let workspace = snapshot.root.join(&checkout.prefix);
         fs::create_dir_all(&workspace).at(&workspace)?;
         let workspace =
             Workspace::open(&workspace).map_err(|error| error.kind().into()).at(&workspace)?;
-        Ok(Self { store: store.clone(), checkout, snapshot, root, workspace, folder })
+        files::write_json(&folder.description(), &snapshot)?;
+
+        let mut origin = Origin::new(&checkout.root, &*snapshot.root);
+        origin.main_checkout = checkout.main_checkout();
+        let warnings = [recovered, warnings].concat();
+        Ok(Self { store: store.clone(), snapshot, workspace, origin, warnings, folder })
     }
 
     /// The folder of the copy that stands for the user's workspace.
@@ -59,27 +60,26 @@ impl Worktree {
         &self.workspace
     }
 
-    /// Saves what has changed as a patch, and removes the copy. Dispose of the run first.
+    /// What the operator should know: how the copy differs from the checkout, and what was
+    /// recovered on the way. These name paths, and were also logged.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Leaves the copy on disk if this is dropped, for a later [`Store::isolate`] to collect.
+    pub fn keep_if_dropped(&mut self) {
+        self.folder.keep = true;
+    }
+
+    /// Saves what has changed, and removes the copy. Dispose of the run first. If this fails or is
+    /// dropped, the copy stays for a later [`Store::isolate`] to collect.
     ///
     /// # Errors
     ///
-    /// If the copy cannot be read, or the patch cannot be written.
+    /// If the copy cannot be read, or its edits cannot be written. The error says where it is.
     pub async fn finish(self) -> Result<Changes, Error> {
-        let collected = self.collect().await;
-        let Self { store, checkout, snapshot, root, folder, .. } = self;
-        // What cannot be removed now is reported when the rest of the folder goes.
-        folder::in_background(move || _ = folder::remove(&root)).await;
-        let (files, skipped) = collected?;
-        let edits = Edits { store, checkout, repository: snapshot.repository, files, folder };
-        Changes::new(Arc::new(edits), skipped)
-    }
-
-    /// Writes the patch into the folder, and gives the files that are in it and those that are not.
-    async fn collect(&self) -> Result<(Vec<FileChange>, Vec<PathBuf>), Error> {
-        let skipped = self.snapshot.record_edits(&self.root).await?;
-        let diff = || self.snapshot.diff(&self.root);
-        let summary = diff().args(["--name-status", "-z"]).run().await?;
-        diff().patch_to(&Edits::patch_in(&self.folder)).await?;
-        Ok((changes::parse(&summary), skipped))
+        let id = self.folder.id();
+        let saved = collect::collect(self.folder, &self.snapshot, &self.store.edits(&id)).await?;
+        Ok(Changes::collected(self.store, id, saved))
     }
 }

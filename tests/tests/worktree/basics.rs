@@ -1,63 +1,13 @@
-//! The `worktree` tier: copies and patches with real git, and a shell script as the agent.
+//! What a copy holds, and what comes back from it.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use subagent_core::{CancellationToken, Request, Workspace};
-use subagent_tests::repo::{DIRTY, copies, files, sh, visible_files};
-use subagent_worktree::{Changes, Error, ErrorKind, Store, Worktree};
-use tempfile::TempDir;
+use subagent_tests::repo::{DIRTY, files, sh};
+use subagent_worktree::{ErrorKind, Store};
 
-struct Place(TempDir);
-
-impl Place {
-    fn new(script: &str) -> Self {
-        let place = Self(TempDir::with_prefix("sp ace é").unwrap());
-        fs::create_dir(place.checkout()).unwrap();
-        sh(&place.checkout(), script);
-        place
-    }
-
-    fn checkout(&self) -> PathBuf {
-        self.0.path().join("checkout")
-    }
-
-    fn store(&self) -> PathBuf {
-        self.0.path().join("store")
-    }
-
-    async fn copy_of(&self, folder: &str) -> Result<Worktree, Error> {
-        let request = Request::new("", Workspace::open(self.checkout().join(folder)).unwrap());
-        Ok(Store::at(self.store())?.isolate(request).await?.0)
-    }
-
-    async fn edit(&self, script: &str) -> Changes {
-        let copy = self.copy_of("").await.unwrap();
-        sh(copy.workspace().path(), script);
-        copy.finish().await.unwrap()
-    }
-
-    /// Checks that the checkout is untouched until the apply, and then equals the edited copy.
-    async fn round_trip(&self, script: &str) -> Vec<String> {
-        let (all, mut seen) = (files(&self.checkout()), visible_files(&self.checkout()));
-        let copy = self.copy_of("").await.unwrap();
-        let ignored = seen.remove_entry(Path::new("ignored"));
-        assert_eq!(visible_files(copy.workspace().path()), seen);
-
-        sh(copy.workspace().path(), script);
-        let mut edited = visible_files(copy.workspace().path());
-        edited.extend(ignored);
-        let changes = copy.finish().await.unwrap();
-        assert_eq!(files(&self.checkout()), all);
-        changes.apply().await.unwrap();
-        assert_eq!(visible_files(&self.checkout()), edited);
-        let summary = changes.files().iter().map(ToString::to_string).collect();
-        assert_eq!(changes.skipped(), [] as [PathBuf; 0]);
-        drop(changes);
-        assert_eq!(copies(&self.store()), [] as [PathBuf; 0]);
-        summary
-    }
-}
+use crate::place::Place;
 
 #[tokio::test]
 async fn every_kind_of_change_comes_back() {
@@ -272,7 +222,7 @@ async fn a_subfolder_maps_to_itself_and_what_git_leaves_out_is_left_out() {
     assert!(copy.workspace().path().ends_with("checkout/sub"));
     assert_eq!(
         sh(copy.workspace().path(), "ls; cd ..; find nested module -type f; test ! -e personal"),
-        "file\n"
+        "file\nmodule/file\n"
     );
     sh(copy.workspace().path(), ": > personal; : > local; : > ../module/new");
     let changes = copy.finish().await.unwrap();

@@ -1,0 +1,185 @@
+//! Bringing edits into the checkout, and taking them out again: all or nothing.
+//!
+//! ```text
+//! look and keep ─► merge ─► plan ─► journal ─► stage ─► swap ─► verify ─► commit ─► tidy
+//!  (the checkout is only read)                    └── on a failure or crash: back ──┘
+//! ```
+
+mod access;
+mod disk;
+mod journal;
+mod merge;
+mod plan;
+mod swap;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use subagent_core::CancellationToken;
+
+use self::disk::Disk;
+use self::journal::{Journal, Purpose};
+pub(crate) use self::journal::{Slot, checkout_of};
+use self::plan::{Intent, Planned};
+use self::swap::{Settled, Transaction};
+use crate::error::{Cause, Error};
+use crate::files::{self, blocking};
+use crate::lock::{self, Sharing};
+use crate::saved::{self, Saved};
+
+/// How many conflicts an error names.
+const LISTED_CONFLICTS: usize = 20;
+
+/// The lock and the journal of one checkout.
+#[derive(Debug, Clone)]
+pub(crate) struct Guard {
+    pub(crate) lock: PathBuf,
+    pub(crate) slot: Slot,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Apply,
+    Undo,
+}
+
+impl Guard {
+    /// Locks the checkout, and first ends any apply that was cut short. Also gives what the
+    /// operator should know of that.
+    pub(crate) async fn lock(
+        &self,
+        sharing: Sharing,
+        cancel: &CancellationToken,
+    ) -> Result<(File, Vec<String>), Error> {
+        let held = lock::take(&self.lock, sharing, cancel).await?;
+        if !self.slot.is_in_use() {
+            return Ok((held, Vec::new()));
+        }
+        drop(held);
+        let held = lock::take(&self.lock, Sharing::Alone, cancel).await?;
+        let slot = self.slot.clone();
+        blocking(move || Ok((held, recover(&slot)?))).await
+    }
+}
+
+/// Applies or undoes `saved`. Once it has the lock, it goes on if the future is dropped.
+///
+/// `patch` is where the user finds the edits after a conflict.
+pub(crate) async fn run(
+    saved: Arc<Saved>,
+    direction: Direction,
+    guard: Guard,
+    patch: PathBuf,
+    cancel: &CancellationToken,
+) -> Result<(), Error> {
+    let (held, _) = guard.lock(Sharing::Alone, cancel).await?;
+    let applying = tokio::spawn(async move {
+        let (intent, purpose) = intent(&saved, direction)?;
+        let disk = Disk::open(&saved.manifest.checkout, saved.blobs())?;
+        let (found, intent, disk) =
+            blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
+        let merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs).await?;
+        blocking(move || {
+            let _held = held;
+            let plan = match plan::plan(&intent, merged, &found, &disk)? {
+                Planned::Fits(plan) => plan,
+                Planned::Conflicts(lines) => return Err(conflict(direction, patch, &lines)),
+            };
+            // The same edits were made meanwhile.
+            if direction == Direction::Apply
+                && plan.old.is_empty()
+                && plan.new.is_empty()
+                && saved.applies() > 0
+            {
+                return Ok(());
+            }
+            let journal = Journal {
+                checkout: saved.manifest.checkout.clone(),
+                edits: saved.folder.clone().into(),
+                hash: saved.manifest.hash,
+                purpose,
+                nonce: fastrand::u32(..),
+                plan,
+            };
+            carry_out(&journal, &guard.slot)
+        })
+        .await
+    });
+    applying.await.map_err(|_| Cause::CutShort)?
+}
+
+fn intent(saved: &Saved, direction: Direction) -> Result<(Intent, Purpose), Error> {
+    match (direction, saved.applies()) {
+        (Direction::Apply, earlier) => {
+            Ok((Intent::of_run(&saved.manifest), Purpose::Apply(earlier + 1)))
+        }
+        (Direction::Undo, 0) => Err(Cause::NotApplied.into()),
+        (Direction::Undo, latest) => {
+            let journal: Journal =
+                files::read_json(&saved::applied_journal(&saved.folder, latest))?;
+            Ok((Intent::reverse_of(&journal.plan), Purpose::Undo(latest)))
+        }
+    }
+}
+
+fn conflict(direction: Direction, patch: PathBuf, lines: &[String]) -> Error {
+    let mut words = lines[..lines.len().min(LISTED_CONFLICTS)].join("\n");
+    if lines.len() > LISTED_CONFLICTS {
+        words += &format!("\nand {} more", lines.len() - LISTED_CONFLICTS);
+    }
+    match direction {
+        Direction::Apply => Cause::Conflict { patch, words }.into(),
+        Direction::Undo => Cause::UndoConflict(words).into(),
+    }
+}
+
+fn carry_out(journal: &Journal, slot: &Slot) -> Result<(), Error> {
+    let transaction = Transaction::new(journal, slot)?;
+    let attempted = transaction.attempt();
+    let mut settled = Settled::default();
+    // A second try costs little, and spares the user a checkout that waits for the next command.
+    let ended = transaction.settle(&mut settled).or_else(|_| transaction.settle(&mut settled));
+    for note in &settled.notes {
+        tracing::warn!("{note}");
+    }
+    let blobs = journal.blobs().folder;
+    match (attempted, ended) {
+        (_, Err(error)) if settled.committed => {
+            tracing::warn!(%error, "the edits were applied; the next command removes the old files");
+            Ok(())
+        }
+        (_, Ok(())) if settled.committed => Ok(()),
+        (_, Err(failure)) => Err(Cause::HalfApplied { blobs, failure: Box::new(failure) }.into()),
+        (attempted, Ok(())) => {
+            let failure = Box::new(attempted.err().unwrap_or(Cause::CutShort.into()));
+            Err(Cause::Reverted { failure, notes: settled.notes }.into())
+        }
+    }
+}
+
+/// Ends the apply that a dead host has left in `slot`, and says what became of it.
+fn recover(slot: &Slot) -> Result<Vec<String>, Error> {
+    let Some(phase) = slot.phase() else { return Ok(Vec::new()) };
+    let journal: Journal = files::read_json(&slot.path(phase))?;
+    let mut settled = Settled::default();
+    Transaction::new(&journal, slot)?.settle(&mut settled).map_err(|failure| {
+        Cause::HalfApplied { blobs: journal.blobs().folder, failure: Box::new(failure) }
+    })?;
+
+    let what = match journal.purpose {
+        Purpose::Apply(_) => "apply",
+        Purpose::Undo(_) => "undo",
+    };
+    let fate = if settled.committed { "completed" } else { "reverted" };
+    let patch: &Path = &journal.edits.join(saved::PATCH);
+    let mut notes = vec![format!(
+        "an {what} was cut short, and is now {fate}; its edits are {}",
+        patch.display()
+    )];
+    notes.extend(settled.notes);
+    for note in &notes {
+        tracing::warn!("{note}");
+    }
+    Ok(notes)
+}

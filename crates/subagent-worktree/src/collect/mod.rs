@@ -1,0 +1,163 @@
+//! Turning a copy into saved edits.
+//!
+//! The copy is removed only once its edits are whole in the store. Until then each step can be
+//! taken again, so a failure or a crash leaves the copy for a later run to collect.
+
+mod leftovers;
+mod scan;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use crate::copy::Snapshot;
+use crate::error::{At, Cause, Error};
+use crate::files::{self, blocking, folders_above};
+use crate::folder::Folder;
+use crate::git;
+use crate::saved::{self, Blob, BlobKind, Edit, Manifest, Name, Saved};
+
+/// Saves the edits of the copy in `folder` as `destination`, and removes the copy.
+pub(crate) async fn collect(
+    mut folder: Folder,
+    snapshot: &Snapshot,
+    destination: &Path,
+) -> Result<Saved, Error> {
+    folder.keep = true;
+    match save(&folder, snapshot, destination).await {
+        Ok(saved) => {
+            folder.remove().await;
+            Ok(saved)
+        }
+        Err(failure) => {
+            // On a full disk, half of the edits would only take the room that the next try needs.
+            _ = files::remove(&folder.path.join("draft"));
+            let (copy, failure) = (snapshot.root.to_path_buf(), Box::new(failure));
+            Err(Cause::Uncollected { copy, failure }.into())
+        }
+    }
+}
+
+async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Result<Saved, Error> {
+    let aside = folder.path.join(saved::LEFTOVERS);
+    let saved = if destination.exists() {
+        Saved::open(destination.to_owned())?
+    } else {
+        let manifest = find_edits(snapshot, &aside).await?;
+        let saved = Saved { folder: destination.to_owned(), manifest };
+        if saved.manifest.edits.is_empty() && !leftovers::are_any(snapshot, &saved.manifest, &aside)
+        {
+            return Ok(saved);
+        }
+        let draft = Saved { folder: folder.path.join("draft"), manifest: saved.manifest.clone() };
+        write_draft(snapshot, draft).await?;
+        files::make_private_folder(destination.parent().unwrap_or(destination))?;
+        files::rename(&folder.path.join("draft"), destination)?;
+        saved
+    };
+    let snapshot = snapshot.clone();
+    blocking(move || leftovers::keep(&snapshot, &saved, &aside).map(|()| saved)).await
+}
+
+async fn find_edits(snapshot: &Snapshot, aside: &Path) -> Result<Manifest, Error> {
+    let mut skipped = scan::record_edits(snapshot, aside).await?;
+    let mut manifest = Manifest {
+        checkout: snapshot.checkout.clone(),
+        prefix: snapshot.prefix.clone(),
+        hash: snapshot.hash,
+        edits: BTreeMap::new(),
+        renames: BTreeMap::new(),
+        modes: BTreeMap::new(),
+        skipped: Vec::new(),
+        stash: leftovers::has_stash(&snapshot.root),
+    };
+    read_diff(&diff(snapshot).args(["--raw", "-z"]).run().await?, &mut manifest)
+        .ok_or(Cause::Git("diff-index wrote what cannot be read".to_owned()))?;
+    skipped.sort();
+    skipped.dedup();
+    manifest.skipped = skipped.into_iter().map(Name::from).collect();
+
+    let written = manifest.edits.iter().filter(|(_, edit)| edit.after.is_some());
+    for path in written.flat_map(|(path, _)| folders_above(path).chain([&**path])) {
+        #[cfg(unix)]
+        if let Ok(found) = snapshot.root.join(path).symlink_metadata() {
+            manifest
+                .modes
+                .insert(path.into(), std::os::unix::fs::MetadataExt::mode(&found) & 0o777);
+        }
+        #[cfg(not(unix))]
+        let _ = path;
+    }
+    Ok(manifest)
+}
+
+fn diff(snapshot: &Snapshot) -> git::Git {
+    let diff = snapshot.git("diff-index");
+    diff.args(["--cached", "--find-renames", "--ignore-submodules", &snapshot.tree])
+}
+
+/// Reads records like `:100644 100755 OLD NEW M`, each followed by a path, or by two for a rename.
+fn read_diff(diff: &[u8], manifest: &mut Manifest) -> Option<()> {
+    let blob = |mode, id: &str| {
+        let kind = match mode {
+            "000000" => return None,
+            "100755" => BlobKind::Executable,
+            "120000" => BlobKind::Symlink,
+            _ => BlobKind::File,
+        };
+        Some(Blob { id: id.to_owned(), kind })
+    };
+    let mut fields = git::fields(diff);
+    while let Some(record) = fields.next() {
+        let record: Vec<_> = record.to_str().ok()?.strip_prefix(':')?.split(' ').collect();
+        let [old_mode, new_mode, old_id, new_id, status] = record[..] else { return None };
+        let (mut before, after) = (blob(old_mode, old_id), blob(new_mode, new_id));
+        let mut path = Name::from(git::path(fields.next()?));
+        if status.starts_with('R') {
+            let from = std::mem::replace(&mut path, git::path(fields.next()?).into());
+            manifest.edits.insert(from.clone(), Edit { before: before.take(), after: None });
+            manifest.renames.insert(path.clone(), from);
+        }
+        manifest.edits.insert(path, Edit { before, after });
+    }
+    Some(())
+}
+
+/// Writes the contents, the patch and the manifest, and checks the contents against their ids.
+async fn write_draft(snapshot: &Snapshot, draft: Saved) -> Result<(), Error> {
+    let blobs = draft.blobs();
+    files::remove(&draft.folder)?;
+    files::make_private_folder(&blobs.folder)?;
+    let versions = draft.manifest.edits.values().flat_map(|edit| [&edit.before, &edit.after]);
+    let ids: BTreeSet<_> = versions.flatten().map(|blob| blob.id.clone()).collect();
+
+    // An index that names each content by its id has git write them all in one call.
+    let index = draft.folder.join("index");
+    let git =
+        |name| snapshot.git(name).env("GIT_INDEX_FILE", &index).env("GIT_WORK_TREE", &blobs.folder);
+    let entries: String = ids.iter().map(|id| format!("100644 {id}\t{id}\n")).collect();
+    git("update-index").args(["--index-info"]).input(entries.into()).run().await?;
+    git("checkout-index").args(["--all"]).run().await?;
+    files::remove(&index)?;
+
+    let patch_path = draft.folder.join(saved::PATCH);
+    let mut patch = File::create(&patch_path).at(&patch_path)?;
+    let rendering = diff(snapshot).args(["--binary", "--full-index"]);
+    rendering.attempt_into(&mut patch, &patch_path).await?.or_fail("diff-index")?;
+
+    blocking(move || {
+        patch.sync_all().at(&patch_path)?;
+        for id in ids {
+            let content = blobs.open(&id)?;
+            // Windows flushes only files that are open for writing.
+            if cfg!(unix) {
+                content.sync_all().at(&blobs.path(&id))?;
+            }
+        }
+        files::sync_folder(&blobs.folder)?;
+        files::write_json(&draft.folder.join(saved::MANIFEST), &draft.manifest)
+    })
+    .await
+}

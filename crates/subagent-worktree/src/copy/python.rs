@@ -1,0 +1,77 @@
+//! Finding a Python environment that would import the checkout's code in place of the copy's.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use crate::checkout::Checkout;
+
+/// The largest file that is searched. Those of an editable install are far smaller.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// A warning, if an environment that the agent is likely to use points at the checkout.
+pub(super) fn editable_install(checkout: &Checkout) -> Option<String> {
+    let python_path = env::var_os("PYTHONPATH").unwrap_or_default();
+    let culprit = if env::split_paths(&python_path).any(|path| path.starts_with(&checkout.root)) {
+        "PYTHONPATH names the checkout".to_owned()
+    } else {
+        let mut files =
+            environments(checkout).into_iter().flat_map(|prefix| installed_files(&prefix));
+        let file = files.find(|file| points_at(file, &checkout.root))?;
+        format!("{} is an editable install of the checkout", file.display())
+    };
+    Some(format!(
+        "{culprit}, so Python in the copy can import the checkout's code, and tests can pass \
+         without the agent's edits; install the project anew in the copy"
+    ))
+}
+
+/// The active environment, those of the programs on `PATH`, the user's, and those in the checkout.
+fn environments(checkout: &Checkout) -> Vec<PathBuf> {
+    let mut found: Vec<PathBuf> = Vec::new();
+    found.extend(
+        ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(Into::into),
+    );
+    let path = env::var_os("PATH").unwrap_or_default();
+    found.extend(env::split_paths(&path).filter_map(|bin| Some(bin.parent()?.to_owned())));
+    found.extend(env::home_dir().map(|home| home.join(".local")));
+    for folder in checkout.prefix.ancestors() {
+        let children = entries(&checkout.root.join(folder));
+        found.extend(children.filter(|child| child.join("pyvenv.cfg").exists()));
+    }
+    found
+}
+
+/// The files at the top of an environment's folders of packages.
+fn installed_files(prefix: &Path) -> Vec<PathBuf> {
+    let versions = entries(&prefix.join("lib")).filter(|path| name(path).starts_with(b"python"));
+    let folders = versions.chain([prefix.join("Lib")]);
+    let folders = folders.flat_map(|lib| [lib.join("site-packages"), lib.join("dist-packages")]);
+    folders.flat_map(|folder| entries(&folder)).collect()
+}
+
+fn points_at(file: &Path, checkout: &Path) -> bool {
+    let name = name(file);
+    let is_hook = name.ends_with(b".pth")
+        || name.ends_with(b".egg-link")
+        || name.starts_with(b"__editable__");
+    if !is_hook || !file.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)
+    {
+        return false;
+    }
+    let (text, root) =
+        (fs::read(file).unwrap_or_default(), checkout.as_os_str().as_encoded_bytes());
+    // The root must end where the match does, or `/app` would be found in `/apples`.
+    let ends_there = |at| text.get(at + root.len()).is_none_or(|next| b"/\\'\"\r\n".contains(next));
+    text.find_iter(root).any(ends_there)
+}
+
+fn name(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_encoded_bytes()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}

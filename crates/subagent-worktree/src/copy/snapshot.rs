@@ -1,0 +1,65 @@
+//! A copy, and the repository of our own that knows how it began.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::git::{self, Git};
+use crate::saved::{HashKind, Name};
+
+/// All that is needed to collect a copy's edits, also by another process.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Snapshot {
+    /// The root of the user's checkout, and the way from there to the workspace.
+    pub(crate) checkout: Name,
+    pub(crate) prefix: Name,
+    /// The root of the copy.
+    pub(crate) root: Name,
+    pub(crate) git_dir: Name,
+    pub(crate) hash: HashKind,
+    /// The tree of the files as they were copied.
+    pub(crate) tree: String,
+    /// The user's own file of rules for ignoring, if that is not in its usual place.
+    pub(crate) excludes: Option<Name>,
+    /// The submodules and nested repositories. No edit in them is applied.
+    pub(crate) foreign: Vec<Name>,
+    /// The ignored files and folders that came along. They never come back as edits.
+    pub(crate) included: Vec<Name>,
+}
+
+impl Snapshot {
+    /// git in our own repository, on the files of the copy.
+    pub(crate) fn git(&self, name: &'static str) -> Git {
+        let git = Git::unconfigured(&self.root, name)
+            .env("GIT_DIR", &*self.git_dir)
+            .env("GIT_WORK_TREE", &*self.root);
+        let Some(excludes) = &self.excludes else { return git };
+        git.env("GIT_CONFIG_COUNT", "1")
+            .env("GIT_CONFIG_KEY_0", "core.excludesFile")
+            .env("GIT_CONFIG_VALUE_0", &**excludes)
+    }
+
+    /// Puts files and symlinks into our index.
+    pub(crate) async fn add(&self, files: &[PathBuf]) -> Result<(), Error> {
+        self.update_index(&["--add", "--remove", "--replace"], files).await
+    }
+
+    /// Takes paths out of our index, whatever is there on the disk.
+    pub(crate) async fn forget(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        self.update_index(&["--force-remove"], paths).await
+    }
+
+    async fn update_index(&self, flags: &[&str], paths: &[PathBuf]) -> Result<(), Error> {
+        if !paths.is_empty() {
+            let update = self.git("update-index").args(flags).args(["-z", "--stdin"]);
+            update.input(git::terminated(paths)).run().await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_foreign(&self, path: &Path) -> bool {
+        self.foreign.iter().any(|folder| path.starts_with(folder))
+    }
+}

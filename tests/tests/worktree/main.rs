@@ -1,0 +1,10 @@
+//! The `worktree` tier: copies and edits with real git, and a shell script as the agent.
+
+mod basics;
+mod faults;
+mod limits;
+mod place;
+mod project;
+mod property;
+mod safety;
+mod state;

@@ -1,0 +1,211 @@
+//! Ways in which edits could cost the user or the agent a file.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use subagent_core::CancellationToken;
+use subagent_tests::processes;
+use subagent_tests::promptly;
+use subagent_tests::repo::{DIRTY, copies, sh};
+use subagent_worktree::{ErrorKind, Store};
+
+use crate::place::{Place, is_root};
+
+#[tokio::test]
+async fn nothing_is_written_through_a_symlink() {
+    let checkout =
+        "git init -q; mkdir conf shared out; echo conf > conf/a.txt; echo shared > shared/a.txt
+        echo out/ > .gitignore; echo mine > out/file";
+    for (edit, meanwhile) in [
+        ("rm -r conf; ln -s shared conf; echo x > out", ""),
+        ("echo x > conf/new", "rm -r conf; ln -s shared conf"),
+        ("echo x > conf/a.txt", "cp conf/a.txt shared; rm -r conf; ln -s shared conf"),
+    ] {
+        let place = Place::new(checkout);
+        let changes = place.edit(edit).await;
+        sh(&place.checkout(), meanwhile);
+        let before = place.state();
+        assert_eq!(changes.apply().await.unwrap_err().kind(), ErrorKind::Conflict, "{edit}");
+        assert_eq!(place.state(), before);
+    }
+}
+
+#[tokio::test]
+async fn a_stash_is_noticed_and_kept_and_its_apply_can_be_undone_by_another_handle() {
+    let place = Place::new(DIRTY);
+    let before = place.state();
+    let changes = place.edit("git stash -qu; echo x > new").await;
+    assert!(changes.has_stash() && !place.edit("git stash -q; git stash pop -q").await.has_stash());
+    assert_eq!(sh(&changes.leftovers().unwrap(), "git show stash^3:untracked"), "new\n");
+    changes.apply().await.unwrap();
+    assert!(!place.checkout().join("untracked").exists());
+
+    let reopened = Store::at(place.store()).unwrap().open(changes.id()).unwrap();
+    reopened.undo(&CancellationToken::new()).await.unwrap();
+    assert_eq!(place.state(), before);
+    let again = reopened.undo(&CancellationToken::new()).await;
+    assert_eq!(again.unwrap_err().kind(), ErrorKind::NotApplied);
+}
+
+#[tokio::test]
+async fn commits_on_a_branch_that_the_agent_left_are_kept() {
+    let place = Place::new("git init -q -b main; git commit -q --allow-empty -m first");
+    let edit =
+        "git checkout -qb work; echo x > new; git add new; git commit -qm a; git checkout -q main";
+    let changes = place.edit(edit).await;
+    assert_eq!(sh(&changes.leftovers().unwrap(), "git show work:new"), "x\n");
+}
+
+/// An ACL that lets the owner read and write, one more user read, and nobody else do anything.
+fn acl(user: u32) -> Vec<u8> {
+    let entry = |tag: u16, rights: u16, id: u32| {
+        [&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat()
+    };
+    let entries = [(1, 6, !0), (2, 4, user), (4, 0, !0), (16, 4, !0), (32, 0, !0)];
+    let entries = entries.into_iter().flat_map(|(tag, rights, id)| entry(tag, rights, id));
+    2_u32.to_le_bytes().into_iter().chain(entries).collect()
+}
+
+#[tokio::test]
+async fn owner_group_and_acl_stay_and_what_we_write_is_private() {
+    let place =
+        Place::new(&format!("{DIRTY}chmod 640 staged long; chmod 600 untracked; chmod 700 sub"));
+    if is_root() {
+        sh(&place.checkout(), "chown 1234:4321 staged long sub");
+    }
+    let user = rustix::process::geteuid().as_raw();
+    xattr::set(place.checkout().join("long"), "system.posix_acl_access", &acl(user)).unwrap();
+    let before = place.state();
+    let mut changes =
+        place.edit("echo x | tee -a staged long; cp -p untracked backup; mv sub moved").await;
+    changes.apply().await.unwrap();
+
+    let after = place.state();
+    for path in ["staged", "long"].map(Path::new) {
+        let access = |state: &crate::state::State| {
+            (state[path].mode, state[path].owner, state[path].acl.clone())
+        };
+        assert_eq!(access(&after), access(&before), "{path:?}");
+    }
+    assert_eq!(sh(&place.checkout(), "stat -c %a backup moved"), "600\n700\n");
+    changes.undo(&CancellationToken::new()).await.unwrap();
+    assert_eq!(place.state(), before);
+
+    let saved = place.0.path().join("saved");
+    assert_eq!(changes.patch().unwrap().metadata().unwrap().mode() & 0o777, 0o600);
+    fs::write(&saved, "readable by all").unwrap();
+    changes.save_patch(&saved).unwrap();
+    assert_eq!(saved.metadata().unwrap().mode() & 0o777, 0o600);
+}
+
+#[tokio::test]
+async fn a_folder_that_the_user_cannot_write_is_all_or_nothing() {
+    for edit in ["rm sub/file", "rm sub/file; echo x > sub/new"] {
+        let place = Place::new(&format!("{DIRTY}chmod 555 sub"));
+        let before = place.state();
+        let outcome = place.edit(&format!("echo x > a; {edit}")).await.apply().await;
+        assert_eq!(outcome.is_ok(), is_root(), "{outcome:?}");
+        assert_eq!(place.state() == before, !is_root());
+        assert_eq!(place.checkout().join("sub/file").exists(), !is_root());
+    }
+}
+
+#[tokio::test]
+async fn collecting_needs_nothing_of_the_users_repository_and_takes_a_read_only_clone() {
+    let place = Place::new(DIRTY);
+    let copy = place.copy_of("").await.unwrap();
+    let edit = "echo x >> staged; git init -q clone; echo x > clone/file; chmod -R a-w clone";
+    sh(copy.workspace().path(), edit);
+    sh(
+        &place.checkout(),
+        "git reset -q; git stash drop -q; git reflog expire --expire=now --all; git gc -q --prune=now",
+    );
+    let changes = copy.finish().await.unwrap();
+    fs::remove_dir_all(place.checkout().join(".git")).unwrap();
+    changes.apply().await.unwrap();
+    assert_eq!(sh(&place.checkout(), "cat staged clone/file"), "new\nx\nx\n");
+}
+
+#[tokio::test]
+async fn a_pipe_where_git_would_read_holds_nothing_up() {
+    let place = Place::new(DIRTY);
+    let edit = "mkdir d; echo x > d/new; mkfifo d/.gitignore .gitattributes; rm .git/index; mkfifo .git/index";
+    let changes = promptly(place.edit(edit)).await;
+    assert_eq!(changes.files().iter().map(|file| &file.path).collect::<Vec<_>>(), ["d/new"]);
+
+    // In the user's own checkout, git does wait, until it is cancelled.
+    sh(&place.checkout(), "mkdir sub/deep; mkfifo sub/.gitignore sub/deep/.gitignore");
+    let (store, cancel) = (Store::at(place.store()).unwrap(), CancellationToken::new());
+    let workspace = subagent_core::Workspace::open(place.checkout()).unwrap();
+    let request = subagent_core::Request::new("", workspace).with_cancel(cancel.clone());
+    let cancelling = async {
+        // Opening the pipe returns once git has opened it too, and git then waits at the next one.
+        let pipe = tokio::fs::OpenOptions::new()
+            .write(true)
+            .open(place.checkout().join("sub/.gitignore"))
+            .await;
+        cancel.cancel();
+        pipe
+    };
+    let (copied, _pipe) =
+        promptly(async { tokio::join!(store.isolate(request), cancelling) }).await;
+    assert_eq!(copied.unwrap_err().kind(), ErrorKind::Cancelled);
+    processes::wait_for_none_in(place.0.path()).await;
+}
+
+#[tokio::test]
+async fn filters_and_encodings_do_not_stand_in_the_way_of_a_later_apply() {
+    let place = Place::new(
+        r"git init -q; git config filter.f.clean 'tr a-z A-Z'; git config filter.f.smudge 'tr A-Z a-z'
+        printf 'plain filter=f\nwide working-tree-encoding=UTF-16LE\n' > .gitattributes
+        echo old > plain; printf 'a\0\n\0' > wide; git add .; git commit -qm first",
+    );
+    let id = place.edit(r"echo new > plain; printf 'b\0\n\0' >> wide").await.id().to_owned();
+    assert!(place.drive(&["apply", &id], "").status.success());
+    assert_eq!(sh(&place.checkout(), "cat plain wide"), "new\na\0\n\0b\0\n\0");
+}
+
+#[tokio::test]
+async fn a_copy_is_discarded_by_a_drop_unless_it_is_to_be_kept() {
+    let place = Place::new(DIRTY);
+    let store = Store::at(place.store()).unwrap();
+    for keep in [false, true] {
+        let mut copy = place.copy_of("").await.unwrap();
+        sh(copy.workspace().path(), "echo x > new");
+        if keep {
+            copy.keep_if_dropped();
+        }
+        drop(copy);
+        assert_eq!(copies(&place.store()).len(), usize::from(keep));
+    }
+    // Another test's fork can hold the copy's lock for a moment.
+    let next = promptly(async {
+        loop {
+            let next = place.copy_of("").await.unwrap();
+            if !store.ids().is_empty() {
+                return next;
+            }
+        }
+    });
+    let next = next.await;
+    let changes = store.open(&store.ids()[0]).unwrap();
+    assert!(next.warnings()[0].contains(changes.patch().unwrap().to_str().unwrap()));
+    changes.apply().await.unwrap();
+    assert_eq!(sh(&place.checkout(), "cat new"), "x\n");
+}
+
+#[tokio::test]
+async fn damaged_or_later_edits_are_refused_and_touch_nothing() {
+    let place = Place::new(DIRTY);
+    let (store, before) = (Store::at(place.store()).unwrap(), place.state());
+    let changes = place.edit("seq 50 > staged; rm untracked").await;
+    let folder = place.store().join("edits").join(changes.id());
+    sh(&folder, "truncate -s 9 blobs/$(seq 50 | git hash-object --stdin)");
+    assert!(changes.apply().await.unwrap_err().to_string().contains("is not what was written"));
+    assert_eq!(place.state(), before);
+
+    sh(&folder, r#"sed -i 's/"version": 1/"version": 2/' edits.json"#);
+    assert!(store.open(changes.id()).unwrap_err().to_string().contains("format 2"));
+    assert_eq!(store.open("../edits").unwrap_err().kind(), ErrorKind::NotFound);
+}
