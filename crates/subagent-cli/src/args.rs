@@ -26,6 +26,10 @@ pub(crate) enum Command {
     /// Run one delegation and print its answer
     #[command(after_help = EXIT_CODES)]
     Run(Box<RunArgs>),
+    /// Merge an isolated run's edits into its checkout, all or nothing
+    Apply(SavedArgs),
+    /// Take back edits that were applied, and keep what you changed since
+    Undo(SavedArgs),
     /// Serve the profile's tools over MCP, on stdin and stdout
     Mcp(McpArgs),
     /// Run real Codex and its real sandbox against a scripted local model; no key needed
@@ -63,6 +67,12 @@ impl PlaceArgs {
     pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
         Ok(Workspace::open(std::path::absolute(&self.cwd)?)?)
     }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct SavedArgs {
+    /// The id of the edits, as in their patch run-ID.patch
+    pub(crate) run: String,
 }
 
 #[derive(Debug, Args)]

@@ -3,15 +3,17 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use subagent_core::CancellationToken;
 use subagent_host::{Check, Profile, Verdict};
 
 use crate::args::DoctorArgs;
 use crate::exit::Exit;
 use crate::terminal::{next_step, plain};
-use crate::{mcp, settings};
+use crate::{mcp, recovery, settings};
 
 pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
     let workspace = args.place.workspace()?;
+    recovery::finish_applies(&workspace, &CancellationToken::new()).await;
     let overrides = settings::overrides(&args.agent)?;
     let profile = match Profile::load(args.place.config.as_deref()) {
         Ok(profile) => profile,

@@ -6,12 +6,14 @@ mod args;
 mod demo;
 mod describe;
 mod doctor;
+mod edits;
 mod exit;
 mod input;
 mod install;
 mod log;
 mod login;
 mod mcp;
+mod recovery;
 mod run;
 mod settings;
 mod signals;
@@ -41,6 +43,8 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
     let exit = runtime.block_on(async {
         match command {
             Command::Run(args) => run::run(*args).await,
+            Command::Apply(args) => edits::apply(args).await,
+            Command::Undo(args) => edits::undo(args).await,
             Command::Mcp(args) => mcp::serve(args).await,
             Command::Doctor(args) => doctor::doctor(args).await,
             Command::Login(args) => login::login(args).await,

@@ -10,9 +10,9 @@ use subagent_worktree::Store;
 
 use crate::args::McpArgs;
 use crate::exit::Exit;
-use crate::settings;
 use crate::signals::Signals;
 use crate::terminal::tell;
+use crate::{recovery, settings};
 
 pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     let profile = Profile::load(args.place.config.as_deref())?;
@@ -22,6 +22,7 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
         settings::tell_of_unset_variables(agent);
     }
     let signals = Signals::listen()?;
+    recovery::finish_applies(&workspace, &signals.first).await;
 
     let prepares = server.may_delegate();
     let preparing = async {

@@ -12,12 +12,14 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use subagent_core::jobs::{JobError, JobInfo, Jobs};
-use subagent_core::{Capability, Events, RunResult};
+use subagent_core::{Block, Capability, Events, RunResult};
 use tokio::time::{sleep, timeout};
 
 use crate::arguments::{self, Delegate, JobKill, JobList, JobOutput, MAX_WAIT};
 use crate::{Server, Tool};
 
+/// The blocks of a reply.
+type Texts = Vec<String>;
 type Context = RequestContext<RoleServer>;
 
 pub(crate) struct Handler {
@@ -76,7 +78,9 @@ impl ServerHandler for Handler {
             return Err(ErrorData::internal_error("the call was cancelled", None));
         };
         let mut result = match outcome? {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(texts) => {
+                CallToolResult::success(texts.into_iter().map(ContentBlock::text).collect())
+            }
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
         };
         // In blocks of their own, so that the answer stays exact.
@@ -94,7 +98,7 @@ impl Handler {
         tool: &Tool,
         input: JsonObject,
         context: &Context,
-    ) -> Result<String, CallError> {
+    ) -> Result<Texts, CallError> {
         let Delegate { prompt, description, run_in_background } = parse(input)?;
         if !self.server.may_delegate() {
             return Err(CallError::TooDeep);
@@ -116,29 +120,31 @@ impl Handler {
         }
         let id = self.jobs.detach(job, description.as_deref().unwrap_or(&tool.name));
         let how = if in_foreground { "Still at work, and going on" } else { "Started" };
-        Ok(format!("{how} in the background as {id}. Call job_output with wait for its answer."))
+        Ok(vec![format!(
+            "{how} in the background as {id}. Call job_output with wait for its answer."
+        )])
     }
 
-    async fn job_output(&self, input: JsonObject) -> Result<String, CallError> {
+    async fn job_output(&self, input: JsonObject) -> Result<Texts, CallError> {
         let arguments: JobOutput = parse(input)?;
         let id = arguments.job_id.parse()?;
         match timeout(arguments.patience(), self.jobs.wait(id)).await {
             Ok(result) => answer(result?),
-            Err(_) => Ok(line(&self.jobs.info(id)?)),
+            Err(_) => Ok(vec![line(&self.jobs.info(id)?)]),
         }
     }
 
-    async fn job_kill(&self, input: JsonObject) -> Result<String, CallError> {
+    async fn job_kill(&self, input: JsonObject) -> Result<Texts, CallError> {
         let id = parse::<JobKill>(input)?.job_id.parse()?;
         // A teardown that takes longer goes on by itself.
         timeout(MAX_WAIT, self.jobs.cancel(id)).await.ok().transpose()?;
-        Ok(line(&self.jobs.info(id)?))
+        Ok(vec![line(&self.jobs.info(id)?)])
     }
 
-    fn job_list(&self, input: JsonObject) -> Result<String, CallError> {
+    fn job_list(&self, input: JsonObject) -> Result<Texts, CallError> {
         let JobList {} = parse(input)?;
         let lines: Vec<_> = self.jobs.list().iter().map(line).collect();
-        Ok(if lines.is_empty() { "There are no jobs.".to_owned() } else { lines.join("\n") })
+        Ok(vec![if lines.is_empty() { "There are no jobs.".to_owned() } else { lines.join("\n") }])
     }
 }
 
@@ -146,9 +152,16 @@ fn parse<T: DeserializeOwned>(input: JsonObject) -> serde_json::Result<T> {
     serde_json::from_value(input.into())
 }
 
-fn answer(result: RunResult) -> Result<String, CallError> {
-    if result.is_completed() {
-        Ok(result.to_string())
+fn answer(result: RunResult) -> Result<Texts, CallError> {
+    if result.value().is_some() {
+        // Anything after it in the same block would keep it from being parsed.
+        let text = |block: &Block| match block {
+            Block::Text { text, .. } => Some(text.clone()),
+            _ => None,
+        };
+        Ok(result.output().iter().filter_map(text).collect())
+    } else if result.is_completed() {
+        Ok(vec![result.to_string()])
     } else {
         Err(CallError::Stopped(Box::new(result)))
     }

@@ -29,12 +29,15 @@ pub(crate) fn for_parent(outcome: Result<Outcome, DelegationError>) -> RunResult
     if result.is_completed() { result.with_postscript(line) } else { result }
 }
 
-fn describe(Edits { changes, fate, .. }: Edits, read_only: bool) -> String {
+fn describe(Edits { mut changes, fate, .. }: Edits, read_only: bool) -> String {
     let (count, skipped) = (changes.files().len(), changes.skipped().len());
     if let [first, ..] = changes.skipped() {
         tracing::warn!(?first, count = skipped, "no patch can hold these files");
     }
-    let patch = changes.patch().map(tracing::field::debug);
+    if let Some(folder) = changes.leftovers() {
+        tracing::warn!(?folder, "the agent left work that is no edit");
+    }
+    let patch = changes.patch().map(|path| tracing::field::debug(path.to_owned()));
     match fate {
         Fate::Unchanged | Fate::Applied => {
             if count == 0 && read_only {
@@ -42,7 +45,7 @@ fn describe(Edits { changes, fate, .. }: Edits, read_only: bool) -> String {
                     "the sandbox was read-only; give the provider a mode that can write"
                 );
             }
-            _ = changes.discard();
+            _ = changes.file_away();
             let files = if count == 1 { "file" } else { "files" };
             match skipped {
                 0 => format!("Applied {count} changed {files}."),

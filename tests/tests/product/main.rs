@@ -5,6 +5,7 @@ mod audit;
 mod classes;
 mod command;
 mod containment;
+mod copies;
 mod doctor;
 mod endings;
 mod environment;

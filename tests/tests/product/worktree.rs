@@ -86,7 +86,7 @@ async fn a_failed_or_cancelled_run_changes_nothing_and_its_patch_is_saved() {
 #[tokio::test]
 async fn a_killed_hosts_copy_is_collected_and_a_live_one_is_not() {
     let rig = shell_model(DIRTY).await;
-    let mut host = run(&rig, &["true # hang"]).spawn().unwrap();
+    let mut host = run(&rig, &["echo work > unfinished # hang"]).spawn().unwrap();
     rig.model.wait_for_requests(2).await.unwrap();
     let live = copies(&store(&rig));
     Outcome::of(&mut run(&rig, &["true"])).await.success();
@@ -94,7 +94,17 @@ async fn a_killed_hosts_copy_is_collected_and_a_live_one_is_not() {
 
     host.kill().await.unwrap();
     wait_for_none_in(&rig.folder()).await;
-    Outcome::of(&mut run(&rig, &["true"])).await.success();
+    Outcome::of(&mut run(&rig, &["true"]))
+        .await
+        .assert_failure(0, "did not end; its edits are now");
+    let id = Store::at(store(&rig)).unwrap().ids().remove(0);
+    for (command, check) in [("apply", "grep -q work unfinished"), ("undo", "test ! -e unfinished")]
+    {
+        Outcome::of(rig.subagent().env("XDG_STATE_HOME", rig.folder()).args([command, &id]))
+            .await
+            .success();
+        sh(&rig.workspace(), check);
+    }
     finish(rig).await;
 }
 

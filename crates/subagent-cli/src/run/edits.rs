@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::ensure;
 use subagent_host::{Edits, Fate, Hold, Isolation};
-use subagent_worktree::{Changes, Error, ErrorKind, Store};
+use subagent_worktree::{Changes, Error, Store};
 
 use crate::args::EditArgs;
+use crate::edits::failed;
 use crate::exit::Exit;
 use crate::terminal::tell;
 
@@ -38,21 +39,28 @@ pub(super) fn tell_of(edits: &Result<Edits, Error>, read_only: bool) -> Exit {
         Ok(()) => Exit::Completed,
         Err(error) => failed(error),
     };
+    let id = changes.id();
     match fate {
-        Fate::Applied => tell("applied the patch"),
+        Fate::Applied => {
+            tell(format_args!("applied the patch; `subagent undo {id}` takes it back"))
+        }
+        Fate::Kept => tell(format_args!("`subagent apply {id}` applies it")),
         Fate::Held(Hold::Incomplete) => {
-            tell("the patch was not applied, since the run did not complete");
+            tell(format_args!(
+                "the patch was not applied, since the run did not complete; `subagent apply {id}` does"
+            ));
+        }
+        Fate::Held(Hold::Stash) => {
+            return Exit::after_telling(format_args!(
+                "the patch was not applied: the agent left a stash, so it may delete uncommitted \
+                 work of yours. Read it, then `subagent apply {id}`"
+            ));
         }
         Fate::Held(_) => tell("the patch was not applied, because of the error above"),
         Fate::Failed(error) => return failed(error),
         _ => {}
     }
     exit
-}
-
-fn failed(error: &Error) -> Exit {
-    tell(format_args!("error: {error}"));
-    if error.kind() == ErrorKind::Cancelled { Exit::Cancelled } else { Exit::Failed }
 }
 
 /// Checks `--patch` before the run, which a mistyped path should not cost.
@@ -82,6 +90,9 @@ fn summarise(changes: &Changes, read_only: bool) {
         tell(format_args!(
             "left out, since they are in a submodule or git cannot take them:{names}"
         ));
+    }
+    if let Some(folder) = changes.leftovers() {
+        tell(format_args!("what the agent made that is no edit is kept in {}", folder.display()));
     }
 }
 

@@ -22,7 +22,7 @@ use crate::args::RunArgs;
 use crate::exit::Exit;
 use crate::signals::Signals;
 use crate::terminal::{explain, tell};
-use crate::{input, settings};
+use crate::{input, recovery, settings};
 
 /// How a delegation is shown.
 pub(crate) struct Screen {
@@ -50,6 +50,7 @@ pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
         _ => Format::Answer,
     };
     let signals = Signals::listen()?;
+    recovery::finish_applies(request.workspace(), &signals.first).await;
     let screen = Screen { format, status };
     let exit = run_and_report(provider, request, isolation, screen, &signals).await?;
     // Not before the run, when the writer may not have begun.
@@ -131,6 +132,7 @@ fn observer(
 ) -> impl FnMut(Progress<'_>) + Send {
     let mut answer = Some(answer);
     move |progress| match progress {
+        Progress::Warning(warning) => tell(warning),
         Progress::Ready(_) => {
             if let Some(status) = &status {
                 status.show();

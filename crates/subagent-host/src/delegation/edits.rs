@@ -56,6 +56,8 @@ pub enum Hold {
     AgentNotGone,
     /// The patch could not be saved where it was asked for.
     PatchNotSaved,
+    /// The agent left a stash, which may hold uncommitted work that the edits would delete.
+    Stash,
 }
 
 impl Isolation {
@@ -71,7 +73,12 @@ impl Isolation {
         ended: &Ended,
         cancel: &CancellationToken,
     ) -> Result<Edits, Error> {
-        let mut changes = worktree.finish().await?;
+        let mut changes = worktree.finish().await.inspect_err(|_| {
+            // An earlier run's patch would be taken for this one's.
+            if let Some(path) = self.patch.as_ref().filter(|path| path.is_file()) {
+                _ = std::fs::File::create(path);
+            }
+        })?;
         let saved = match &self.patch {
             Some(path) => changes.save_patch(path),
             None => Ok(()),
@@ -84,6 +91,8 @@ impl Isolation {
             Fate::Held(Hold::Incomplete)
         } else if ended.teardown.is_err() {
             Fate::Held(Hold::AgentNotGone)
+        } else if changes.has_stash() {
+            Fate::Held(Hold::Stash)
         } else if saved.is_err() {
             Fate::Held(Hold::PatchNotSaved)
         } else {

@@ -35,6 +35,8 @@ pub struct Delegation {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Progress<'a> {
+    /// The operator should know this. It can name paths, and was also logged.
+    Warning(&'a str),
     /// The agent is ready, and has its task.
     Ready(&'a Ready),
     /// There is a result. The teardown and the edits are still to come.
@@ -101,7 +103,8 @@ impl Delegation {
         self
     }
 
-    /// Carries it out, and returns once the agent is gone. Dropping the future kills the agent.
+    /// Carries it out, and returns once the agent is gone. Dropping the future kills the agent,
+    /// and leaves its copy for a later delegation to collect.
     ///
     /// # Errors
     ///
@@ -111,9 +114,12 @@ impl Delegation {
         let cancel = request.cancellation().clone();
         let mut copy = None;
         if let Some(isolation) = isolation {
-            provider.check(&request)?;
-            match isolation.store.isolate(request).await {
-                Ok((worktree, moved)) => {
+            match isolation.store.isolate_for(&*provider, request).await {
+                Ok((mut worktree, moved)) => {
+                    worktree.keep_if_dropped();
+                    for warning in worktree.warnings() {
+                        (watch.observer)(Progress::Warning(warning));
+                    }
                     copy = Some((isolation, worktree));
                     request = moved;
                 }

@@ -1,0 +1,42 @@
+//! `subagent apply` and `subagent undo`.
+
+use subagent_worktree::{Changes, Error, ErrorKind, Store};
+
+use crate::args::SavedArgs;
+use crate::exit::Exit;
+use crate::signals::Signals;
+use crate::terminal::tell;
+
+pub(crate) async fn apply(args: SavedArgs) -> anyhow::Result<Exit> {
+    let changes = open(&args)?;
+    let applied = changes.apply_unless(&Signals::listen()?.first).await;
+    Ok(report(applied, "applied", &changes))
+}
+
+pub(crate) async fn undo(args: SavedArgs) -> anyhow::Result<Exit> {
+    let changes = open(&args)?;
+    let undone = changes.undo(&Signals::listen()?.first).await;
+    Ok(report(undone, "undid", &changes))
+}
+
+fn open(args: &SavedArgs) -> anyhow::Result<Changes> {
+    Ok(Store::in_user_state()?.open(&args.run)?)
+}
+
+fn report(outcome: Result<(), Error>, verb: &str, changes: &Changes) -> Exit {
+    match outcome {
+        Ok(()) => {
+            let (count, checkout) = (changes.files().len(), changes.checkout().display());
+            let files = if count == 1 { "file" } else { "files" };
+            tell(format_args!("{verb} the edits to {count} {files} in {checkout}"));
+            Exit::Completed
+        }
+        Err(error) => failed(&error),
+    }
+}
+
+/// Tells of an error with edits.
+pub(crate) fn failed(error: &Error) -> Exit {
+    tell(format_args!("error: {error}"));
+    if error.kind() == ErrorKind::Cancelled { Exit::Cancelled } else { Exit::Failed }
+}
