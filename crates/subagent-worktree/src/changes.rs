@@ -131,12 +131,13 @@ impl Changes {
     }
 
     /// The folder with what the agent made that is no edit, if there is any: the skipped files, and
-    /// the `.git` of repositories that it made, or of the copy if it left a stash or another branch.
+    /// the `.git` of repositories that it made, or of the copy if it stashed or committed there, and
+    /// its linked worktrees.
     pub fn leftovers(&self) -> Option<PathBuf> {
         Some(self.saved.folder.join(saved::LEFTOVERS)).filter(|folder| folder.exists())
     }
 
-    /// Whether the agent left a stash. That may hold the user's uncommitted work, which the edits
+    /// Whether the agent left a stash, or commits that it then moved away from. That may hold the user's uncommitted work, which the edits
     /// then delete, so have a person look before they are applied.
     pub fn has_stash(&self) -> bool {
         self.saved.manifest.stash

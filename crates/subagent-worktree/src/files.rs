@@ -39,8 +39,18 @@ pub(crate) fn write_whole(path: &Path, mut content: impl Read) -> Result<(), Err
 }
 
 pub(crate) fn write_json(path: &Path, content: &impl Serialize) -> Result<(), Error> {
-    let json = serde_json::to_vec_pretty(&Versioned { version: FORMAT_VERSION, content });
-    write_whole(path, &json.map_err(io::Error::from).at(path)?[..])
+    write_whole(path, &json(content).at(path)?[..])
+}
+
+/// Like [`write_json`] without waiting for the disk, which after a copy has much else to write.
+pub(crate) fn write_json_lazily(path: &Path, content: &impl Serialize) -> Result<(), Error> {
+    let partial = path.with_extension("partial");
+    json(content).and_then(|json| fs::write(&partial, json)).at(path)?;
+    fs::rename(&partial, path).at(path)
+}
+
+fn json(content: &impl Serialize) -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec_pretty(&Versioned { version: FORMAT_VERSION, content })?)
 }
 
 /// Reads what [`write_json`] wrote. A later version is refused by its number.

@@ -13,6 +13,7 @@ use crate::lock::{self, Sharing};
 /// The first release removes every unlocked `copy-…`, so these folders have another name.
 const PREFIX: &str = "work-";
 const LOCK: &str = "lock";
+pub(crate) const DESCRIPTION: &str = "copy.json";
 const ID_LENGTH: usize = 10;
 
 /// A private folder, locked for as long as its owner lives.
@@ -67,7 +68,7 @@ impl Folder {
     /// The file that describes the copy. It is written last and removed first, so a folder without
     /// it holds nobody's work.
     pub(crate) fn description(&self) -> PathBuf {
-        self.path.join("copy.json")
+        self.path.join(DESCRIPTION)
     }
 }
 

@@ -47,7 +47,7 @@ impl Worktree {
         fs::create_dir_all(&workspace).at(&workspace)?;
         let workspace =
             Workspace::open(&workspace).map_err(|error| error.kind().into()).at(&workspace)?;
-        files::write_json(&folder.description(), &snapshot)?;
+        files::write_json_lazily(&folder.description(), &snapshot)?;
 
         let mut origin = Origin::new(&checkout.root, &*snapshot.root);
         origin.main_checkout = checkout.main_checkout();

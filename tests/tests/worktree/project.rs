@@ -37,7 +37,10 @@ async fn a_node_project_runs_its_tests_against_the_copys_code() {
     let paths: Vec<_> = changes.files().iter().map(|file| &file.path).collect();
     assert_eq!(
         (paths, changes.skipped()),
-        (vec![&".gitignore".into(), &"lib/index.js".into()], &[][..])
+        (
+            vec![&".gitignore".into(), &"lib/index.js".into()],
+            &["node_modules/dep/index.js".into()][..]
+        )
     );
     assert_eq!(sh(&place.checkout(), "cat node_modules/dep/index.js"), "module.exports = 1\n");
 }

@@ -49,12 +49,42 @@ async fn a_stash_is_noticed_and_kept_and_its_apply_can_be_undone_by_another_hand
 }
 
 #[tokio::test]
-async fn commits_on_a_branch_that_the_agent_left_are_kept() {
-    let place = Place::new("git init -q -b main; git commit -q --allow-empty -m first");
-    let edit =
-        "git checkout -qb work; echo x > new; git add new; git commit -qm a; git checkout -q main";
-    let changes = place.edit(edit).await;
-    assert_eq!(sh(&changes.leftovers().unwrap(), "git show work:new"), "x\n");
+async fn work_that_the_agent_put_away_with_git_is_kept() {
+    let commit = "echo work > new; git add new; git commit -qm a";
+    for (edit, is_held, check) in [
+        (format!("git switch -qc b; {commit}; git switch -q main; git gc -q"), true, "git show b:new"),
+        (format!("git switch -qd; {commit}; git tag t; git switch -q main"), true, "git show t:new"),
+        (format!("cd sub; git init -q; {commit}; rm new"), false, "git -C sub show HEAD:new"),
+        ("git worktree add -q ../beside; echo work > ../beside/new".to_owned(), false, "cat beside/new"),
+        ("git worktree add -q ignored; echo work > ignored/new".to_owned(), false, "cat ignored/new"),
+        (
+            "git commit -qam a; git switch -qc b HEAD~; echo b > staged; git commit -qam b; : > .git/logs/HEAD
+            echo work > long; git rebase --autostash main || :".to_owned(),
+            true,
+            "git show $(cat .git/rebase-merge/autostash):long",
+        ),
+    ] {
+        let place = Place::new(DIRTY);
+        let changes = place.edit(&edit).await;
+        assert_eq!(changes.has_stash(), is_held, "{edit}");
+        assert_eq!(sh(&changes.leftovers().unwrap(), check), "work\n", "{edit}");
+    }
+}
+
+#[tokio::test]
+async fn the_users_changes_follow_no_rename_that_is_a_mere_guess() {
+    for (checkout, edit) in [(": > a", "rm a; : > b"), ("seq 9 | tee a > c", "mv a d; mv c b")] {
+        let place = Place::new(&format!("git init -q; {checkout}"));
+        let changes = place.edit(edit).await;
+        sh(&place.checkout(), "echo mine >> a");
+        assert_eq!(changes.apply().await.unwrap_err().kind(), ErrorKind::Conflict, "{edit}");
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_keeps_size_and_time_is_seen() {
+    let place = Place::new("git init -q; echo 1 > x; echo 2 > y; touch -d 2020-01-01 x y");
+    assert_eq!(place.round_trip("cp -p y x").await, [r#"modified "x""#]);
 }
 
 /// An ACL that lets the owner read and write, one more user read, and nobody else do anything.

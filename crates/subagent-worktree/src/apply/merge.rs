@@ -33,6 +33,15 @@ pub(super) async fn merge(
 ) -> Result<Merged, Error> {
     let now = |path: &Path| found.get(path).and_then(Node::blob);
     let sources: BTreeMap<_, _> = renames.iter().map(|(to, from)| (from, to)).collect();
+    // Renames are guessed from contents. For an empty or repeated one the guess says nothing, and
+    // the user's changes must not follow it.
+    let is_distinctive = |blob: Option<&Blob>| {
+        let alike =
+            edits.values().filter(|edit| edit.after.is_none() && edit.before.as_ref() == blob);
+        let is_empty = blob
+            .is_some_and(|blob| blobs.path(&blob.id).metadata().is_ok_and(|file| file.len() == 0));
+        alike.count() == 1 && !is_empty
+    };
     let mut merged = Merged::default();
     for (path, edit) in edits.iter().filter(|(path, _)| !sources.contains_key(path)) {
         let from = renames.get(path);
@@ -43,6 +52,8 @@ pub(super) async fn merge(
             Resolution::Conflict("is a pipe, a socket or a device")
         } else if unmoved.is_some() && now(path).is_some() {
             Resolution::Conflict("is there already")
+        } else if unmoved.is_some_and(|from| now(from) != before) && !is_distinctive(before) {
+            Resolution::Conflict("may be a file that was moved, and that was changed meanwhile")
         } else {
             three_way(before, now(unmoved.unwrap_or(path)), edit.after.as_ref(), blobs).await?
         };

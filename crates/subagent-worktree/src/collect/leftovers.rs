@@ -1,5 +1,5 @@
-//! Keeping what the agent made that is no edit: files that git cannot take, repositories, stashes
-//! and other branches.
+//! Keeping what the agent made that is no edit: files that git cannot take, repositories, linked
+//! worktrees, stashes and commits.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,29 +11,47 @@ use crate::error::{At, Error};
 use crate::files::{self, is_behind_symlink};
 use crate::saved::{LEFTOVERS, Manifest, Saved};
 
-/// Whether the copy's repository has a stash. It began with none.
+/// Where git keeps a stash, also one that a rebase or merge has made by itself.
+const STASHES: [&str; 5] = [
+    "refs/stash",
+    "logs/refs/stash",
+    "MERGE_AUTOSTASH",
+    "rebase-apply/autostash",
+    "rebase-merge/autostash",
+];
+
+/// Whether the agent has put work away: in a stash, or in commits that it then moved away from.
+/// The copy began with no stash and no reflog.
 pub(super) fn has_stash(root: &Path) -> bool {
-    root.join(".git/refs/stash").exists()
-        || read_plain(&root.join(".git/packed-refs")).contains_str(" refs/stash\n")
+    let repository = root.join(".git");
+    let log = read_plain(&repository.join("logs/HEAD"));
+    let moves = log.lines().filter_map(|line| Some(line.split_once_str("\t")?.1));
+    let mut since_a_commit = moves.skip_while(|action| !action.starts_with(b"commit"));
+    STASHES.iter().any(|name| repository.join(name).exists())
+        || since_a_commit.any(|action| action.starts_with(b"checkout: "))
 }
 
-/// Whether the agent made or moved a branch that it did not end on. All began as packed refs.
-fn has_other_branches(root: &Path) -> bool {
-    let head = read_plain(&root.join(".git/HEAD"));
-    let current = head.trim_ascii().strip_prefix(b"ref: ").map(crate::git::path);
-    let mut unseen = vec![PathBuf::from("refs/heads")];
-    while let Some(name) = unseen.pop() {
-        let path = root.join(".git").join(&name);
-        match path.symlink_metadata() {
-            Ok(found) if found.is_dir() => {
-                let entries = fs::read_dir(path).into_iter().flatten().flatten();
-                unseen.extend(entries.map(|entry| name.join(entry.file_name())));
-            }
-            Ok(_) if Some(&name) != current.as_ref() => return true,
-            _ => {}
-        }
-    }
-    false
+/// Whether the copy's repository has objects of its own, and some ref has moved.
+fn has_commits(root: &Path) -> bool {
+    let repository = root.join(".git");
+    let is_filled =
+        |folder: &PathBuf| !folder.ends_with("info") && entries(folder).next().is_some();
+    repository.join("logs").exists() && entries(&repository.join("objects")).any(|f| is_filled(&f))
+}
+
+/// The folders beside the copy, and the agent's linked worktrees within it. git lists neither.
+fn strays(root: &Path) -> Vec<PathBuf> {
+    let beside = entries(root.parent().unwrap_or(root)).filter(|path| path != root);
+    let links =
+        entries(&root.join(".git/worktrees")).map(|entry| read_plain(&entry.join("gitdir")));
+    let linked = links.filter_map(|link| {
+        Some(crate::git::path(link.trim_ascii()).parent()?.canonicalize().ok()?)
+    });
+    beside.chain(linked.filter(|path| path.starts_with(root) && path != root)).collect()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// A file of the agent's, or nothing if it is a device or the like.
@@ -45,7 +63,8 @@ pub(super) fn are_any(snapshot: &Snapshot, manifest: &Manifest, aside: &Path) ->
     aside.exists()
         || !manifest.skipped.is_empty()
         || manifest.stash
-        || has_other_branches(&snapshot.root)
+        || has_commits(&snapshot.root)
+        || !strays(&snapshot.root).is_empty()
 }
 
 /// Moves all the leftovers beside the saved edits. It needs next to no room.
@@ -54,7 +73,12 @@ pub(super) fn keep(snapshot: &Snapshot, saved: &Saved, aside: &Path) -> Result<(
     if aside.exists() {
         files::rename(aside, &kept)?;
     }
-    if saved.manifest.stash || has_other_branches(root) {
+    let files = root.parent().unwrap_or(root);
+    for stray in strays(root) {
+        let from = if stray.starts_with(root) { root } else { files };
+        move_out(from, stray.strip_prefix(from).unwrap_or(&stray), &kept)?;
+    }
+    if saved.manifest.stash || has_commits(root) {
         move_out(root, Path::new(".git"), &kept)?;
     }
     if !saved.manifest.skipped.is_empty() {

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+
 use super::leftovers;
 use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
@@ -19,47 +21,75 @@ pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     }
     // A git that was killed leaves its lock, and the copy is ours alone.
     files::remove(&snapshot.git_dir.join("index.lock"))?;
-    let mut skipped = blocking(move || remove_pipes(&root)).await?;
+    let Walked { unlisted: mut skipped, repositories } = blocking(move || walk(&root)).await?;
+    set_repositories_aside(snapshot, repositories, aside).await?;
 
     let scan = Scan { snapshot, included: snapshot.included.iter().map(|path| &**path).collect() };
-    loop {
-        // Twice, since a folder in the place of a file is looked into only once that is gone.
-        for _ in 0..2 {
-            scan.record(scan.unrecorded().await?).await?;
-        }
-        let rest = scan.unrecorded().await?;
-        let is_made =
-            |path: &&PathBuf| git::is_nested_repository(path) && !snapshot.is_foreign(path);
-        let made: Vec<_> = rest.iter().filter(is_made).collect();
-        if made.is_empty() {
-            scan.record_forced().await?;
-            skipped.extend(rest);
-            return Ok(skipped);
-        }
-        for repository in made {
-            let folder = snapshot.root.join(repository);
-            files::open_up(&folder).at(&folder)?;
-            leftovers::move_out(&snapshot.root, &repository.join(".git"), aside)?;
-        }
+    scan.record_hasty_edits().await?;
+    // Twice, since a folder in the place of a file is looked into only once that is gone.
+    for _ in 0..2 {
+        scan.record(scan.unrecorded().await?).await?;
     }
+    skipped.extend(scan.record_forced().await?);
+    skipped.extend(scan.unrecorded().await?);
+    Ok(skipped)
 }
 
-/// Removes every named pipe, and gives the folders that cannot be listed.
+/// Moves the `.git` of each of `folders` to `aside`, unless the folder is ignored.
+async fn set_repositories_aside(
+    snapshot: &Snapshot,
+    folders: Vec<PathBuf>,
+    aside: &Path,
+) -> Result<(), Error> {
+    if folders.is_empty() {
+        return Ok(());
+    }
+    let check =
+        snapshot.git("check-ignore").args(["-z", "--stdin"]).input(git::terminated(&folders));
+    let ignored: BTreeSet<_> = match check.attempt().await? {
+        Answer::Yes(listing) => git::paths(&listing).collect(),
+        Answer::No(_) => BTreeSet::new(),
+    };
+    for folder in
+        folders.iter().filter(|folder| !ignored.contains(*folder) && !snapshot.is_foreign(folder))
+    {
+        let full = snapshot.root.join(folder);
+        if leftovers::move_out(&snapshot.root, &folder.join(".git"), aside).is_err() {
+            files::open_up(&full).at(&full)?;
+            leftovers::move_out(&snapshot.root, &folder.join(".git"), aside)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a [`walk`] of the copy found.
+#[derive(Default)]
+struct Walked {
+    /// The folders that cannot be listed.
+    unlisted: Vec<PathBuf>,
+    /// The folders below the root that have a `.git`.
+    repositories: Vec<PathBuf>,
+}
+
+/// Goes through all of the copy, and removes every named pipe.
 ///
 /// A pipe holds nobody's work, and git would wait for ever on one that is named like its own files.
-fn remove_pipes(root: &Path) -> Result<Vec<PathBuf>, Error> {
-    let (mut unseen, mut unlisted) = (vec![PathBuf::new()], Vec::new());
+fn walk(root: &Path) -> Result<Walked, Error> {
+    let (mut unseen, mut walked) = (vec![PathBuf::new()], Walked::default());
     while let Some(folder) = unseen.pop() {
         let full = root.join(&folder);
         let entries = match fs::read_dir(&full) {
             Err(_) if folder.parent().is_some() => {
-                unlisted.push(folder);
+                walked.unlisted.push(folder);
                 continue;
             }
             entries => entries.at(&full)?,
         };
         for entry in entries.flatten() {
             let Ok(kind) = entry.file_type() else { continue };
+            if entry.file_name() == ".git" && folder.parent().is_some() {
+                walked.repositories.push(folder.clone());
+            }
             if kind.is_dir() {
                 unseen.push(folder.join(entry.file_name()));
             } else if !kind.is_file() && !kind.is_symlink() {
@@ -70,7 +100,7 @@ fn remove_pipes(root: &Path) -> Result<Vec<PathBuf>, Error> {
             }
         }
     }
-    Ok(unlisted)
+    Ok(walked)
 }
 
 struct Scan<'a> {
@@ -82,21 +112,59 @@ impl Scan<'_> {
     /// What differs from the index. A nested repository is listed whole.
     async fn unrecorded(&self) -> Result<Vec<PathBuf>, Error> {
         let listing = ["-z", "--modified", "--others", "--exclude-standard", "--deduplicate"];
-        Ok(self.without_included(&self.snapshot.git("ls-files").args(listing).run().await?))
+        Ok(self.work_among(&self.snapshot.git("ls-files").args(listing).run().await?))
     }
 
-    fn without_included(&self, listing: &[u8]) -> Vec<PathBuf> {
-        git::paths(listing).filter(|path| !self.included.contains(&**path)).collect()
+    /// The listed paths, without the ignored files that came along and are as in the checkout.
+    fn work_among(&self, listing: &[u8]) -> Vec<PathBuf> {
+        let Snapshot { root, checkout, hash, .. } = self.snapshot;
+        let id =
+            |file: PathBuf| file.is_file().then(|| hash.id_of(&mut File::open(file).ok()?).ok());
+        let is_work = |path: &PathBuf| {
+            !self.included.contains(&**path) || id(root.join(path)) != id(checkout.join(path))
+        };
+        git::paths(listing).filter(is_work).collect()
+    }
+
+    /// Records again what was changed within the second in which the copy was made. git compares
+    /// whole seconds, so it misses such an edit if that kept the size and the time, as `cp -p` can.
+    async fn record_hasty_edits(&self) -> Result<(), Error> {
+        let description = self.snapshot.git_dir.with_file_name(crate::folder::DESCRIPTION);
+        let Some(made) = changed_at(&description) else { return Ok(()) };
+        let is_hasty = |entry: &&[u8]| {
+            let path = entry
+                .split_once_str("\t")
+                .map(|(_, path)| self.snapshot.root.join(git::path(path)));
+            path.and_then(|path| changed_at(&path)).is_some_and(|at| at >= made && at.0 == made.0)
+        };
+        // Entered anew, an entry has no size or time, and git compares the content.
+        let staged = self.snapshot.git("ls-files").args(["-z", "--stage"]).run().await?;
+        let entries: Vec<u8> = git::fields(&staged)
+            .filter(is_hasty)
+            .flat_map(|entry| [entry, b"\0"].concat())
+            .collect();
+        if !entries.is_empty() {
+            self.snapshot
+                .git("update-index")
+                .args(["-z", "--index-info"])
+                .input(entries)
+                .run()
+                .await?;
+        }
+        Ok(())
+    }
+
+    fn can_be_an_edit(&self, path: &Path) -> bool {
+        !git::is_nested_repository(path)
+            && !self.included.contains(path)
+            && !self.snapshot.is_foreign(path)
+            && !is_unreadable(&self.snapshot.root.join(path))
     }
 
     /// Makes the index hold `paths` as they are in the copy, as far as they can be edits.
     async fn record(&self, mut paths: Vec<PathBuf>) -> Result<(), Error> {
         let root = &self.snapshot.root;
-        paths.retain(|path| {
-            !git::is_nested_repository(path)
-                && !self.snapshot.is_foreign(path)
-                && !is_unreadable(&root.join(path))
-        });
+        paths.retain(|path| self.can_be_an_edit(path));
         // git would give up at a path that is no file or symlink.
         let (files, others): (Vec<_>, Vec<_>) =
             paths.into_iter().partition(|path| is_leaf(root, path));
@@ -105,23 +173,40 @@ impl Scan<'_> {
     }
 
     /// Records the ignored files that the agent added to git. Its index is read as data; none of
-    /// its repository's settings are.
-    async fn record_forced(&self) -> Result<(), Error> {
+    /// its repository's settings are. Gives those that had come along and were changed.
+    async fn record_forced(&self) -> Result<Vec<PathBuf>, Error> {
         let index = self.snapshot.root.join(".git/index");
         if !index.is_file() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let forced = self.snapshot.git("ls-files").env("GIT_INDEX_FILE", index);
         match forced.args(["-z", "--cached", "--ignored", "--exclude-standard"]).attempt().await? {
-            Answer::Yes(listing) => self.record(self.without_included(&listing)).await?,
+            Answer::Yes(listing) => {
+                let mut paths = self.work_among(&listing);
+                self.record(paths.clone()).await?;
+                paths.retain(|path| self.included.contains(&**path));
+                Ok(paths)
+            }
             Answer::No(words) => {
                 tracing::warn!(
                     words,
                     "ignored files that the agent added to git are not in the patch"
                 );
+                Ok(Vec::new())
             }
         }
-        Ok(())
+    }
+}
+
+/// When a file or its metadata was last changed, in seconds and nanoseconds. No program can set that.
+fn changed_at(path: &Path) -> Option<(i64, i64)> {
+    let _metadata = path.symlink_metadata().ok()?;
+    cfg_select! {
+        unix => {
+            use std::os::unix::fs::MetadataExt;
+            Some((_metadata.ctime(), _metadata.ctime_nsec()))
+        }
+        _ => None,
     }
 }
 
