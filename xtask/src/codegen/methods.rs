@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::bundle::{Definitions, constant, doc_lines, list, referent, without_null};
 use super::model::variant_name;
-use super::overrides::RESPONSES;
+use super::overrides::{RESPONSES, UNLISTED_NOTIFICATIONS};
 
 pub(super) struct Tables {
     pub(super) client_requests: Vec<Method>,
@@ -34,8 +34,31 @@ pub(super) fn take(definitions: &mut Definitions) -> Result<Tables> {
         client_requests: requests(definitions, "ClientRequest")?,
         server_requests: requests(definitions, "ServerRequest")?,
         client_notifications: messages(definitions, "ClientNotification")?,
-        server_notifications: messages(definitions, "ServerNotification")?,
+        server_notifications: server_notifications(definitions)?,
     })
+}
+
+fn server_notifications(definitions: &mut Definitions) -> Result<Vec<Method>> {
+    let mut methods = messages(definitions, "ServerNotification")?;
+    for (wire, params) in UNLISTED_NOTIFICATIONS {
+        ensure!(
+            definitions.contains_key(*params),
+            "`UNLISTED_NOTIFICATIONS` names `{params}`, which is undefined"
+        );
+        if !methods.iter().any(|method| method.wire == *wire) {
+            methods.push(Method {
+                name: variant_name(wire, |name| methods.iter().any(|other| other.name == name)),
+                wire: (*wire).into(),
+                docs: vec![
+                    "Experimental: sent only for a thread that asked for raw events.".to_owned(),
+                ],
+                params: Some((*params).into()),
+                marker: false,
+                response: None,
+            });
+        }
+    }
+    Ok(methods)
 }
 
 fn messages(definitions: &mut Definitions, union: &str) -> Result<Vec<Method>> {

@@ -66,3 +66,9 @@ pub(super) fn apply(definitions: &mut Definitions) -> Result<()> {
 fn missing(name: &str) -> String {
     format!("{} names `{name}`, which the schema does not define", file!())
 }
+
+/// Notifications that the schema has the params of, and leaves out of its list.
+pub(super) const UNLISTED_NOTIFICATIONS: &[(&str, &str)] = &[
+    ("rawResponse/completed", "RawResponseCompletedNotification"),
+    ("rawResponseItem/completed", "RawResponseItemCompletedNotification"),
+];

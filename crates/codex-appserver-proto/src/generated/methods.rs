@@ -222,6 +222,10 @@ messages! {
         "windows/worldWritableWarning" => WindowsWorldWritableWarning(WindowsWorldWritableWarningNotification),
         "windowsSandbox/setupCompleted" => WindowsSandboxSetupCompleted(WindowsSandboxSetupCompletedNotification),
         "account/login/completed" => AccountLoginCompleted(AccountLoginCompletedNotification),
+        ///Experimental: sent only for a thread that asked for raw events.
+        "rawResponse/completed" => RawResponseCompleted(RawResponseCompletedNotification),
+        ///Experimental: sent only for a thread that asked for raw events.
+        "rawResponseItem/completed" => RawResponseItemCompleted(RawResponseItemCompletedNotification),
     }
 }
 
@@ -305,4 +309,6 @@ notifications! {
     "windows/worldWritableWarning" => WindowsWorldWritableWarningNotification,
     "windowsSandbox/setupCompleted" => WindowsSandboxSetupCompletedNotification,
     "account/login/completed" => AccountLoginCompletedNotification,
+    "rawResponse/completed" => RawResponseCompletedNotification,
+    "rawResponseItem/completed" => RawResponseItemCompletedNotification,
 }
