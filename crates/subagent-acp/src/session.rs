@@ -11,8 +11,8 @@ use agent_client_protocol::{JsonRpcMessage, JsonRpcRequest};
 use subagent_core::child::{Broken, Command, error_chain};
 use subagent_core::session::{Control, Ending, Ready, Reporter, Session, Turn, async_trait};
 use subagent_core::{
-    CancellationToken, Diagnostic, Event, FailureClass, Origin, PermissionFact, Request, Workspace,
-    category,
+    CancellationToken, Diagnostic, Event, FailureClass, Notice, NoticeKind, Origin, PermissionFact,
+    Remedy, Request, Workspace, category,
 };
 
 use crate::config::Config;
@@ -158,6 +158,9 @@ impl Session for AcpSession {
                     let (request, allowed) = (ruling.request, ruling.allowed);
                     reporter.event(Event::permission(request, allowed));
                     if !allowed {
+                        let detail = format!("the agent was denied: {request}");
+                        let notice = Notice::new(NoticeKind::AgentRefused, detail);
+                        reporter.notice(notice.with_remedy(Remedy::AllowMore));
                         transcript.silenced = true;
                         self.denial = Some(self.config.permission.denial(request));
                     }

@@ -32,10 +32,12 @@ pub enum Capability {
     Resume,
     /// [`Request::with_approvals`](crate::Request::with_approvals).
     Approvals,
+    /// [`Request::with_image`](crate::Request::with_image).
+    Images,
 }
 
 impl Capability {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::InheritsContext,
         Self::Events,
         Self::Usage,
@@ -49,6 +51,7 @@ impl Capability {
         Self::Interrupt,
         Self::Resume,
         Self::Approvals,
+        Self::Images,
     ];
 }
 
@@ -68,6 +71,7 @@ impl fmt::Display for Capability {
             Self::Interrupt => "interrupting",
             Self::Resume => "keeping and resuming conversations",
             Self::Approvals => "approvals",
+            Self::Images => "images",
         })
     }
 }

@@ -76,6 +76,20 @@ pub enum Remedy {
     LogIn,
     /// The agent's runtime is missing or damaged.
     Install,
+    /// The agent's settings may be meant for a later version than this one, which ran.
+    UseLaterVersion(String),
+    /// The agent's settings pick a profile, which has to be picked through the provider.
+    PickProfile,
+    /// The agent needs a mode, a folder or the network that it did not have.
+    AllowMore,
+    /// The agent's sandbox does not work on this machine.
+    RepairSandbox,
+    /// One of the agent's MCP servers is broken or slow.
+    CheckMcpServer,
+    /// An administrator's requirements outrank what was asked for.
+    SeeRequirements,
+    /// What the agent tried works only in a conversation that is kept.
+    Keep,
 }
 
 impl fmt::Display for Remedy {
@@ -84,6 +98,26 @@ impl fmt::Display for Remedy {
             Self::PassEnv(name) => write!(f, "pass the variable {name} to the agent"),
             Self::LogIn => f.write_str("log the agent in, or check its key"),
             Self::Install => f.write_str("install the agent's runtime"),
+            Self::UseLaterVersion(ran) => {
+                write!(f, "version {ran} ran; use a later one, or correct the settings")
+            }
+            Self::PickProfile => f.write_str(
+                "take `profile` out of the agent's settings, and give it to the provider",
+            ),
+            Self::AllowMore => {
+                f.write_str("give the agent a mode that allows it, if the task needs that")
+            }
+            Self::RepairSandbox => f.write_str(
+                "on Linux, the sandbox needs unprivileged user namespaces; allow them in the \
+                 kernel, AppArmor or container settings",
+            ),
+            Self::CheckMcpServer => {
+                f.write_str("check that server in the agent's own settings, or wait longer for it")
+            }
+            Self::SeeRequirements => {
+                f.write_str("see the agent's managed requirements, which outrank its settings")
+            }
+            Self::Keep => f.write_str("keep the conversation, or switch the agent's subagents off"),
         }
     }
 }

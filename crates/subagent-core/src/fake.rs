@@ -80,6 +80,9 @@ impl Session for FakeSession {
     async fn turn(&mut self, turn: Turn) -> Ending {
         let result = (self.reply)(self.request.clone().with_task(turn.input)).await;
         turn.reporter.answer(result.text().into_owned());
+        for notice in result.notices() {
+            turn.reporter.notice(notice.clone());
+        }
         if let Some(usage) = result.usage() {
             turn.reporter.usage(usage);
         }

@@ -6,7 +6,7 @@ use crate::approval::Approver;
 use crate::event::EventSink;
 use crate::jobs::JobLink;
 use crate::{
-    Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Events,
+    Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Events, Image,
     Origin, RequestError, ToolKind, Workspace,
 };
 
@@ -21,6 +21,7 @@ const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 #[must_use]
 pub struct Request {
     pub(crate) task: Vec<String>,
+    images: Vec<Image>,
     workspace: Workspace,
     origin: Option<Origin>,
     pub(crate) cancel: CancellationToken,
@@ -60,6 +61,7 @@ impl Request {
         Self {
             task: blocks.into_iter().map(Into::into).collect(),
             workspace,
+            images: Vec::new(),
             origin: None,
             cancel: CancellationToken::new(),
             job: None,
@@ -86,6 +88,20 @@ impl Request {
     /// Replaces the task, and keeps every option.
     pub fn with_task(self, blocks: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { task: blocks.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Adds text after the task, as a block of its own under `name`. A blank task stays refused.
+    pub fn with_attachment(mut self, name: &str, text: &str) -> Self {
+        if self.task.iter().any(|block| !block.trim().is_empty()) {
+            self.task.push(format!("Attached to the task, from {name}:\n\n{text}"));
+        }
+        self
+    }
+
+    /// Shows the agent an image with the task.
+    pub fn with_image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
     }
 
     /// Moves the task to another workspace.
@@ -206,6 +222,11 @@ impl Request {
         &self.task
     }
 
+    /// The images that go with the task.
+    pub fn images(&self) -> &[Image] {
+        &self.images
+    }
+
     /// Where the agent works.
     pub fn workspace(&self) -> &Workspace {
         &self.workspace
@@ -291,6 +312,7 @@ impl Request {
             (Capability::FollowUp, self.follow_ups),
             (Capability::Resume, self.keep),
             (Capability::Approvals, self.approver.is_some()),
+            (Capability::Images, !self.images.is_empty()),
         ]
         .into_iter()
         .filter_map(|(capability, needed)| needed.then_some(capability))

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Diagnostic, RequestError, StartError, StoredResult};
+use crate::{Diagnostic, Notice, NoticeKind, RequestError, Sandbox, StartError, StoredResult};
 
 /// Why a turn ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -119,6 +119,8 @@ pub struct RunResult {
     diagnostic: Option<Diagnostic>,
     /// Whether the request had an output schema.
     pub(crate) is_structured: bool,
+    notices: Vec<Notice>,
+    pub(crate) sandbox: Option<Sandbox>,
     pub(crate) usage: Option<Usage>,
     pub(crate) conversation: Option<ConversationId>,
 }
@@ -135,6 +137,8 @@ impl RunResult {
             output,
             diagnostic,
             is_structured: false,
+            notices: Vec::new(),
+            sandbox: None,
             usage: None,
             conversation: None,
         }
@@ -194,6 +198,31 @@ impl RunResult {
     /// Why the turn failed. A completed or aborted turn has none.
     pub fn diagnostic(&self) -> Option<&Diagnostic> {
         self.diagnostic.as_ref()
+    }
+
+    /// What blocked or changed the run without failing it. A healthy run has none.
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
+    }
+
+    /// The kinds of its notices, each once. Show these to a parent model, apart from the answer.
+    pub fn notice_kinds(&self) -> Vec<NoticeKind> {
+        let kinds: std::collections::BTreeSet<_> = self.notices.iter().map(Notice::kind).collect();
+        kinds.into_iter().collect()
+    }
+
+    /// Adds a notice, unless it has the same one.
+    #[must_use]
+    pub fn with_notice(mut self, notice: Notice) -> Self {
+        if !self.notices.contains(&notice) {
+            self.notices.push(notice);
+        }
+        self
+    }
+
+    /// The sandbox that was in force, if the agent got ready and said so.
+    pub fn sandbox(&self) -> Option<Sandbox> {
+        self.sandbox
     }
 
     /// The tokens used so far, if the agent reported any.

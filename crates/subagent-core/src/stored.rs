@@ -7,7 +7,10 @@ use std::time::UNIX_EPOCH;
 use serde::{Deserialize, Serialize};
 
 use crate::result::{self, Block};
-use crate::{ConversationId, Diagnostic, FailureClass, Remedy, RunResult, StopReason, Usage};
+use crate::{
+    ConversationId, Diagnostic, FailureClass, Notice, NoticeKind, Remedy, RunResult, Sandbox,
+    StopReason, Usage,
+};
 
 /// The outcome of a delegation.
 ///
@@ -23,6 +26,19 @@ pub struct StoredResult {
     pub stop_reason: StopReason,
     /// The answer, or the best answer seen before the run stopped.
     pub output: Vec<Block>,
+    /// The answer to an output schema, as JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<serde_json::Value>,
+    /// What blocked or changed the run without failing it, as fixed labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<NoticeKind>,
+    /// The notices with their details, only from [`StoredResult::for_operator`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "schemars", schemars(skip))]
+    pub notice_details: Vec<Notice>,
+    /// The sandbox that was in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
     /// The failure as text that is safe to show to a parent model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostic: Option<String>,
@@ -73,6 +89,7 @@ impl StoredResult {
     /// Like `from`, with the operator's cause and next step too.
     pub fn for_operator(result: &RunResult) -> Self {
         let mut stored = Self::from(result);
+        stored.notice_details = result.notices().to_vec();
         if let (Some(failure), Some(diagnostic)) = (&mut stored.failure, result.diagnostic()) {
             failure.cause = diagnostic.operator_cause().map(str::to_owned);
             failure.remedy = diagnostic.remedy().cloned();
@@ -91,6 +108,10 @@ impl From<&RunResult> for StoredResult {
         Self {
             stop_reason: result.stop_reason(),
             output: result.output().to_vec(),
+            value: result.value(),
+            notices: result.notice_kinds(),
+            notice_details: Vec::new(),
+            sandbox: result.sandbox(),
             diagnostic: result.diagnostic().map(Diagnostic::to_string),
             failure: result.diagnostic().map(StoredFailure::from),
             usage: result.usage(),

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 pub use self::reporter::Reporter;
 use crate::run::Ack;
-use crate::{CancellationToken, ControlError, ConversationId, Diagnostic};
+use crate::{CancellationToken, ControlError, ConversationId, Diagnostic, Notice, Sandbox};
 
 /// One agent, from start to teardown.
 #[async_trait]
@@ -59,6 +59,10 @@ pub struct Ready {
     pub containment: Option<crate::child::Containment>,
     /// Whether its sandbox is known to be read-only. An approval can still let it write.
     pub read_only: bool,
+    /// The sandbox that is in force, if the agent says.
+    pub sandbox: Option<Sandbox>,
+    /// What is wrong from the start. Every turn's result has these.
+    pub notices: Vec<Notice>,
     /// The id to resume, if the conversation is kept.
     pub conversation: Option<ConversationId>,
 }

@@ -7,7 +7,10 @@ use tokio::time::Instant;
 
 use crate::approval::Approver;
 use crate::event::EventSink;
-use crate::{Approval, CancellationToken, Decision, Event, Request, Usage};
+use crate::{Approval, CancellationToken, Decision, Event, Notice, Request, Usage};
+
+/// How many notices of one kind a turn keeps.
+const MAX_NOTICES_OF_A_KIND: usize = 8;
 
 /// Takes the answer, events and usage of a run. Only [`ask`](Self::ask) ever waits.
 #[derive(Debug, Clone)]
@@ -26,6 +29,7 @@ struct Shared {
 struct State {
     events: Option<EventSink>,
     answer: Option<String>,
+    notices: Vec<Notice>,
     usage: Option<Usage>,
     last_progress: Instant,
     /// When the agent last said that it would try again, and why.
@@ -64,6 +68,15 @@ impl Reporter {
         }
     }
 
+    /// Adds a notice to the turn's result, unless that has the same one, or eight of its kind.
+    pub fn notice(&self, notice: Notice) {
+        let notices = &mut self.state().notices;
+        let alike = notices.iter().filter(|other| other.kind() == notice.kind()).count();
+        if alike < MAX_NOTICES_OF_A_KIND && !notices.contains(&notice) {
+            notices.push(notice);
+        }
+    }
+
     /// Adds tokens to the run's usage.
     pub fn usage(&self, more: Usage) {
         let mut state = self.state();
@@ -90,6 +103,7 @@ impl Reporter {
             state: Mutex::new(State {
                 events: request.events.take(),
                 answer: None,
+                notices: Vec::new(),
                 usage: None,
                 last_progress: Instant::now(),
                 last_retry: None,
@@ -131,6 +145,10 @@ impl Reporter {
     pub(crate) fn finish_turn(&self) -> (Option<String>, Option<Usage>) {
         let mut state = self.state();
         (state.answer.take().filter(|answer| !answer.trim().is_empty()), state.usage)
+    }
+
+    pub(crate) fn take_notices(&self) -> Vec<Notice> {
+        std::mem::take(&mut self.state().notices)
     }
 
     pub(crate) fn close_events(&self) {

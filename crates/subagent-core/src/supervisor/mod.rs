@@ -22,11 +22,11 @@ use self::stop::{Stop, first_limit, over_budget};
 use crate::owned_task::OwnedTask;
 use crate::request::check_text;
 use crate::run::{Ack, Command, Settled};
-use crate::session::{Control, Controls, Ending, Receipt, Reporter, Session, Turn};
+use crate::session::{Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn};
 use crate::unwind::unless_it_panics;
 use crate::{
-    CancellationToken, ControlError, ConversationId, Diagnostic, Event, FailureClass, Provider,
-    Request, RequestError, Run, RunId, RunResult, StartError, StopReason, category,
+    CancellationToken, ControlError, Diagnostic, Event, FailureClass, Provider, Request,
+    RequestError, Run, RunId, RunResult, StartError, StopReason, category,
 };
 
 /// How many commands may wait for the supervisor, and how many controls for the session.
@@ -69,7 +69,7 @@ pub(crate) async fn start<P: Provider + ?Sized>(
         session,
         reporter,
         request,
-        conversation: ready.conversation.clone(),
+        ready: ready.clone(),
         cancel: cancel.clone(),
         commands: command_queue,
         settle,
@@ -95,7 +95,7 @@ struct Supervisor {
     session: Box<dyn Session>,
     request: Request,
     reporter: Reporter,
-    conversation: Option<ConversationId>,
+    ready: Ready,
     cancel: CancellationToken,
     commands: mpsc::Receiver<(Command, Ack)>,
     settle: watch::Sender<Settled>,
@@ -235,7 +235,13 @@ impl Supervisor {
         let mut result = RunResult::new(stop_reason, answer, diagnostic);
         result.is_structured = is_structured;
         result.usage = usage;
-        result.conversation.clone_from(&self.conversation);
+        result.conversation.clone_from(&self.ready.conversation);
+        result.sandbox = self.ready.sandbox;
+        for notice in self.ready.notices.iter().cloned().chain(self.reporter.take_notices()) {
+            let remedy = notice.remedy().map(tracing::field::display);
+            tracing::warn!(notice = %notice.kind(), detail = notice.operator_detail(), remedy);
+            result = result.with_notice(notice);
+        }
         result
     }
 
