@@ -1,19 +1,24 @@
 //! Finding out, without a model, whether a run could work.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use codex_appserver_proto::types::{
-    CommandExecParams, ConfigReadParams, GetAccountParams, SandboxPolicy,
+use codex_appserver_proto::types::{CommandExecParams, GetAccountParams, SandboxPolicy};
+use subagent_core::child::Containment;
+use subagent_core::{
+    CancellationToken, Diagnostic, Notice, Remedy, Request, Sandbox, Workspace, category,
 };
-use subagent_core::child::{Containment, Settings};
-use subagent_core::{CancellationToken, Diagnostic, Remedy, Workspace, category};
 use tokio::time::timeout;
 
+use crate::CodexProvider;
+use crate::config::Config;
 use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
-use crate::{CodexProvider, home};
+use crate::thread::{OpenThread, ThreadPlan};
+use crate::user_config::{UserConfig, is_in_dotenv, withheld_variables};
 
 const LIMIT: Duration = Duration::from_secs(60);
+const UNCHECKED: &str = "not checked, since the settings do not load";
 const HARMLESS_COMMAND: [&str; 3] =
     if cfg!(windows) { ["cmd", "/c", "exit"] } else { ["/bin/sh", "-c", "exit"] };
 
@@ -36,11 +41,17 @@ pub struct Checkup {
     pub key: Finding,
     /// Whether its read-only sandbox can run a command.
     pub sandbox: Finding,
+    /// What the provider's mode lets it do in this workspace.
+    pub permissions: Finding,
+    /// The notices that a run would start with.
+    pub notices: Vec<Notice>,
+    /// The names of the host's variables that the scrub keeps from it.
+    pub withheld: Vec<String>,
 }
 
 impl CodexProvider {
-    /// Starts Codex and examines its set-up, within a minute. No thread is started, no model is
-    /// called, and so no credential is tried. Dropping the future kills Codex.
+    /// Starts Codex and examines its set-up, within a minute. Its MCP servers are started, but no
+    /// model is called, and so no credential is tried. Dropping the future kills Codex.
     ///
     /// # Errors
     ///
@@ -49,7 +60,7 @@ impl CodexProvider {
         let mut codex = Connection::new(&self.config, Listening::ToItemsOnly);
         let examining = timeout(LIMIT, async {
             codex.open(&self.config, workspace).await?;
-            Ok(examine(&mut codex).await)
+            Ok(examine(&mut codex, &self.config, workspace).await)
         });
         let checkup = examining.await.unwrap_or_else(|_| {
             let late = Stage::Initialize.diagnostic(category::TIMEOUT);
@@ -60,46 +71,72 @@ impl CodexProvider {
     }
 }
 
-async fn examine(codex: &mut Connection) -> Checkup {
-    let config = codex.call(Stage::Initialize, &ConfigReadParams::default()).await;
-    let config = config.map(|reply| reply.config);
-    let key_name = config.as_ref().ok().and_then(|config| {
-        let provider = config.extra.get("model_providers")?.get(config.model_provider.as_ref()?)?;
-        provider.get("env_key")?.as_str()
-    });
-    let key = match key_name {
-        None => Ok("the settings name none".to_owned()),
-        Some(name) if codex.child.settings().var(name).is_some_and(|key| !key.is_empty()) => {
-            Ok(format!("{name} is passed"))
-        }
-        Some(name) if is_in_dotenv(codex.child.settings(), name) => {
-            Ok(format!("{name} is in Codex's .env"))
-        }
-        Some(name) => Err(failure(&format!("{name} does not reach Codex"))
-            .with_remedy(Some(Remedy::PassEnv(name.to_owned())))),
-    };
-    // The user agent reads `CLIENT/VERSION (platform) ...`.
-    let version = codex.user_agent.split(['/', ' ']).nth(1).unwrap_or("of unknown version");
-    Checkup {
-        version: version.to_owned(),
+async fn examine(codex: &mut Connection, config: &Arc<Config>, workspace: &Workspace) -> Checkup {
+    let user = UserConfig::read(codex, config, Stage::Initialize).await;
+    let mut checkup = Checkup {
+        version: codex.version().to_owned(),
         containment: codex.child.ready().containment,
-        key,
-        config: config.map(|config| match config.model {
-            Some(model) => format!("loads, with the model {model}"),
-            None => "loads, with Codex's default model".to_owned(),
+        config: user.as_ref().map_err(Clone::clone).map(|user| {
+            match user.get(&["model"]).as_str() {
+                Some(model) => format!("loads, with the model {model}"),
+                None => "loads, with Codex's default model".to_owned(),
+            }
         }),
-        account: account(codex).await,
+        account: Ok(UNCHECKED.to_owned()),
+        key: Ok(UNCHECKED.to_owned()),
         sandbox: sandbox(codex).await,
+        permissions: Ok(UNCHECKED.to_owned()),
+        notices: Vec::new(),
+        withheld: withheld_variables(config),
+    };
+    // With settings that do not load, Codex answers from its defaults, which would mislead.
+    let Ok(user) = user else { return checkup };
+    checkup.key = key(config, &user);
+    checkup.account = account(codex).await;
+    match open_thread(codex, config, workspace).await {
+        Ok(thread) => {
+            checkup.permissions = Ok(permissions(config, &thread));
+            checkup.notices = thread.notices;
+        }
+        Err(failure) => checkup.permissions = Err(failure),
     }
+    checkup
 }
 
-fn is_in_dotenv(settings: &Settings, name: &str) -> bool {
-    let file =
-        home::codex_home(settings).and_then(|home| std::fs::read_to_string(home.join(".env")).ok());
-    file.unwrap_or_default()
-        .lines()
-        .filter_map(|line| line.split_once('='))
-        .any(|(key, _)| key.split_whitespace().filter(|&word| word != "export").eq([name]))
+async fn open_thread(
+    codex: &mut Connection,
+    config: &Arc<Config>,
+    workspace: &Workspace,
+) -> Result<OpenThread, Diagnostic> {
+    let plan = ThreadPlan::new(Arc::clone(config), &Request::new("Unsent.", workspace.clone()));
+    plan.map_err(Diagnostic::refused)?.open(codex).await
+}
+
+fn permissions(config: &Config, thread: &OpenThread) -> String {
+    let (mode, sandbox) = (config.mode, thread.sandbox);
+    let writing = match sandbox {
+        Sandbox::ReadOnly => "cannot write",
+        Sandbox::WorkspaceWrite => "can write in this workspace",
+        _ => "can write anywhere",
+    };
+    let network = if thread.confinement.network { "no network" } else { "with the network" };
+    let mut words = format!("mode {mode}, sandbox {sandbox}: commands {writing}, {network}");
+    if !mode.is_strict() && sandbox != Sandbox::FullAccess {
+        words += "; one that a saved rule allows has no sandbox";
+    }
+    words
+}
+
+fn key(config: &Config, user: &UserConfig) -> Finding {
+    match user.model_provider()["env_key"].as_str() {
+        None => Ok("the settings name none".to_owned()),
+        Some(name) if config.child.var(name).is_some_and(|key| !key.is_empty()) => {
+            Ok(format!("{name} is passed"))
+        }
+        Some(name) if is_in_dotenv(config, name) => Ok(format!("{name} is in Codex's .env")),
+        Some(name) => Err(failure(&format!("{name} does not reach Codex"))
+            .with_remedy(Some(Remedy::PassEnv(name.to_owned())))),
+    }
 }
 
 async fn account(codex: &mut Connection) -> Finding {

@@ -1,7 +1,10 @@
 //! The settings that a provider, its sessions and its spares share.
 
+use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use serde_json::{Map, Value};
 use subagent_core::child::Settings;
 use subagent_core::{Diagnostic, FailureClass, Remedy};
 
@@ -16,7 +19,26 @@ pub(crate) struct Config {
     /// The pinned Codex, if it is not the one in the user's cache.
     pub(crate) runtime: Option<Runtime>,
     pub(crate) warm_spares: u8,
+    pub(crate) added_dirs: Vec<PathBuf>,
+    pub(crate) network: bool,
+    /// Codex's own `KEY=VALUE` overrides.
+    pub(crate) overrides: Hidden<Vec<String>>,
+    #[cfg(feature = "config-profile")]
+    pub(crate) profile_name: Option<String>,
+    /// The settings of that profile, once the provider is built.
+    pub(crate) profile: Hidden<Map<String, Value>>,
+    pub(crate) mcp_startup_timeout: Duration,
     pub(crate) child: Settings,
+}
+
+/// Settings that may hold a key, and that `Debug` therefore leaves out.
+#[derive(Clone, Default)]
+pub(crate) struct Hidden<T>(pub(crate) T);
+
+impl<T> fmt::Debug for Hidden<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 /// What to start to get Codex.

@@ -6,18 +6,21 @@ use codex_appserver_proto::types::{ClientInfo, InitializeCapabilities, Initializ
 use codex_appserver_proto::{
     ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
 };
-use subagent_core::child::{Child, Command, error_chain};
+use subagent_core::child::{Broken, Child, Command, error_chain};
 use subagent_core::{CancellationToken, Diagnostic, FailureClass, Workspace, category};
 
 use crate::config::{Config, Program};
-use crate::failure::Stage;
-use crate::home;
+use crate::failure::{self, Stage};
+use crate::notices::Startup;
 use crate::permission::{Denial, StderrDenials};
 use crate::replies::{Question, encoded};
+use crate::{home, login};
+
+const CLIENT_NAME: &str = "subagent";
 
 /// Notifications that no run reads, and that are no sign of progress either.
 const UNHEARD: [&str; 6] = [
-    "mcpServer/startupStatus/updated",
+    "rawResponse/completed",
     "remoteControl/status/changed",
     "serverRequest/resolved",
     "thread/started",
@@ -67,7 +70,8 @@ pub(crate) struct Connection {
     /// The latest request that was refused during a call.
     pub(crate) denial: Option<Denial>,
     /// How Codex introduced itself.
-    pub(crate) user_agent: String,
+    user_agent: String,
+    pub(crate) startup: Startup,
     listening: Listening,
 }
 
@@ -80,19 +84,34 @@ impl Connection {
             stderr_denials: StderrDenials::default(),
             denial: None,
             user_agent: String::new(),
+            startup: Startup::default(),
             listening,
         }
     }
 
-    /// Starts Codex and shakes hands.
+    /// Starts Codex and shakes hands. One that needs the key that was passed is started again, so
+    /// that it can take the key without storing it.
     pub(crate) async fn open(
         &mut self,
         config: &Config,
         workspace: &Workspace,
     ) -> Result<(), Diagnostic> {
+        self.start(config, workspace, None).await?;
+        let Some(key) = login::needed_key(self).await? else { return Ok(()) };
+        self.close(&CancellationToken::new()).await?;
+        self.start(config, workspace, Some(login::IN_MEMORY)).await?;
+        login::with_key(self, key).await
+    }
+
+    async fn start(
+        &mut self,
+        config: &Config,
+        workspace: &Workspace,
+        last_override: Option<&str>,
+    ) -> Result<(), Diagnostic> {
         let mut attempt = 1;
         loop {
-            self.spawn(config, workspace).await?;
+            self.spawn(config, workspace, last_override).await?;
             match self.initialize().await {
                 Err(failure) if attempt < START_ATTEMPTS && self.lost_start_race(&failure) => {
                     tracing::debug!(attempt, "lost the race for a new CODEX_HOME");
@@ -112,11 +131,19 @@ impl Connection {
             && failure.operator_cause().is_some_and(|cause| cause.contains(&words))
     }
 
-    async fn spawn(&mut self, config: &Config, workspace: &Workspace) -> Result<(), Diagnostic> {
+    async fn spawn(
+        &mut self,
+        config: &Config,
+        workspace: &Workspace,
+        last_override: Option<&str>,
+    ) -> Result<(), Diagnostic> {
         let Program { path, script } = config.program()?;
         let mut command = Command::new(path);
         command.args(script);
         command.args(["app-server", "--stdio"]).inspect_stderr(self.stderr_denials.scanner());
+        for pair in config.overrides.0.iter().map(String::as_str).chain(last_override) {
+            command.arg(format!("--config={pair}"));
+        }
         // As the `cwd` parameter of a request, the workspace would become a trusted project.
         let spawned = self.child.spawn(command, workspace).await;
         spawned.map_err(|error| {
@@ -129,7 +156,8 @@ impl Connection {
         let deltas = DELTAS.into_iter().filter(|_| self.listening == Listening::ToItemsOnly);
         let unheard = UNHEARD.into_iter().chain(deltas).map(str::to_owned);
         capabilities.opt_out_notification_methods = Some(unheard.collect());
-        let client = ClientInfo::new("subagent".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+        capabilities.experimental_api = Some(true);
+        let client = ClientInfo::new(CLIENT_NAME.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let mut params = InitializeParams::new(client);
         params.capabilities = Some(capabilities);
         self.user_agent = self.call(Stage::Initialize, &params).await?.user_agent;
@@ -145,43 +173,77 @@ impl Connection {
     ) -> Result<M::Response, Diagnostic> {
         let (ours, line) = self.calls.encode(params);
         self.child.send(&line);
-        let cause = loop {
+        loop {
             let line = match self.child.recv().await {
                 Ok(line) => line,
-                Err(broken) => {
-                    let diagnostic = stage.diagnostic(category::UNKNOWN);
-                    return Err(self.child.explain(broken, diagnostic).await);
-                }
+                Err(broken) => return Err(self.explain(stage, broken).await),
             };
             match Frame::parse(line) {
                 Ok(Frame::Response { id, result }) if id == ours => {
-                    match decode_response::<M>(result) {
-                        Ok(response) => return Ok(response),
-                        Err(error) => break error_chain(&error),
-                    }
+                    let response = decode_response::<M>(result);
+                    return response.map_err(|error| self.unknown(stage, &error_chain(&error)));
                 }
-                // Before a turn, all that Codex can refuse is its settings or our options.
                 Ok(Frame::Error { id, error }) if id == ours => {
                     let cause = self.child.settings().mask(&error.message);
-                    return Err(stage.unknown(cause).with_class(FailureClass::Config));
+                    return Err(failure::of_refused_call(stage, &cause, self.version()));
                 }
-                Ok(Frame::Request { id, method, params }) => {
-                    match Question::decode(id, &method, params).and_then(Question::refuse) {
-                        Ok((reply, denial)) => {
-                            self.child.send(&reply);
-                            self.denial = Some(denial);
-                        }
-                        Err(unanswerable) => {
-                            self.child.send(&unanswerable.line);
-                            break unanswerable.cause;
-                        }
+                _ => {
+                    let line = line.to_vec();
+                    self.overhear(stage, &line)?;
+                }
+            }
+        }
+    }
+
+    /// Handles one line while no call is open. Cancel-safe.
+    pub(crate) async fn listen(&mut self, stage: Stage) -> Result<(), Diagnostic> {
+        match self.child.recv().await.map(<[u8]>::to_vec) {
+            Ok(line) => self.overhear(stage, &line),
+            Err(broken) => Err(self.explain(stage, broken).await),
+        }
+    }
+
+    /// Handles a line that is no reply of ours: a request is refused, and a notification noted.
+    fn overhear(&mut self, stage: Stage, line: &[u8]) -> Result<(), Diagnostic> {
+        match Frame::parse(line) {
+            Ok(Frame::Request { id, method, params }) => {
+                match Question::decode(id, &method, params).and_then(Question::refuse) {
+                    Ok((reply, denial)) => {
+                        self.child.send(&reply);
+                        self.denial = Some(denial);
+                    }
+                    Err(unanswerable) => {
+                        self.child.send(&unanswerable.line);
+                        return Err(self.unknown(stage, &unanswerable.cause));
                     }
                 }
-                Ok(_) => {}
-                Err(_) => tracing::warn!(bytes = line.len(), "skipped a line that is no frame"),
             }
-        };
-        Err(stage.unknown(self.child.settings().mask(&cause)))
+            Ok(Frame::Notification { method, params }) => {
+                self.startup.hear(&method, params, self.child.settings());
+            }
+            Ok(_) => {}
+            Err(_) => tracing::warn!(bytes = line.len(), "skipped a line that is no frame"),
+        }
+        Ok(())
+    }
+
+    async fn explain(&mut self, stage: Stage, broken: Broken) -> Diagnostic {
+        self.child.explain(broken, stage.diagnostic(category::UNKNOWN)).await
+    }
+
+    fn unknown(&self, stage: Stage, cause: &str) -> Diagnostic {
+        stage.unknown(self.child.settings().mask(cause))
+    }
+
+    /// The version that Codex gave in its user agent, which reads `CLIENT/VERSION (platform) ...`.
+    pub(crate) fn version(&self) -> &str {
+        self.user_agent.split(['/', ' ']).nth(1).unwrap_or("of unknown version")
+    }
+
+    /// Whether to ask for experimental fields: only Codex itself has them, and it shows itself by
+    /// taking our name for its user agent.
+    pub(crate) fn offers_raw_events(&self) -> bool {
+        self.user_agent.starts_with(CLIENT_NAME)
     }
 
     pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {

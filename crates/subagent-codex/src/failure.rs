@@ -56,6 +56,27 @@ pub(crate) fn from_turn_error(
         .with_remedy(remedy(error, status))
 }
 
+/// The diagnostic for a call before any turn, where all that Codex can refuse is its settings or
+/// our options. `cause` must be masked already.
+pub(crate) fn of_refused_call(stage: Stage, cause: &str, version: &str) -> Diagnostic {
+    // The ways in which Codex fails on a value that a later version has introduced.
+    const UNEXPECTED: [&str; 5] = [
+        "invalid type",
+        "invalid value",
+        "unknown field",
+        "unknown variant",
+        "did not match any variant",
+    ];
+    let remedy = if cause.contains("legacy `profile") {
+        Some(Remedy::PickProfile)
+    } else if UNEXPECTED.iter().any(|words| cause.contains(words)) {
+        Some(Remedy::UseLaterVersion(version.to_owned()))
+    } else {
+        None
+    };
+    stage.unknown(cause).with_class(FailureClass::Config).with_remedy(remedy)
+}
+
 pub(crate) fn describe(error: &TurnError) -> String {
     match &error.additional_details {
         Some(details) => format!("{} ({details})", error.message),
@@ -110,7 +131,13 @@ fn class_by_wording(message: &str) -> FailureClass {
         FailureClass::Auth
     } else if message.starts_with("stream disconnected") {
         let is_limit = ["rate limit", "rate_limit"].iter().any(|words| message.contains(words));
-        if is_limit { FailureClass::Limit } else { FailureClass::Transient }
+        if is_limit {
+            FailureClass::Limit
+        } else if message.contains("max_output_tokens") {
+            FailureClass::Task
+        } else {
+            FailureClass::Transient
+        }
     } else if message.starts_with("connection failed") || message.starts_with("request timed out") {
         FailureClass::Transient
     } else if message.starts_with('{') || message.contains("bad request") {

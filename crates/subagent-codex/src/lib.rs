@@ -5,16 +5,20 @@ mod config;
 mod connection;
 mod failure;
 mod home;
+mod login;
 mod mode;
+mod notices;
 mod permission;
+#[cfg(feature = "config-profile")]
+mod profile;
 mod provider;
 mod replies;
 mod runtime;
 mod session;
 mod spares;
 mod thread;
-mod trust;
 mod turn;
+mod user_config;
 
 pub use checkup::{Checkup, Finding};
 pub use mode::{PermissionMode, UnknownMode};

@@ -9,7 +9,8 @@ use codex_appserver_proto::types::{ApprovalsReviewer, AskForApproval, SandboxMod
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PermissionMode {
-    /// Codex never asks, and stays in the sandbox of the user's own settings: read-only by default.
+    /// Codex never asks, and has the sandbox of the user's own settings. That is read-only by
+    /// default, but **can write in a project that has a trust entry**, and saved rules can leave it.
     #[default]
     Never,
     /// Codex can write in the workspace, and its automatic reviewer decides anything beyond that.
@@ -19,6 +20,11 @@ pub enum PermissionMode {
     /// Codex stays in the sandbox of the user's own settings, and the request's
     /// [approval handler](subagent_core::Request::with_approvals) decides anything beyond that.
     Ask,
+    /// Codex never asks and cannot write, whatever the user's trust entries, sandbox or saved rules.
+    ReadOnly,
+    /// Codex never asks, and can write only in the workspace, in temporary folders and in added
+    /// ones, whatever the user's trust entries, sandbox or saved rules.
+    WorkspaceWrite,
 }
 
 /// A name that is no [`PermissionMode`].
@@ -31,8 +37,14 @@ pub struct UnknownMode(String);
 
 impl PermissionMode {
     /// Every mode.
-    pub const ALL: &[Self] =
-        &[Self::Never, Self::ApproveForMe, Self::DangerouslyBypassApprovalsAndSandbox, Self::Ask];
+    pub const ALL: &[Self] = &[
+        Self::Never,
+        Self::ApproveForMe,
+        Self::DangerouslyBypassApprovalsAndSandbox,
+        Self::Ask,
+        Self::ReadOnly,
+        Self::WorkspaceWrite,
+    ];
 
     /// The name used in profiles, on the command line and in diagnostics.
     pub fn as_str(self) -> &'static str {
@@ -43,12 +55,22 @@ impl PermissionMode {
                 "dangerously-bypass-approvals-and-sandbox"
             }
             Self::Ask => "ask",
+            Self::ReadOnly => "read-only",
+            Self::WorkspaceWrite => "workspace-write",
         }
+    }
+
+    /// Whether it holds against the user's saved rules, through a profile of permissions.
+    pub(crate) fn is_strict(self) -> bool {
+        matches!(self, Self::ReadOnly | Self::WorkspaceWrite)
     }
 
     pub(crate) fn approval_policy(self) -> AskForApproval {
         match self {
-            Self::Never | Self::DangerouslyBypassApprovalsAndSandbox => AskForApproval::Never,
+            Self::Never
+            | Self::DangerouslyBypassApprovalsAndSandbox
+            | Self::ReadOnly
+            | Self::WorkspaceWrite => AskForApproval::Never,
             Self::ApproveForMe | Self::Ask => AskForApproval::OnRequest,
         }
     }
@@ -57,13 +79,14 @@ impl PermissionMode {
         match self {
             Self::Never | Self::DangerouslyBypassApprovalsAndSandbox => None,
             Self::ApproveForMe => Some(ApprovalsReviewer::AutoReview),
-            Self::Ask => Some(ApprovalsReviewer::User),
+            Self::Ask | Self::ReadOnly | Self::WorkspaceWrite => Some(ApprovalsReviewer::User),
         }
     }
 
+    /// The `sandbox` of a thread. A strict mode has none, since that would replace its profile.
     pub(crate) fn sandbox(self) -> Option<SandboxMode> {
         match self {
-            Self::Never | Self::Ask => None,
+            Self::Never | Self::Ask | Self::ReadOnly | Self::WorkspaceWrite => None,
             Self::ApproveForMe => Some(SandboxMode::WorkspaceWrite),
             Self::DangerouslyBypassApprovalsAndSandbox => Some(SandboxMode::DangerFullAccess),
         }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use subagent_core::child::{Settings, SettingsError};
+use subagent_core::child::{Settings, SettingsError, is_credential};
 use subagent_core::session::{Session, async_trait};
 use subagent_core::{
     Capabilities, Capability, Diagnostic, Provider, Request, RequestError, Workspace,
 };
 
-use crate::config::{Config, Program};
+use crate::config::{Config, Hidden, Program};
 use crate::session::CodexSession;
 use crate::spares::Spares;
 use crate::{PermissionMode, Runtime, StderrSink};
@@ -45,6 +45,30 @@ pub enum ConfigError {
     /// The grace or a variable is not acceptable.
     #[error(transparent)]
     Child(#[from] SettingsError),
+    /// An added folder is not an existing directory with an absolute path in UTF-8.
+    #[error("cannot make {} writable: it must be an existing directory", .0.display())]
+    AddedDir(PathBuf),
+    /// This mode cannot be given a writable folder, or the network, for certain.
+    #[error("the permission mode {mode} cannot be given {what}; use workspace-write")]
+    #[non_exhaustive]
+    NotInThisMode {
+        /// The mode.
+        mode: PermissionMode,
+        /// What was asked for.
+        what: &'static str,
+    },
+    /// An override is not of the form `KEY=VALUE`. It may hold a key, so it is not shown.
+    #[error("a setting for Codex must be written KEY=VALUE")]
+    Override,
+    /// A profile of Codex's settings cannot be read.
+    #[error("cannot use Codex's profile {}: {problem}", path.display())]
+    #[non_exhaustive]
+    Profile {
+        /// Its file.
+        path: PathBuf,
+        /// What is wrong.
+        problem: String,
+    },
 }
 
 impl CodexProvider {
@@ -56,6 +80,13 @@ impl CodexProvider {
             codex_path: None,
             runtime: None,
             warm_spares: 0,
+            added_dirs: Vec::new(),
+            network: false,
+            overrides: Hidden::default(),
+            #[cfg(feature = "config-profile")]
+            profile_name: None,
+            profile: Hidden::default(),
+            mcp_startup_timeout: Duration::from_secs(10),
             child: Settings::default(),
         })
     }
@@ -84,6 +115,42 @@ impl Builder {
     /// Sets what Codex may do.
     pub fn permission_mode(mut self, mode: PermissionMode) -> Self {
         self.0.mode = mode;
+        self
+    }
+
+    /// Lets commands write in one more folder, beside those of the user's own settings. Only the
+    /// modes that always write take this.
+    pub fn add_dir(mut self, absolute_path: impl Into<PathBuf>) -> Self {
+        self.0.added_dirs.push(absolute_path.into());
+        self
+    }
+
+    /// Lets commands use the network. `never` and `ask` refuse this, since they name no sandbox.
+    pub fn network(mut self) -> Self {
+        self.0.network = true;
+        self
+    }
+
+    /// Overrides one of Codex's settings, as `codex -c KEY=VALUE` does. The mode has the last word.
+    ///
+    /// It is on Codex's command line, so pass a secret with [`env`](Self::env) instead.
+    pub fn config_override(mut self, key_and_value: impl Into<String>) -> Self {
+        self.0.overrides.0.push(key_and_value.into());
+        self
+    }
+
+    /// Lays `NAME.config.toml` in Codex's home over its settings, as `codex --profile NAME` does.
+    /// The file is read when the provider is built. It outranks a project's own settings.
+    #[cfg(feature = "config-profile")]
+    pub fn config_profile(mut self, name: impl Into<String>) -> Self {
+        self.0.profile_name = Some(name.into());
+        self
+    }
+
+    /// Sets how long a run waits for Codex's MCP servers, before it goes on with a notice. The
+    /// default is 10 s, and it is never more than half of the run's limit for starting.
+    pub fn mcp_startup_timeout(mut self, limit: Duration) -> Self {
+        self.0.mcp_startup_timeout = limit;
         self
     }
 
@@ -143,7 +210,7 @@ impl Builder {
     ///
     /// If one of them is not acceptable. Whether Codex exists is found out when a run starts.
     pub fn build(self) -> Result<CodexProvider, ConfigError> {
-        let config = self.0;
+        let mut config = self.0;
         if config.name.trim().is_empty() {
             return Err(ConfigError::EmptyName);
         }
@@ -151,9 +218,42 @@ impl Builder {
             return Err(ConfigError::RelativeCodexPath(path.clone()));
         }
         config.child.check()?;
+        check_additions(&mut config)?;
+        for pair in &config.overrides.0 {
+            let (key, value) = pair
+                .split_once('=')
+                .filter(|(key, _)| !key.trim().is_empty())
+                .ok_or(ConfigError::Override)?;
+            if is_credential(key.as_ref()) && !key.ends_with("env_key") && value.len() >= 16 {
+                config.child.add_secret(value.trim_matches(['"', '\'']));
+            }
+        }
+        #[cfg(feature = "config-profile")]
+        if let Some(name) = &config.profile_name {
+            config.profile.0 = crate::profile::load(&config, name)?;
+        }
         let config = Arc::new(config);
         Ok(CodexProvider { spares: Arc::new(Spares::new(Arc::clone(&config))), config })
     }
+}
+
+/// Checks the added folders and the network against the mode, and resolves the folders' symlinks.
+fn check_additions(config: &mut Config) -> Result<(), ConfigError> {
+    let mode = config.mode;
+    let follows_settings = matches!(mode, PermissionMode::Never | PermissionMode::Ask);
+    if !config.added_dirs.is_empty() && (follows_settings || mode == PermissionMode::ReadOnly) {
+        return Err(ConfigError::NotInThisMode { mode, what: "a writable folder" });
+    }
+    if config.network && follows_settings {
+        return Err(ConfigError::NotInThisMode { mode, what: "the network" });
+    }
+    for folder in &mut config.added_dirs {
+        match Workspace::open(&folder) {
+            Ok(found) if found.path().to_str().is_some() => *folder = found.path().to_owned(),
+            _ => return Err(ConfigError::AddedDir(folder.clone())),
+        }
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -177,6 +277,7 @@ impl Provider for CodexProvider {
             Interrupt,
             Resume,
             Approvals,
+            Images,
         ])
     }
 

@@ -9,7 +9,9 @@ use subagent_core::child::Broken;
 use subagent_core::session::{
     Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn, async_trait,
 };
-use subagent_core::{CancellationToken, Capability, Diagnostic, Request, RequestError, category};
+use subagent_core::{
+    CancellationToken, Capability, Diagnostic, Request, RequestError, Sandbox, category,
+};
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tracing::{Instrument, Span, field};
@@ -47,10 +49,15 @@ impl CodexSession {
         spares: Weak<Spares>,
         request: &Request,
     ) -> Result<Self, RequestError> {
+        if request.images().iter().any(|image| image.path().to_str().is_none()) {
+            return Err(RequestError::Invalid(
+                "Codex cannot name an image whose path is not UTF-8",
+            ));
+        }
         let watched = request.needs(Capability::Events) || request.idle_timeout().is_some();
         let listening = if watched { Listening::ToDeltas } else { Listening::ToItemsOnly };
         Ok(Self {
-            plan: ThreadPlan::new(config.mode, request)?,
+            plan: ThreadPlan::new(Arc::clone(&config), request)?,
             options: TurnOptions::new(&config, request),
             note: note(request),
             codex: Connection::new(&config, listening),
@@ -95,12 +102,15 @@ impl Session for CodexSession {
         tracing::debug!(thread = thread.id, "the thread is ready");
 
         let mut machine = Machine::new(thread.id, self.options.clone(), codex.calls.clone());
+        machine.set_up(thread.confinement, codex.version());
         if let Some(denial) = codex.denial {
             machine.denied(denial);
         }
         self.machine = Some(machine);
         let mut ready = codex.child.ready();
-        ready.read_only = thread.read_only;
+        ready.read_only = thread.sandbox == Sandbox::ReadOnly;
+        ready.sandbox = Some(thread.sandbox);
+        ready.notices = thread.notices;
         ready.conversation = thread.conversation;
         Ok(ready)
     }
@@ -170,6 +180,7 @@ async fn drive(
                 Action::Progress => reporter.progress(),
                 Action::Answer(text) => reporter.answer(text),
                 Action::Event(event) => reporter.event(event),
+                Action::Notice(notice) => reporter.notice(notice),
                 Action::Usage(usage) => reporter.usage(usage),
                 Action::SetTimer(after) => timer.set(after.map(sleep)),
                 Action::Ask(ticket, approval) => {

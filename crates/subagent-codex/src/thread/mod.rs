@@ -1,18 +1,30 @@
 //! Starting or resuming the thread, and checking that it is the one that was asked for.
 
+mod calls;
+mod mcp;
+mod sandbox;
+mod switches;
+mod trust;
+
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use codex_appserver_proto::types::{
-    ConfigReadParams, SandboxPolicy, Thread, ThreadResumeParams, ThreadStartParams,
-};
-use serde_json::{Map, Value};
+use codex_appserver_proto::types::{ThreadInjectItemsParams, ThreadStartParams};
+use serde_json::{Map, Value, json};
 use subagent_core::{
-    Capability, ConversationId, Diagnostic, Origin, Request, RequestError, ToolKind, Workspace,
+    Capability, ConversationId, Diagnostic, FailureClass, Notice, NoticeKind, Origin, Remedy,
+    Request, RequestError, Sandbox, Workspace,
 };
 
+use self::calls::{Opened, Profile};
+use self::sandbox::Comparison;
+use crate::PermissionMode;
+use crate::config::Config;
 use crate::connection::Connection;
 use crate::failure::Stage;
-use crate::{PermissionMode, home, trust};
+use crate::notices::Confinement;
+use crate::user_config::{Mentions, UserConfig, withheld_variables};
 
 /// Users store these ids, so a new layout needs a new prefix beside this one.
 const CONVERSATION_PREFIX: &str = "codex1-";
@@ -20,94 +32,177 @@ const CONVERSATION_PREFIX: &str = "codex1-";
 /// The thread that a request asks for.
 #[derive(Debug)]
 pub(crate) struct ThreadPlan {
+    config: Arc<Config>,
     pub(crate) workspace: Workspace,
-    start: ThreadStartParams,
+    origin: Option<Origin>,
+    model: Option<String>,
+    persona: Option<String>,
+    switches: Map<String, Value>,
     resume: Option<String>,
     keep: bool,
-    origin: Option<Origin>,
+    mcp_limit: Duration,
+    /// The name of our profile of permissions. It is random, so that no settings can add to it.
+    profile_name: String,
 }
 
 #[derive(Debug)]
 pub(crate) struct OpenThread {
     pub(crate) id: String,
-    pub(crate) read_only: bool,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) confinement: Confinement,
     pub(crate) conversation: Option<ConversationId>,
+    pub(crate) notices: Vec<Notice>,
 }
 
 impl ThreadPlan {
-    pub(crate) fn new(mode: PermissionMode, request: &Request) -> Result<Self, RequestError> {
-        let keep = request.needs(Capability::Resume);
-        let mut switches = Map::new();
-        for &tool in request.disabled_tools() {
-            switches.extend(switch_off(tool)?);
-        }
-        let mut start = ThreadStartParams::default();
-        start.ephemeral = Some(!keep);
-        start.approval_policy = Some(mode.approval_policy());
-        start.approvals_reviewer = mode.reviewer();
-        start.sandbox = mode.sandbox();
-        start.model = request.model().map(str::to_owned);
-        start.developer_instructions = request.persona().map(str::to_owned);
-        start.config = Some(switches).filter(|switches| !switches.is_empty());
-        let resume = request.resumes().map(thread_id).transpose()?;
+    pub(crate) fn new(config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
+        // A late server must cost a notice, not the start.
+        let start_limit = request.startup_timeout().min(request.timeout().unwrap_or(Duration::MAX));
         Ok(Self {
             workspace: request.workspace().clone(),
-            start,
-            resume,
-            keep,
             origin: request.origin().cloned(),
+            model: request.model().map(str::to_owned),
+            persona: request.persona().map(str::to_owned),
+            switches: switches::keys(request.disabled_tools())?,
+            resume: request.resumes().map(thread_id).transpose()?,
+            keep: request.needs(Capability::Resume),
+            mcp_limit: config.mcp_startup_timeout.min(start_limit / 2),
+            profile_name: format!("subagent-{:08x}", fastrand::u32(..)),
+            config,
         })
     }
 
     pub(crate) async fn open(&self, codex: &mut Connection) -> Result<OpenThread, Diagnostic> {
-        let Some(id) = &self.resume else {
-            let mut start = self.start.clone();
-            if let Some(origin) = &self.origin
-                && home::config_mentions(codex.child.settings(), "trust")
-            {
-                let config =
-                    codex.call(Stage::ThreadStart, &ConfigReadParams::default()).await?.config;
-                start.config.get_or_insert_default().extend(trust::for_copy(&config, origin));
-            }
-            let reply = codex.call(Stage::ThreadStart, &start).await?;
-            return self.accept(reply.thread, &reply.cwd, &reply.sandbox);
+        let mentions = Mentions::read(&self.config, &self.workspace);
+        let mut withheld = withheld_variables(&self.config);
+        withheld.retain(|name| mentions.own(name));
+        let user = if self.depends_on_settings(&mentions) || !withheld.is_empty() {
+            UserConfig::read(codex, &self.config, Stage::ThreadStart).await?
+        } else {
+            UserConfig::default()
         };
-        let reply = codex.call(Stage::ThreadStart, &self.resume_params(id)).await?;
-        let thread = self.accept(reply.thread, &reply.cwd, &reply.sandbox)?;
+        if let Some(key) = switches::forced_on(codex, &self.switches).await? {
+            return Err(wider(format!(
+                "Codex's managed requirements do not let {key} be switched off"
+            )));
+        }
+
+        // Given at the start, a persona would replace a project's own instructions, and on
+        // resuming it is ignored.
+        let adds_persona_later =
+            self.resume.is_some() || mentions.project("developer_instructions");
+        let opened = self.start(codex, &user, adds_persona_later).await?;
+        self.check_identity(&opened)?;
+        let mut notices = self.check_grant(&opened)?;
+        if let Some(persona) = self.persona.as_ref().filter(|_| adds_persona_later) {
+            let text = json!([{"type": "input_text", "text": persona}]);
+            let message = json!({"type": "message", "role": "developer", "content": text});
+            let params = ThreadInjectItemsParams::new(vec![message], opened.thread.id.clone());
+            codex.call(Stage::ThreadStart, &params).await?;
+        }
+
+        for name in user.needed_among(withheld) {
+            let detail = format!("Codex's settings name {name}, which does not reach it");
+            notices.push(
+                Notice::new(NoticeKind::VariableWithheld, detail)
+                    .with_remedy(Remedy::PassEnv(name)),
+            );
+        }
+        notices.extend(mcp::wait(codex, &user, &mentions, self.mcp_limit).await?);
+        notices.append(&mut codex.startup.notices);
+        let confinement = opened.grant.confinement();
+        notices.retain(|notice| confinement.files || notice.kind() != NoticeKind::SandboxBroken);
+
+        let id = opened.thread.id;
+        let conversation =
+            self.keep.then(|| ConversationId::new(format!("{CONVERSATION_PREFIX}{id}")));
+        Ok(OpenThread { id, sandbox: opened.grant.sandbox(), confinement, conversation, notices })
+    }
+
+    fn depends_on_settings(&self, mentions: &Mentions) -> bool {
+        let builds_on_sandbox = self.config.mode.is_strict() || !self.config.added_dirs.is_empty();
+        (builds_on_sandbox
+            && (mentions.own("sandbox_workspace_write") || mentions.own("permissions")))
+            || mentions.own("mcp_servers")
+            || (self.origin.is_some() && mentions.own("trust"))
+            || (self.persona.is_some() && mentions.own("developer_instructions"))
+    }
+
+    async fn start(
+        &self,
+        codex: &mut Connection,
+        user: &UserConfig,
+        without_persona: bool,
+    ) -> Result<Opened, Diagnostic> {
+        let mode = self.config.mode;
+        let mut params = self.params(user, sandbox::asked(mode));
+        if without_persona {
+            params.developer_instructions = None;
+        }
+        let Some(id) = &self.resume else {
+            let opened = calls::start(codex, &params).await?;
+            if mode != PermissionMode::WorkspaceWrite || opened.grant.sandbox() != Sandbox::ReadOnly
+            {
+                return Ok(opened);
+            }
+            // Requirements have put Codex's plain read-only sandbox in the place of ours, and
+            // saved rules can leave that one.
+            params.config = self.params(user, Some(Sandbox::ReadOnly)).config;
+            return calls::start(codex, &params).await;
+        };
+
+        let opened = calls::resume(codex, id, &params).await?;
         // Newer versions give a resumed thread the sandbox it had before, even none at all. A mode
         // that names no sandbox must get what a new thread would.
-        if self.start.sandbox.is_none() && !thread.read_only {
-            let mut fresh = self.start.clone();
-            fresh.ephemeral = Some(true);
-            if codex.call(Stage::ThreadStart, &fresh).await?.sandbox != reply.sandbox {
-                return Err(Stage::ThreadStart.unknown(
+        if sandbox::asked(mode).is_none() && opened.grant.sandbox() != Sandbox::ReadOnly {
+            params.ephemeral = Some(true);
+            if calls::start(codex, &params).await?.grant.policy != opened.grant.policy {
+                return Err(wider(
                     "this Codex would resume the conversation with the wider sandbox that it was \
                      kept in; resume it in the permission mode that it had",
                 ));
             }
         }
-        Ok(thread)
+        Ok(opened)
     }
 
-    /// Without the mode's fields, a resumed thread falls back to the user's approval policy.
-    fn resume_params(&self, thread_id: &str) -> ThreadResumeParams {
-        let start = self.start.clone();
-        let mut resume = ThreadResumeParams::new(thread_id.to_owned());
-        resume.approval_policy = start.approval_policy;
-        resume.approvals_reviewer = start.approvals_reviewer;
-        resume.sandbox = start.sandbox;
-        resume.model = start.model;
-        resume.developer_instructions = start.developer_instructions;
-        resume.config = start.config;
-        resume
+    fn params(&self, user: &UserConfig, sandbox: Option<Sandbox>) -> ThreadStartParams {
+        let config = &self.config;
+        let mut keys = config.profile.0.clone();
+        keys.extend(self.switches.clone());
+        if let Some(origin) = &self.origin {
+            keys.extend(trust::for_copy(user, origin));
+        }
+        if self.keep {
+            // A goal makes Codex begin turns of its own, without end, as soon as it is resumed.
+            keys.insert("features.goals".to_owned(), json!(false));
+        }
+        match sandbox {
+            Some(sandbox) if config.mode.is_strict() => {
+                keys.remove("sandbox_mode");
+                keys.extend(sandbox::strict_profile(&self.profile_name, sandbox, config, user));
+            }
+            Some(Sandbox::WorkspaceWrite) => keys.extend(sandbox::additions(config, user)),
+            _ => {}
+        }
+
+        let mut params = ThreadStartParams::default();
+        params.ephemeral = Some(!self.keep);
+        params.approval_policy = Some(config.mode.approval_policy());
+        params.approvals_reviewer = config.mode.reviewer();
+        params.sandbox = config.mode.sandbox();
+        params.model.clone_from(&self.model);
+        params.developer_instructions = self.persona.as_ref().map(|persona| {
+            match user.get(&["developer_instructions"]).as_str() {
+                Some(own) => format!("{own}\n\n{persona}"),
+                None => persona.clone(),
+            }
+        });
+        params.config = Some(keys).filter(|keys| !keys.is_empty());
+        params
     }
 
-    fn accept(
-        &self,
-        thread: Thread,
-        cwd: &str,
-        sandbox: &SandboxPolicy,
-    ) -> Result<OpenThread, Diagnostic> {
+    fn check_identity(&self, Opened { thread, cwd, .. }: &Opened) -> Result<(), Diagnostic> {
         let workspace = self.workspace.path();
         let problem = if thread.id.is_empty() {
             "the thread has no id".to_owned()
@@ -117,28 +212,36 @@ impl ThreadPlan {
             let hint = if self.resume.is_some() { "; resume it where it was kept" } else { "" };
             format!("the thread works in {cwd:?}, not in the workspace {workspace:?}{hint}")
         } else {
-            let conversation = format!("{CONVERSATION_PREFIX}{}", thread.id);
-            return Ok(OpenThread {
-                read_only: matches!(sandbox, SandboxPolicy::ReadOnly(_)),
-                conversation: self.keep.then(|| ConversationId::new(conversation)),
-                id: thread.id,
-            });
+            return Ok(());
         };
         Err(Stage::ThreadStart.unknown(problem))
     }
+
+    /// More than was asked for fails the start. Less gives a notice.
+    fn check_grant(&self, opened: &Opened) -> Result<Vec<Notice>, Diagnostic> {
+        let mode = self.config.mode;
+        let has_our_profile = match &opened.profile {
+            Profile::Named(name) => *name == self.profile_name,
+            Profile::Unnamed => false,
+            Profile::Untold => true,
+        };
+        match opened.grant.compare(&self.config, self.workspace.path()) {
+            Comparison::Wider(cause) => Err(wider(cause)),
+            _ if mode.is_strict() && !has_our_profile => Err(wider(format!(
+                "Codex did not take the permissions of the mode {mode}, so saved rules could leave the sandbox"
+            ))),
+            Comparison::Narrower(detail) => Ok(vec![
+                Notice::new(NoticeKind::SettingOverridden, detail)
+                    .with_remedy(Remedy::SeeRequirements),
+            ]),
+            Comparison::AsAsked => Ok(Vec::new()),
+        }
+    }
 }
 
-fn switch_off(tool: ToolKind) -> Result<impl Iterator<Item = (String, Value)>, RequestError> {
-    let (keys, off): (&[&str], Value) = match tool {
-        ToolKind::Shell => (&["features.shell_tool"], false.into()),
-        // The model's own entry in Codex's catalogue outranks the last of these, but not the others.
-        ToolKind::Subagents => {
-            (&["features.multi_agent_v2", "agents.enabled", "features.multi_agent"], false.into())
-        }
-        ToolKind::WebSearch => (&["web_search"], "disabled".into()),
-        _ => return Err(RequestError::Unsupported(Capability::ToolSwitches)),
-    };
-    Ok(keys.iter().map(move |&key| (key.to_owned(), off.clone())))
+/// The failure of a start at which Codex would allow more than was asked for.
+fn wider(cause: impl AsRef<str>) -> Diagnostic {
+    Stage::ThreadStart.unknown(cause).with_class(FailureClass::Config)
 }
 
 fn thread_id(conversation: &ConversationId) -> Result<String, RequestError> {

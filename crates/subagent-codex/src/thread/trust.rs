@@ -4,28 +4,27 @@
 
 use std::path::Path;
 
-use codex_appserver_proto::types::Config;
 use serde_json::{Map, Value, json};
 use subagent_core::Origin;
 
-/// The keys for a thread's `config` that repeat, for the copy, what `config` says of the checkout.
-pub(crate) fn for_copy(config: &Config, origin: &Origin) -> Map<String, Value> {
-    let entries =
-        |table: Option<&Value>| table.and_then(Value::as_object).cloned().unwrap_or_default();
+use crate::user_config::UserConfig;
+
+/// The keys for a thread's `config` that repeat, for the copy, what `user` says of the checkout.
+pub(super) fn for_copy(user: &UserConfig, origin: &Origin) -> Map<String, Value> {
     let mut projects = Map::new();
-    for (path, entry) in entries(config.extra.get("projects")) {
+    for (path, entry) in user.entries(&["projects"]) {
         let path = Path::new(&path).canonicalize().unwrap_or_else(|_| path.into());
         if let Some(place) = origin.in_copy(&path) {
-            projects.insert(place.to_string_lossy().into_owned(), entry);
+            projects.insert(place.to_string_lossy().into_owned(), entry.clone());
         } else if origin.main_checkout.as_ref() == Some(&path) {
-            projects.entry(origin.copy.to_string_lossy()).or_insert(entry);
+            projects.entry(origin.copy.to_string_lossy()).or_insert(entry.clone());
         }
     }
     // A hook is trusted by its hash, under a key that begins with the path of its file.
     let mut hooks = Map::new();
-    for (key, entry) in entries(config.extra.get("hooks").and_then(|hooks| hooks.get("state"))) {
+    for (key, entry) in user.entries(&["hooks", "state"]) {
         if let Some(key) = origin.in_copy(Path::new(&key)) {
-            hooks.insert(key.to_string_lossy().into_owned(), entry);
+            hooks.insert(key.to_string_lossy().into_owned(), entry.clone());
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use codex_appserver_proto::RequestId;
-use codex_appserver_proto::types::FileChangeThreadItem;
+use codex_appserver_proto::types::{FileChangeThreadItem, FileUpdateChange, PatchChangeKind};
 use serde_json::value::RawValue;
 use subagent_core::session::Ending;
 use subagent_core::{Approval, ApprovalKind, Decision, Event};
@@ -38,8 +38,12 @@ struct Change {
 
 impl OpenApprovals {
     pub(super) fn remember(&mut self, item: &FileChangeThreadItem) {
-        let diffs = item.changes.iter().map(|change| format!("{}\n{}", change.path, change.diff));
-        let mut diff = diffs.collect::<Vec<_>>().join("\n");
+        // All the headings come first, so that cutting a long diff hides none.
+        let headings = item.changes.iter().map(heading);
+        let diffs =
+            item.changes.iter().map(|change| format!("{}:\n{}", heading(change), change.diff));
+        let headings = headings.filter(|_| item.changes.len() > 1);
+        let mut diff = headings.chain(diffs).collect::<Vec<_>>().join("\n");
         if diff.len() > MAX_DIFF_BYTES {
             diff =
                 format!("{}\n(the rest is cut)", &diff[..diff.floor_char_boundary(MAX_DIFF_BYTES)]);
@@ -83,6 +87,20 @@ impl OpenApprovals {
             Topic::UserInput | Topic::Elicitation => return None,
         }
         Some(approval)
+    }
+}
+
+/// What is to become of a file. Codex gives an added and a deleted one alike, as its bare text.
+fn heading(change: &FileUpdateChange) -> String {
+    let path = &change.path;
+    match &change.kind {
+        PatchChangeKind::Add(_) => format!("add {path}"),
+        PatchChangeKind::Delete(_) => format!("delete {path}"),
+        PatchChangeKind::Update(update) => match &update.move_path {
+            Some(target) => format!("move {path} to {target}"),
+            None => format!("change {path}"),
+        },
+        _ => format!("change {path}"),
     }
 }
 

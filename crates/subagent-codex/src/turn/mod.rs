@@ -18,7 +18,8 @@ use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
 use codex_appserver_proto::types::{
-    TextUserInput, TurnInterruptParams, TurnStartParams, TurnSteerParams, UserInput,
+    LocalImageUserInput, TextUserInput, TurnInterruptParams, TurnStartParams, TurnSteerParams,
+    UserInput,
 };
 use codex_appserver_proto::{ClientMethod, Frame, RequestId, decode_response};
 use serde_json::Value;
@@ -26,7 +27,8 @@ use serde_json::value::RawValue;
 use subagent_core::child::{Settings, error_chain};
 use subagent_core::session::Ending;
 use subagent_core::{
-    Approval, Capability, Diagnostic, Event, FailureClass, PermissionFact, Request, Usage, category,
+    Approval, Capability, Diagnostic, Event, FailureClass, Notice, PermissionFact, Request, Usage,
+    category,
 };
 
 use self::answer::AnswerChoice;
@@ -36,6 +38,7 @@ use crate::PermissionMode;
 use crate::config::Config;
 use crate::connection::Calls;
 use crate::failure::Stage;
+use crate::notices::{self, Confinement};
 use crate::permission::Denial;
 
 /// The most memory for notifications that arrive before the reply to `turn/start`.
@@ -49,6 +52,8 @@ type Failing = fn(Diagnostic) -> Ending;
 pub(crate) struct TurnOptions {
     mode: PermissionMode,
     settings: Settings,
+    /// The paths of the images for the first turn.
+    images: Vec<String>,
     effort: Option<String>,
     output_schema: Option<Value>,
     startup_timeout: Duration,
@@ -60,6 +65,11 @@ impl TurnOptions {
         Self {
             mode: config.mode,
             settings: config.child.clone(),
+            images: request
+                .images()
+                .iter()
+                .map(|image| image.path().to_string_lossy().into_owned())
+                .collect(),
             effort: request.effort().map(str::to_owned),
             output_schema: request.output_schema().cloned(),
             startup_timeout: request.startup_timeout(),
@@ -77,6 +87,7 @@ pub(crate) enum Action {
     Progress,
     Answer(String),
     Event(Event),
+    Notice(Notice),
     Usage(Usage),
     /// Call [`Machine::timer_fired`] after this long, in place of any earlier timer.
     SetTimer(Option<Duration>),
@@ -113,6 +124,8 @@ struct TurnState {
     answer: AnswerChoice,
     /// An error that Codex will not retry. `turn/completed` should follow it.
     fatal: Option<Diagnostic>,
+    /// Whether our thread was last heard in a turn that is not ours.
+    displaced: bool,
     denial: Option<Denial>,
     approvals: OpenApprovals,
 }
@@ -122,6 +135,9 @@ pub(crate) struct Machine {
     thread_id: String,
     options: TurnOptions,
     calls: Calls,
+    confinement: Confinement,
+    /// The version of Codex, for a remedy.
+    version: String,
     usage: UsageMeter,
     /// When the rate limits that are used up will all be lifted.
     limit_resets_at: Option<SystemTime>,
@@ -136,12 +152,19 @@ impl Machine {
             thread_id,
             options,
             calls,
+            confinement: Confinement::default(),
+            version: String::new(),
             usage: UsageMeter::default(),
             limit_resets_at: None,
             phase: Phase::Idle,
             turn: TurnState::default(),
             actions: VecDeque::new(),
         }
+    }
+
+    /// Tells it what was learnt when the thread was opened.
+    pub(crate) fn set_up(&mut self, confinement: Confinement, version: &str) {
+        (self.confinement, self.version) = (confinement, version.to_owned());
     }
 
     pub(crate) fn next_action(&mut self) -> Option<Action> {
@@ -172,6 +195,8 @@ impl Machine {
         }
         self.turn.begun = true;
         let mut params = TurnStartParams::new(text_input(input), self.thread_id.clone());
+        let images = self.options.images.drain(..).map(LocalImageUserInput::new);
+        params.input.extend(images.map(UserInput::LocalImage));
         params.effort.clone_from(&self.options.effort);
         params.output_schema.clone_from(&self.options.output_schema);
         self.phase = Phase::Starting { call: self.call(&params), held: Vec::new(), held_bytes: 0 };
@@ -192,6 +217,12 @@ impl Machine {
         if let Some(fatal) = self.turn.fatal.take() {
             return self.fail(notifications::ending_for(&fatal, Ending::Lost), fatal);
         }
+        if self.turn.displaced {
+            return self.fail_because(
+                Ending::Lost,
+                "Codex went on with another turn in the place of ours",
+            );
+        }
         let cause =
             format!("Codex did not take the turn within {:?}", self.options.startup_timeout);
         self.fail(
@@ -204,6 +235,8 @@ impl Machine {
     }
 
     pub(crate) fn denied(&mut self, denial: Denial) {
+        let PermissionFact { request, reason, .. } = denial.fact(self.options.mode);
+        self.act(Action::Notice(notices::refused(&format!("{request}: {reason}"))));
         self.turn.denial = Some(denial);
         self.hold(0, || Held::Denial(denial));
     }

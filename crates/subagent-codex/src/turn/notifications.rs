@@ -1,5 +1,7 @@
 //! What Codex's notifications mean for the turn.
 
+use std::time::Duration;
+
 use codex_appserver_proto::types::{
     CodexErrorInfo, CommandExecutionStatus, ErrorNotification, PatchApplyStatus, ThreadItem, Turn,
     TurnError, TurnStatus,
@@ -9,12 +11,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use subagent_core::child::error_chain;
 use subagent_core::session::Ending;
-use subagent_core::{Diagnostic, Event};
+use subagent_core::{Diagnostic, Event, Notice, NoticeKind, Remedy};
 
 use super::{Action, Failing, Held, Machine, Phase, events};
 use crate::PermissionMode;
 use crate::failure::{self, Stage};
+use crate::notices;
 use crate::permission::{self, Denial, DeniedBy};
+
+/// How long our thread may be in a turn that is not ours.
+const DISPLACED_LIMIT: Duration = Duration::from_secs(5);
 
 impl Machine {
     pub(super) fn notification(&mut self, method: &str, params: Option<&RawValue>) {
@@ -25,6 +31,13 @@ impl Machine {
         }
         if !self.listens_to(method) {
             return;
+        }
+        if let (notices::RAW_ITEM, Some(params)) = (method, params) {
+            return self.notice(notices::of_raw_item(
+                params,
+                self.confinement,
+                &self.options.settings,
+            ));
         }
         let bytes = method.len() + params.map_or(0, |params| params.get().len());
         let held =
@@ -46,7 +59,10 @@ impl Machine {
             | "item/completed"
             | "thread/tokenUsage/updated"
             | "turn/completed"
-            | "turn/started" => true,
+            | "turn/started"
+            | notices::CONFIG_WARNING
+            | notices::MCP_STATUS
+            | notices::RAW_ITEM => true,
             "item/started" => self.options.wants_events || self.options.mode == PermissionMode::Ask,
             "item/agentMessage/delta" | "turn/plan/updated" | "warning" => {
                 self.options.wants_events
@@ -63,6 +79,13 @@ impl Machine {
         {
             self.turn.approvals.remember(change);
         }
+        self.watch_for_another_turn(&notification);
+        let notice = notices::of_set_up(&notification, &self.options.settings);
+        self.notice(
+            notice.filter(|notice| {
+                self.confinement.files || notice.kind() != NoticeKind::SandboxBroken
+            }),
+        );
         match notification {
             N::TurnStarted(n) if self.is_ours(&n.thread_id, &n.turn.id) => {
                 self.turn.underway = true;
@@ -97,6 +120,32 @@ impl Machine {
         }
     }
 
+    fn notice(&mut self, notice: Option<Notice>) {
+        if let Some(notice) = notice {
+            self.act(Action::Notice(notice));
+        }
+    }
+
+    /// A thread runs one turn at a time. If ours is heard in another, and not in our own again
+    /// soon, Codex has put our task into that one, and our turn will never end.
+    fn watch_for_another_turn(&mut self, notification: &ServerNotification) {
+        use ServerNotification as N;
+        let (thread_id, turn_id) = match notification {
+            N::TurnStarted(n) => (&n.thread_id, &n.turn.id),
+            N::TurnCompleted(n) => (&n.thread_id, &n.turn.id),
+            N::ItemCompleted(n) => (&n.thread_id, &n.turn_id),
+            _ => return,
+        };
+        if *thread_id != self.thread_id || self.turn_id().is_none() || self.turn.fatal.is_some() {
+            return;
+        }
+        let displaced = !self.is_ours(thread_id, turn_id);
+        if displaced != self.turn.displaced {
+            self.turn.displaced = displaced;
+            self.act(Action::SetTimer(displaced.then_some(DISPLACED_LIMIT)));
+        }
+    }
+
     fn is_ours(&self, thread_id: &str, turn_id: &str) -> bool {
         thread_id == self.thread_id && Some(turn_id) == self.turn_id()
     }
@@ -113,6 +162,18 @@ impl Machine {
                 if command.status == CommandExecutionStatus::Declined =>
             {
                 self.declined(permission::COMMAND);
+            }
+            ThreadItem::CommandExecution(ref command) if finished => {
+                let (output, failed) = (
+                    command.aggregated_output.as_deref().unwrap_or_default(),
+                    command.exit_code != Some(0),
+                );
+                self.notice(notices::of_output(
+                    output,
+                    failed,
+                    self.confinement,
+                    &self.options.settings,
+                ));
             }
             ThreadItem::FileChange(ref change) if change.status == PatchApplyStatus::Declined => {
                 self.declined(permission::FILE_CHANGE);
@@ -153,7 +214,11 @@ impl Machine {
         if error.codex_error_info == Some(CodexErrorInfo::SandboxError) {
             self.denied(Denial::SANDBOX);
         }
-        failure::from_turn_error(error, &self.options.settings, self.limit_resets_at)
+        let failure = failure::from_turn_error(error, &self.options.settings, self.limit_resets_at);
+        if error.message.contains("newer version of Codex") {
+            return failure.with_remedy(Some(Remedy::UseLaterVersion(self.version.clone())));
+        }
+        failure
     }
 
     fn completed(&mut self, turn: Turn) {

@@ -60,6 +60,7 @@ struct Driver {
 impl Driver {
     fn after(frames: impl IntoIterator<Item = Value>) -> Self {
         let options = TurnOptions {
+            images: Vec::new(),
             mode: PermissionMode::Never,
             settings: Settings::default(),
             effort: None,
