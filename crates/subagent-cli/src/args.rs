@@ -13,7 +13,7 @@ use subagent_host::{Grace, Limit};
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
                           task, 124 timed out, 130 cancelled by a signal.";
 
-/// Hand a task to OpenAI Codex and get back one trustworthy answer
+/// Hand a task to OpenAI Codex and get back one answer
 #[derive(Debug, Parser)]
 #[command(name = "subagent", version, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
@@ -159,9 +159,29 @@ pub(crate) struct AgentArgs {
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Option<String>,
 
-    /// What Codex may do [default: never]
+    /// What Codex may do; `never` follows your Codex settings, which may let it write [default: never]
     #[arg(long, value_name = "MODE", value_parser = permission_modes())]
     pub(crate) permission_mode: Option<PermissionMode>,
+
+    /// One more folder that Codex may write in. Repeatable
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub(crate) add_dir: Vec<PathBuf>,
+
+    /// Let Codex's commands use the network
+    #[arg(long)]
+    pub(crate) network: bool,
+
+    /// Override one of Codex's own settings; the mode has the last word. Repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) codex_config: Vec<String>,
+
+    /// A profile of Codex's own: NAME.config.toml in its home
+    #[arg(long, value_name = "NAME")]
+    pub(crate) codex_profile: Option<String>,
+
+    /// How long to wait for Codex's MCP servers [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) mcp_startup_timeout: Option<Limit>,
 
     /// Give the agent a variable; a bare name passes this shell's value. Repeatable
     #[arg(long, value_name = "NAME[=VALUE]")]
@@ -205,6 +225,14 @@ pub(crate) struct LimitArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct ShapeArgs {
+    /// An image to show with the task. Repeatable
+    #[arg(long, value_name = "FILE")]
+    pub(crate) image: Vec<PathBuf>,
+
+    /// Text to add to the task; `-` is stdin. Repeatable
+    #[arg(long, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
+
     /// A JSON Schema that the answer must match
     #[arg(long, value_name = "FILE")]
     pub(crate) output_schema: Option<PathBuf>,

@@ -41,7 +41,7 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
         for Check { subject, verdict, found, advice, remedy, .. } in
             agent.checkup(&workspace).await?
         {
-            row(verdict, subject, found, &remedy.as_ref().and_then(next_step).unwrap_or(advice));
+            row(verdict, subject, found, &remedy.as_ref().map(next_step).unwrap_or(advice));
             if verdict == Verdict::Failure {
                 exit.mark_failed();
             }

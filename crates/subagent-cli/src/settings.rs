@@ -1,11 +1,14 @@
 //! The flags as the host's options and overrides.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use subagent_core::child::StderrSink;
-use subagent_host::{Agent, Options, Overrides, Profile, ProfileErrorKind, Schema};
+use subagent_host::{
+    Agent, Attachment, ImageFile, Options, Overrides, Profile, ProfileErrorKind, Schema, ValueError,
+};
 
 use crate::args::{AgentArgs, LimitArgs, ShapeArgs};
 use crate::terminal::tell;
@@ -38,14 +41,30 @@ pub(crate) fn terminal_overrides(verbose: bool) -> Overrides {
 }
 
 pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
-    let AgentArgs { provider: _, permission_mode, env, codex_path, dispose_grace_ms, verbose } =
-        args;
+    let AgentArgs {
+        provider: _,
+        permission_mode,
+        add_dir,
+        network,
+        codex_config,
+        codex_profile,
+        mcp_startup_timeout,
+        env,
+        codex_path,
+        dispose_grace_ms,
+        verbose,
+    } = args;
     let mut overrides = terminal_overrides(*verbose);
     overrides.env = env.iter().map(|flag| variable(flag)).collect::<Result<_, _>>()?;
     overrides.dispose_grace = *dispose_grace_ms;
     overrides.single_run = true;
     overrides.codex.permission_mode = *permission_mode;
     overrides.codex.codex_path = codex_path.as_ref().map(std::path::absolute).transpose()?;
+    overrides.codex.add_dirs = add_dir.clone();
+    overrides.codex.network = *network;
+    overrides.codex.codex_config = codex_config.clone();
+    overrides.codex.codex_profile = codex_profile.clone();
+    overrides.codex.mcp_startup_timeout = *mcp_startup_timeout;
     Ok(overrides)
 }
 
@@ -53,6 +72,8 @@ pub(crate) fn options(limits: &LimitArgs, shape: &ShapeArgs) -> anyhow::Result<O
     let &LimitArgs { timeout, idle_timeout, startup_timeout, approval_timeout, token_budget } =
         limits;
     let ShapeArgs {
+        image,
+        attach,
         output_schema,
         persona,
         model,
@@ -76,7 +97,23 @@ pub(crate) fn options(limits: &LimitArgs, shape: &ShapeArgs) -> anyhow::Result<O
     options.shell = no_shell.then_some(false);
     options.web_search = no_web_search.then_some(false);
     options.subagents = no_subagents.then_some(false);
+    if !image.is_empty() {
+        options.images =
+            Some(image.iter().cloned().map(ImageFile::try_from).collect::<Result<_, _>>()?);
+    }
+    if !attach.is_empty() {
+        options.attachments =
+            Some(attach.iter().map(|path| attachment(path)).collect::<Result<_, _>>()?);
+    }
     Ok(options)
+}
+
+fn attachment(path: &Path) -> Result<Attachment, ValueError> {
+    if path == "-" {
+        Attachment::read("stdin", std::io::stdin())
+    } else {
+        Attachment::from_file(path)
+    }
 }
 
 pub(crate) fn tell_of_unset_variables(agent: &Agent) {

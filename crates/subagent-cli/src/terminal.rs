@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use subagent_core::{Diagnostic, Remedy};
+use subagent_core::{Diagnostic, Notice, Remedy};
 
 /// One message on stderr. A closed stderr is no reason to stop.
 pub(crate) fn tell(message: impl Display) {
@@ -17,14 +17,23 @@ pub(crate) fn explain(diagnostic: &Diagnostic) -> String {
     for cause in causes.filter_map(Diagnostic::operator_cause) {
         text += &format!("\n  cause: {}", cause.replace('\n', "\n    "));
     }
-    if let Some(step) = diagnostic.remedy().and_then(next_step) {
+    if let Some(step) = diagnostic.remedy().map(next_step) {
         text += &format!("\n  next: {step}");
     }
     text
 }
 
-pub(crate) fn next_step(remedy: &Remedy) -> Option<String> {
-    Some(match remedy {
+/// A notice's label, its detail and the next step.
+pub(crate) fn explain_notice(notice: &Notice) -> String {
+    let mut text = format!("notice ({}): {}", notice.kind(), notice.operator_detail());
+    if let Some(step) = notice.remedy().map(next_step) {
+        text += &format!("\n  next: {step}");
+    }
+    text
+}
+
+pub(crate) fn next_step(remedy: &Remedy) -> String {
+    match remedy {
         Remedy::PassEnv(name) => format!(
             "variables named like credentials do not reach the agent unless you pass them: set \
              {name}, and add `--env {name}` or name it in the profile's passEnv"
@@ -33,8 +42,18 @@ pub(crate) fn next_step(remedy: &Remedy) -> Option<String> {
             "log in with `subagent login`, or check the key that you pass with `--env`".to_owned()
         }
         Remedy::Install => "run `subagent install`".to_owned(),
-        _ => return None,
-    })
+        Remedy::UseLaterVersion(ran) => format!(
+            "Codex {ran} ran. If this is meant for a later Codex, run that one with `--codex-path` \
+             or the profile's codexPath; otherwise correct Codex's own config.toml"
+        ),
+        Remedy::PickProfile => "move that profile's settings to NAME.config.toml in Codex's home, take \
+             `profile` out of config.toml, and give `--codex-profile NAME` or the profile's codexProfile"
+            .to_owned(),
+        Remedy::AllowMore => "if the task needs that, see `--permission-mode`, `--add-dir` and `--network`".to_owned(),
+        Remedy::CheckMcpServer => "check that server in Codex's config.toml, or raise `--mcp-startup-timeout`".to_owned(),
+        Remedy::Keep => "Codex's own subagents need `--keep`; `--no-subagents` hides them".to_owned(),
+        other => other.to_string(),
+    }
 }
 
 /// `text` without escape sequences, and without control characters but for newline and tab.

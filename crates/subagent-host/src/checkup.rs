@@ -58,6 +58,15 @@ impl Check {
         }
     }
 
+    #[cfg(feature = "codex")]
+    pub(crate) fn of_notice(notice: &subagent_core::Notice) -> Self {
+        let advice = notice.remedy().map(Remedy::to_string).unwrap_or_default();
+        Self {
+            remedy: notice.remedy().cloned(),
+            ..Self::warning("notice", notice.operator_detail(), &advice)
+        }
+    }
+
     pub(crate) fn of_containment(containment: Option<Containment>) -> Self {
         match containment {
             Some(Containment::ProcessGroup) | None => Self::warning(

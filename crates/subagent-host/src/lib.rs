@@ -3,6 +3,7 @@
 mod agent;
 mod checkup;
 mod delegation;
+mod inputs;
 mod kinds;
 mod options;
 mod profile;
@@ -14,6 +15,7 @@ pub use checkup::{Check, Verdict};
 pub use delegation::{
     Delegation, DelegationError, Edits, Fate, Hold, Isolation, Outcome, Progress,
 };
+pub use inputs::{Attachment, ImageFile};
 #[cfg(feature = "codex")]
 pub use kinds::codex::CodexSettings;
 pub use kinds::{AgentError, Overrides};

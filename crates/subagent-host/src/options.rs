@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subagent_core::{Capability, Request, ToolKind, Workspace};
 
-use crate::{Limit, Schema};
+use crate::{Attachment, ImageFile, Limit, Schema};
 
 /// What shapes and limits a run, whatever its provider. `None` leaves an option to the next layer.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,10 @@ pub struct Options {
     pub web_search: Option<bool>,
     /// With false, the agent's own subagents are switched off.
     pub subagents: Option<bool>,
+    /// Images to show with the task.
+    pub images: Option<Vec<ImageFile>>,
+    /// Text files to add to the task.
+    pub attachments: Option<Vec<Attachment>>,
 }
 
 impl Options {
@@ -59,6 +63,8 @@ impl Options {
             shell: self.shell.or(lower.shell),
             web_search: self.web_search.or(lower.web_search),
             subagents: self.subagents.or(lower.subagents),
+            images: self.images.or(lower.images),
+            attachments: self.attachments.or(lower.attachments),
         }
     }
 
@@ -82,6 +88,8 @@ impl Options {
             shell,
             web_search,
             subagents,
+            images,
+            attachments,
         } = self.clone();
         if let Some(Limit(limit)) = timeout {
             request = request.with_timeout(limit);
@@ -110,6 +118,12 @@ impl Options {
         if let Some(effort) = effort {
             request = request.with_effort(effort);
         }
+        for ImageFile(image) in images.into_iter().flatten() {
+            request = request.with_image(image);
+        }
+        for Attachment { name, text } in attachments.into_iter().flatten() {
+            request = request.with_attachment(&name, &text);
+        }
         for (tool, switch) in [
             (ToolKind::Shell, shell),
             (ToolKind::WebSearch, web_search),
@@ -137,6 +151,8 @@ impl Options {
             shell,
             web_search,
             subagents,
+            images,
+            attachments: _,
         } = self;
         let keys = [
             (token_budget.is_some(), "tokenBudget", Capability::Usage),
@@ -147,6 +163,7 @@ impl Options {
             (*shell == Some(false), "shell", Capability::ToolSwitches),
             (*web_search == Some(false), "webSearch", Capability::ToolSwitches),
             (*subagents == Some(false), "subagents", Capability::ToolSwitches),
+            (images.is_some(), "images", Capability::Images),
         ];
         let set = keys.into_iter().filter(|(is_set, ..)| *is_set);
         set.map(|(_, key, capability)| (key, capability)).collect()

@@ -81,11 +81,17 @@ impl ServerHandler for Handler {
             Ok(texts) => {
                 CallToolResult::success(texts.into_iter().map(ContentBlock::text).collect())
             }
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+            Err(error) => {
+                let mut texts = vec![error.to_string()];
+                if let CallError::Stopped(result) = &error {
+                    texts.extend(notices(result));
+                }
+                CallToolResult::error(texts.into_iter().map(ContentBlock::text).collect())
+            }
         };
         // In blocks of their own, so that the answer stays exact.
-        let notices = self.jobs.take_notices().into_iter();
-        result.content.extend(notices.map(|job| {
+        let finished = self.jobs.take_notices().into_iter();
+        result.content.extend(finished.map(|job| {
             ContentBlock::text(format!("Finished, to be read with job_output: {}", line(&job)))
         }));
         Ok(result.into())
@@ -159,12 +165,20 @@ fn answer(result: RunResult) -> Result<Texts, CallError> {
             Block::Text { text, .. } => Some(text.clone()),
             _ => None,
         };
-        Ok(result.output().iter().filter_map(text).collect())
+        Ok(result.output().iter().filter_map(text).chain(notices(&result)).collect())
     } else if result.is_completed() {
-        Ok(vec![result.to_string()])
+        Ok([result.to_string()].into_iter().chain(notices(&result)).collect())
     } else {
         Err(CallError::Stopped(Box::new(result)))
     }
+}
+
+/// The block with a result's notices, if it has any.
+fn notices(result: &RunResult) -> Option<String> {
+    let kinds = result.notice_kinds();
+    let lines: Vec<_> =
+        kinds.iter().map(|kind| format!("Notice ({kind}): {}.", kind.meaning())).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 fn line(job: &JobInfo) -> String {

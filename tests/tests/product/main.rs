@@ -16,6 +16,7 @@ mod install;
 mod launch;
 mod mcp;
 mod permissions;
+mod setups;
 mod spares;
 mod workspace;
 mod worktree;

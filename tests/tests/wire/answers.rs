@@ -1,8 +1,8 @@
 //! Which message is the answer, and which ending is a success.
 
 use serde_json::{Value, json};
-use subagent_tests::scripted::Script;
 use subagent_tests::scripted::frames::{self, With, answer, message, turn_ended};
+use subagent_tests::scripted::{Rig, Script};
 
 use crate::support::*;
 
@@ -115,4 +115,17 @@ async fn a_malformed_message_that_decides_the_result_is_an_error() {
         let result = play(sending([answer("stale"), malformed, turn_ended("completed")])).await;
         assert_cause(assert_error(&result, "turn", "unknown"), "malformed");
     }
+}
+
+#[tokio::test]
+async fn a_turn_id_that_never_matches_ends_the_run() {
+    let other = |frame: serde_json::Value| frame.with("/params/turn/id", "another");
+    let script = Script::ready().serve("turn/start", frames::turn_result());
+    let script =
+        script.send(other(frames::turn_started())).send(other(frames::turn_ended("completed")));
+    let result = Rig::new(script).run().await;
+    assert!(
+        result.diagnostic().unwrap().operator_cause().unwrap().contains("another turn"),
+        "{result}"
+    );
 }

@@ -165,3 +165,53 @@ async fn a_workspace_can_be_a_symlink_and_have_any_name() {
         assert_answer(&rig.run_request(request).await, "done");
     }
 }
+
+#[tokio::test]
+async fn a_codex_without_the_experimental_api_still_runs() {
+    let hello = frames::initialize_result().with("/userAgent", "subagent/9.0.0");
+    let script = Script::new()
+        .serve("initialize", hello)
+        .refuse("thread/start", "unknown field `experimentalRawEvents`");
+    let rig =
+        Rig::new(script.serve("thread/start", frames::thread_result()).take_turn().finish("done"));
+    assert_answer(&rig.run().await, "done");
+    let asked: Vec<_> = rig
+        .received()
+        .iter()
+        .map(|frame| frame["params"]["experimentalRawEvents"] == true)
+        .collect();
+    assert_eq!(asked, [false, false, true, false, false]);
+}
+
+#[tokio::test]
+async fn a_wider_sandbox_or_reviewer_than_was_asked_for_fails_the_start() {
+    let reviewed = frames::thread_result()
+        .with("/approvalPolicy", "on-request")
+        .with("/approvalsReviewer", "auto_review");
+    for (mode, reply) in [
+        (
+            PermissionMode::ReadOnly,
+            frames::thread_result().with("/sandbox", json!({"type": "workspaceWrite"})),
+        ),
+        (
+            PermissionMode::WorkspaceWrite,
+            frames::thread_result().with("/sandbox", json!({"type": "dangerFullAccess"})),
+        ),
+        (
+            PermissionMode::ReadOnly,
+            frames::thread_result().with("/activePermissionProfile", Value::Null),
+        ),
+        (PermissionMode::Never, reviewed.clone()),
+        (PermissionMode::Ask, reviewed),
+    ] {
+        let rig = Rig::new(Script::initialized().serve("thread/start", reply))
+            .with(|codex| codex.permission_mode(mode));
+        let result = rig.run().await;
+        assert_eq!(
+            result.diagnostic().unwrap().class(),
+            subagent_core::FailureClass::Config,
+            "{mode}"
+        );
+        assert!(!rig.methods().contains(&"turn/start".to_owned()));
+    }
+}

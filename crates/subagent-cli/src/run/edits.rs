@@ -52,7 +52,7 @@ pub(super) fn tell_of(edits: &Result<Edits, Error>, read_only: bool) -> Exit {
         }
         Fate::Held(Hold::Stash) => {
             return Exit::after_telling(format_args!(
-                "the patch was not applied: the agent left a stash, so it may delete uncommitted \
+                "the patch was not applied: the agent left a stash or a branch, so it may delete uncommitted \
                  work of yours. Read it, then `subagent apply {id}`"
             ));
         }
@@ -81,7 +81,7 @@ fn summarise(changes: &Changes, read_only: bool) {
             list(files.iter().map(ToString::to_string))
         )),
         None if read_only => tell(
-            "no file changed: the sandbox was read-only; `--permission-mode approve-for-me` can write",
+            "no file changed: the sandbox was read-only; `--permission-mode approve-for-me` and `workspace-write` can write",
         ),
         None => tell("no file changed"),
     }

@@ -21,7 +21,7 @@ use self::status::StatusLine;
 use crate::args::RunArgs;
 use crate::exit::Exit;
 use crate::signals::Signals;
-use crate::terminal::{explain, tell};
+use crate::terminal::{explain, explain_notice, tell};
 use crate::{input, recovery, settings};
 
 /// How a delegation is shown.
@@ -62,6 +62,12 @@ pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
 fn request(args: &RunArgs, agent: &Agent, task_limit: usize) -> anyhow::Result<Request> {
     // Mistakes in the flags are reported before stdin is used up.
     let workspace = args.place.workspace()?;
+    let stdin_uses = args.shape.attach.iter().filter(|path| *path == "-").count()
+        + usize::from(matches!(args.task.as_deref(), None | Some("-")));
+    anyhow::ensure!(
+        stdin_uses <= 1,
+        "stdin can be read only once; with `--attach -`, give the TASK as an argument"
+    );
     let options = settings::options(&args.limits, &args.shape)?.over(agent.options());
     let task = match args.task.as_deref() {
         None | Some("-") => input::task_from_stdin(task_limit)?,
@@ -177,6 +183,9 @@ fn summarise(result: &RunResult, format: Format) {
         Some(diagnostic) => tell(explain(diagnostic)),
         None if !result.is_completed() => tell("cancelled"),
         None => {}
+    }
+    for notice in result.notices() {
+        tell(explain_notice(notice));
     }
     if format == Format::Answer {
         if !result.is_completed() && !result.output().is_empty() {

@@ -11,18 +11,16 @@ use serde::{Deserialize, Deserializer};
 use subagent_codex::{CodexProvider, InstallError, PermissionMode, Runtime};
 use subagent_core::session::{Session, async_trait};
 use subagent_core::{
-    Capabilities, Diagnostic, Provider, Request, RequestError, Run, StartError, Workspace,
+    Capabilities, Diagnostic, Provider, Remedy, Request, RequestError, Run, StartError, Workspace,
 };
 
 use super::{AgentError, Announce, Kind, Launch};
-use crate::{Check, Grace};
+use crate::{Check, Grace, Limit};
 
 const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.codex";
-const FIX_SANDBOX: &str = "on Linux, Codex's sandbox needs unprivileged user namespaces; allow \
-                           them in the kernel, AppArmor or container settings";
 
 /// The keys of a provider of the kind `codex`.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(description = "OpenAI Codex.", !default)]
 #[non_exhaustive]
@@ -37,6 +35,38 @@ pub struct CodexSettings {
     pub codex_path: Option<PathBuf>,
     /// Kind codex: how many processes the MCP server starts ahead. The default is 0.
     pub warm_spares: Option<u8>,
+    /// Kind codex: more folders that commands may write in.
+    pub add_dirs: Vec<PathBuf>,
+    /// Kind codex: with true, commands may use the network.
+    pub network: bool,
+    /// Kind codex: overrides of Codex's own settings, as a table or as a list of KEY=VALUE.
+    #[serde(deserialize_with = "overrides")]
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub codex_config: Vec<String>,
+    /// Kind codex: the name of a profile of Codex's own, NAME.config.toml in its home.
+    pub codex_profile: Option<String>,
+    /// Kind codex: how long a run waits for Codex's MCP servers. The default is 10s.
+    pub mcp_startup_timeout: Option<Limit>,
+}
+
+/// Leaves out the overrides, which may hold a key.
+impl fmt::Debug for CodexSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CodexSettings")
+            .field("permission_mode", &self.permission_mode)
+            .finish_non_exhaustive()
+    }
+}
+
+fn overrides<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<String>, D::Error> {
+    match toml::Value::deserialize(written)? {
+        toml::Value::Table(table) => {
+            Ok(table.iter().map(|(key, value)| format!("{key}={value}")).collect())
+        }
+        list => list
+            .try_into()
+            .map_err(|_| D::Error::custom("expected a table, or a list of \"KEY=VALUE\"")),
+    }
 }
 
 fn mode<'de, D: Deserializer<'de>>(name: D) -> Result<Option<PermissionMode>, D::Error> {
@@ -58,11 +88,25 @@ fn absolute_path<'de, D: Deserializer<'de>>(path: D) -> Result<Option<PathBuf>, 
 impl CodexSettings {
     /// The first key that is set, to name it when another kind refuses it.
     pub(super) fn first_key(&self) -> Option<&'static str> {
-        let Self { permission_mode, codex_path, warm_spares } = self;
+        let Self {
+            permission_mode,
+            codex_path,
+            warm_spares,
+            add_dirs,
+            network,
+            codex_config,
+            codex_profile,
+            mcp_startup_timeout,
+        } = self;
         let keys = [
             ("permissionMode", permission_mode.is_some()),
             ("codexPath", codex_path.is_some()),
             ("warmSpares", warm_spares.is_some()),
+            ("addDirs", !add_dirs.is_empty()),
+            ("network", *network),
+            ("codexConfig", !codex_config.is_empty()),
+            ("codexProfile", codex_profile.is_some()),
+            ("mcpStartupTimeout", mcp_startup_timeout.is_some()),
         ];
         keys.into_iter().find(|(_, is_set)| *is_set).map(|(key, _)| key)
     }
@@ -74,6 +118,11 @@ impl CodexSettings {
             permission_mode: upper.permission_mode.or(lower.permission_mode),
             codex_path: upper.codex_path.or(lower.codex_path),
             warm_spares: upper.warm_spares.or(lower.warm_spares),
+            add_dirs: [lower.add_dirs, upper.add_dirs].concat(),
+            network: upper.network || lower.network,
+            codex_config: [lower.codex_config, upper.codex_config].concat(),
+            codex_profile: upper.codex_profile.or(lower.codex_profile),
+            mcp_startup_timeout: upper.mcp_startup_timeout.or(lower.mcp_startup_timeout),
         }
     }
 
@@ -82,7 +131,16 @@ impl CodexSettings {
     }
 
     fn provider(&self, launch: &Launch<'_>) -> Result<CodexProvider, AgentError> {
-        let Self { permission_mode, codex_path, warm_spares } = self.overridden(launch);
+        let Self {
+            permission_mode,
+            codex_path,
+            warm_spares,
+            add_dirs,
+            network,
+            codex_config,
+            codex_profile,
+            mcp_startup_timeout,
+        } = self.overridden(launch);
         let mut builder = CodexProvider::builder()
             .name(launch.name)
             .envs(launch.env.clone())
@@ -96,6 +154,21 @@ impl CodexSettings {
         }
         if let Some(path) = codex_path {
             builder = builder.codex_path(path);
+        }
+        for folder in add_dirs {
+            builder = builder.add_dir(std::path::absolute(&folder).unwrap_or(folder));
+        }
+        if network {
+            builder = builder.network();
+        }
+        for pair in codex_config {
+            builder = builder.config_override(pair);
+        }
+        if let Some(name) = codex_profile {
+            builder = builder.config_profile(name);
+        }
+        if let Some(Limit(limit)) = mcp_startup_timeout {
+            builder = builder.mcp_startup_timeout(limit);
         }
         builder.build().map_err(|error| AgentError::Settings(error.into()))
     }
@@ -113,7 +186,10 @@ impl Kind for CodexSettings {
     }
 
     fn is_offered_unasked(&self) -> bool {
-        self.permission_mode.unwrap_or_default() == PermissionMode::Never
+        matches!(
+            self.permission_mode.unwrap_or_default(),
+            PermissionMode::Never | PermissionMode::ReadOnly
+        )
     }
 
     async fn install(&self, launch: &Launch<'_>) -> Result<Option<PathBuf>, AgentError> {
@@ -145,14 +221,20 @@ impl Kind for CodexSettings {
             let found = format_args!("Codex {found}, where {pinned} is pinned");
             Check::warning("runtime", found, "if runs fail, leave codexPath out")
         };
-        Ok(vec![
+        let mut checks = vec![
             runtime,
             Check::of_containment(checkup.containment),
             Check::of("Codex config", checkup.config, FIX_CONFIG),
             Check::of("account", checkup.account, FIX_CONFIG),
             Check::of("key", checkup.key, FIX_CONFIG),
-            Check::of("sandbox", checkup.sandbox, FIX_SANDBOX),
-        ])
+            Check::of("sandbox", checkup.sandbox, &Remedy::RepairSandbox.to_string()),
+            Check::of("permissions", checkup.permissions, FIX_CONFIG),
+        ];
+        checks.extend(checkup.notices.iter().map(Check::of_notice));
+        if !checkup.withheld.is_empty() {
+            checks.push(Check::ok("withheld", checkup.withheld.join(", ")));
+        }
+        Ok(checks)
     }
 
     async fn login(&self, launch: &Launch<'_>) -> Result<Command, AgentError> {

@@ -64,7 +64,7 @@ pub(super) enum Problem {
     #[error("the profile has several providers and no defaultProvider: {}", .0.join(", "))]
     NoDefaultProvider(Vec<String>),
     #[error(
-        "the profile offers no tool. Only a single provider in the mode `never` gets one unasked; \
+        "the profile offers no tool. Only a single provider in the mode `never` or `read-only` gets one unasked; \
          add a [[tool]] with `provider` and `toolName` that is not disabled"
     )]
     NoTool,

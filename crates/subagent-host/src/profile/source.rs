@@ -12,7 +12,7 @@ use super::error::{Place, Problem, ProfileError};
 use super::rows::{self, Keys};
 
 /// The keys whose relative paths start at the profile's folder, never at the workspace.
-const PATH_KEYS: [&str; 1] = ["outputSchema"];
+const PATH_KEYS: [&str; 4] = ["addDirs", "attachments", "images", "outputSchema"];
 
 pub(super) type Table<'a> = Spanned<DeTable<'a>>;
 
@@ -42,8 +42,8 @@ impl<'a> Source<'a> {
     fn with_anchored_paths(&self, mut table: DeTable<'a>) -> DeTable<'a> {
         let Some(folder) = self.path.and_then(Path::parent) else { return table };
         for key in PATH_KEYS {
-            if let Some(DeValue::String(path)) = table.get_mut(key).map(Spanned::get_mut) {
-                *path = folder.join(&**path).to_string_lossy().into_owned().into();
+            if let Some(value) = table.get_mut(key) {
+                anchor(value.get_mut(), folder);
             }
         }
         table
@@ -84,6 +84,19 @@ impl<'a> Source<'a> {
     pub(super) fn place(&self, span: Range<usize>) -> Option<Place> {
         let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
         Some(Place { path: self.path?.to_owned(), line })
+    }
+}
+
+/// Makes a path, or each in a list, start at `folder`.
+fn anchor(value: &mut DeValue<'_>, folder: &Path) {
+    match value {
+        DeValue::String(path) => *path = folder.join(&**path).to_string_lossy().into_owned().into(),
+        DeValue::Array(list) => {
+            for value in list.iter_mut() {
+                anchor(value.get_mut(), folder);
+            }
+        }
+        _ => {}
     }
 }
 

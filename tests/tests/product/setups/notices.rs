@@ -1,0 +1,131 @@
+//! A run that was blocked never passes for a clean one.
+
+use serde_json::json;
+use subagent_tests::binary;
+use subagent_tests::repo::sh;
+
+use super::*;
+
+#[tokio::test]
+async fn a_healthy_run_has_none_and_a_blocked_one_says_so() {
+    let rig = shell_model().await;
+    sh(&rig.workspace(), "git init -q; echo '\"Read-only file system\",' > quote");
+    let healthy = run(&rig, &["--permission-mode=workspace-write", "cat quote; touch new"]).await;
+    assert_eq!((notices(&healthy), &*healthy.stderr), (vec![], ""));
+
+    let patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: proof\n+x\n*** End Patch\nEND";
+    for (mode, task) in
+        [("workspace-write", "git add ."), ("never", "touch proof"), ("read-only", patch)]
+    {
+        let outcome = run(&rig, &["--permission-mode", mode, task]).await;
+        assert_eq!(notices(&outcome), ["agent-refused"], "{task}");
+        outcome.assert_failure(0, "--permission-mode");
+    }
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_sandbox_that_cannot_start_is_told_to_the_parent_apart_from_the_answer() {
+    for words in ["No permissions to create a new namespace", "Can't mount proc on /newroot/dev"] {
+        let rig = Rig::start([Reply::shell_call("true"), Reply::answer("Done.")]).await;
+        let script = format!(
+            "[ \"$1\" = --help ] && echo --argv0 --perms --as-pid-1 --ro-bind-fd && exit\necho \"bwrap: {words}\" >&2; exit 1"
+        );
+        let bwrap = save_script(rig.folder().join("bin/bwrap"), &script);
+        let path = format!("{}:{}", text(bwrap.parent().unwrap()), std::env::var("PATH").unwrap());
+        let mut host = rig.serve(&format!("{}env.PATH = {path:?}", rig.provider_row())).await;
+        let reply = host.call("subagent_codex", json!({"prompt": "Go."})).await;
+        let notice =
+            "Notice (sandbox-broken): the agent's sandbox cannot start, so its commands failed.";
+        assert_eq!(reply.texts, ["Done.", notice]);
+        host.disconnect().await.assert_failure(0, words);
+        rig.finish().await;
+    }
+}
+
+/// The settings for an MCP server that first runs `delay`.
+fn server(name: &str, delay: &str) -> String {
+    let script = format!("{delay}; exec {} mcp", text(&binary("subagent-under-test")));
+    format!("[mcp_servers.{name}]\ncommand = 'sh'\nargs = ['-c', {script:?}]\n")
+}
+
+#[tokio::test]
+async fn slow_mcp_servers_are_waited_for_also_a_projects_own() {
+    let rig =
+        trusted(Rig::start([Reply::answer("Done.")]).await).configure(server("users", "sleep 2"));
+    save(rig.workspace().join(".codex/config.toml"), &server("projects", "sleep 3.5"));
+    assert_eq!(notices(&run(&rig, &["Go."]).await), [""; 0]);
+    let tools = rig.finish().await[0].tool_names().join(" ");
+    assert!(tools.contains("users") && tools.contains("projects"), "{tools}");
+}
+
+#[tokio::test]
+async fn an_mcp_server_that_fails_or_is_late_gives_a_notice() {
+    for (delay, limit, words) in
+        [("exit 1", "20s", "did not start"), ("sleep 60", "200ms", "not ready within")]
+    {
+        let rig = Rig::start([Reply::answer("Done.")]).await.configure(server("notes", delay));
+        let outcome = run(&rig, &["--mcp-startup-timeout", limit, "Go."]).await;
+        assert_eq!(notices(&outcome), ["mcp-server-not-ready"]);
+        outcome.assert_failure(0, words);
+        rig.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn a_variable_that_the_settings_need_and_the_scrub_removes_is_named() {
+    let rig = Rig::respond(|_| Reply::answer("Done.")).await;
+    let rig = rig.configure(format!("{}env_vars = ['NOTES_TOKEN']", server("notes", "true")));
+    rig.save_profile(rig.provider_row());
+    let with_tokens = async |args: &[&str]| {
+        Outcome::of(
+            rig.subagent()
+                .envs([("NOTES_TOKEN", "hunter2"), ("OTHER_TOKEN", "hunter2")])
+                .args(args),
+        )
+        .await
+    };
+    let outcome = with_tokens(&["run", "--json", "Go."]).await;
+    assert_eq!(notices(&outcome), ["variable-withheld"]);
+    outcome.assert_failure(0, "--env NOTES_TOKEN");
+    assert_eq!(
+        notices(&with_tokens(&["run", "--json", "--env=NOTES_TOKEN", "Go."]).await),
+        [""; 0]
+    );
+
+    let doctor = with_tokens(&["doctor"]).await;
+    assert!(
+        doctor.success().contains("--env NOTES_TOKEN")
+            && doctor.stdout.contains("NOTES_TOKEN, OTHER_TOKEN"),
+        "{doctor:?}"
+    );
+    assert!(!format!("{outcome:?}{doctor:?}").contains("hunter2"));
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn spawning_on_an_ephemeral_thread_is_told_with_the_way_round() {
+    let rig = Rig::respond(|request| {
+        if request.user_texts().last() != Some(&"Go.")
+            || request.body().to_string().contains("function_call_output")
+        {
+            return Reply::answer("Done.");
+        }
+        Reply::namespaced_tool_call(
+            "multi_agent_v1",
+            "spawn_agent",
+            json!({"message": "Help.", "fork_context": true}),
+        )
+    });
+    let rig = rig.await;
+    let outcome = run(&rig, &["Go."]).await;
+    assert_eq!(
+        notices(&outcome),
+        ["agent-refused"],
+        "{:?}",
+        rig.finish().await.last().unwrap().tool_outputs()
+    );
+    outcome.assert_failure(0, "--keep");
+    assert_eq!(notices(&run(&rig, &["--keep", "Go."]).await), [""; 0]);
+    rig.finish().await;
+}
