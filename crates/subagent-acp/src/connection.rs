@@ -13,9 +13,9 @@ use serde_json::Value;
 use subagent_core::child::{Broken, Child, Settings};
 use subagent_core::{Diagnostic, FailureClass, category};
 
-use crate::Permission;
 use crate::decode::{Line, decode};
 use crate::permission::Ruling;
+use crate::{Permission, auth};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -160,7 +160,7 @@ fn value(params: Option<RawJsonRpcParams>) -> Value {
 /// An internal error can be anything from a spent quota to a bug, so its class is unknown.
 fn classify(code: ErrorCode) -> (&'static str, FailureClass) {
     match code {
-        ErrorCode::AUTH_REQUIRED => ("auth-required", FailureClass::Auth),
+        ErrorCode::AUTH_REQUIRED => (auth::REQUIRED, FailureClass::Auth),
         ErrorCode::INTERNAL_ERROR => ("internal-error", FailureClass::Unknown),
         _ => (category::UNKNOWN, FailureClass::Unknown),
     }

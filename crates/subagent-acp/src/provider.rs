@@ -48,6 +48,7 @@ impl AcpProvider {
             command: command.into(),
             args: Vec::new(),
             permission: Permission::default(),
+            auth_method: None,
             child: Settings::default(),
         })
     }
@@ -71,6 +72,16 @@ impl Builder {
     /// Sets the answer to the agent's requests for permission.
     pub fn permission(mut self, permission: Permission) -> Self {
         self.0.permission = permission;
+        self
+    }
+
+    /// Sends `authenticate` with the method of this id before each session, as some agents want even
+    /// when they are logged in. By default it is never sent.
+    ///
+    /// The cause of an `auth-required` failure lists the agent's ids. The start-up limit applies, so
+    /// choose a method that needs no person.
+    pub fn auth_method(mut self, id: impl Into<String>) -> Self {
+        self.0.auth_method = Some(id.into());
         self
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::{
-    CancelNotification, Implementation, InitializeRequest, NewSessionRequest, PromptRequest,
-    PromptResponse, SessionId, StopReason,
+    AuthenticateRequest, CancelNotification, Implementation, InitializeRequest, NewSessionRequest,
+    PromptRequest, PromptResponse, SessionId, StopReason,
 };
 use agent_client_protocol::{JsonRpcMessage, JsonRpcRequest};
 use subagent_core::child::{Broken, Command, error_chain};
@@ -15,6 +15,7 @@ use subagent_core::{
     Remedy, Request, Workspace, category,
 };
 
+use crate::auth::{self, AuthMethods};
 use crate::config::Config;
 use crate::connection::{Connection, Incoming, Stage};
 use crate::transcript::Transcript;
@@ -28,6 +29,7 @@ pub(crate) struct AcpSession {
     /// What the agent is told before its first task.
     note: Option<String>,
     agent: Connection,
+    auth_methods: AuthMethods,
     stage: Stage,
     id: Option<SessionId>,
     in_turn: bool,
@@ -39,7 +41,17 @@ impl AcpSession {
         let (workspace, note) = (request.workspace().clone(), request.origin().map(Origin::note));
         let agent = Connection::new(config.child.clone(), config.permission);
         let stage = Stage::Initialize;
-        Self { config, workspace, note, agent, stage, id: None, in_turn: false, denial: None }
+        Self {
+            config,
+            workspace,
+            note,
+            agent,
+            auth_methods: AuthMethods::default(),
+            stage,
+            id: None,
+            in_turn: false,
+            denial: None,
+        }
     }
 
     async fn call<R: JsonRpcRequest>(&mut self, request: R) -> Result<R::Response, Diagnostic> {
@@ -48,7 +60,8 @@ impl AcpSession {
         while stray_lines < MAX_STRAY_LINES {
             match self.agent.next().await {
                 Ok(Incoming::Reply(reply)) => {
-                    return self.agent.decode(self.stage, request.method(), reply);
+                    let reply = self.agent.decode(self.stage, request.method(), reply);
+                    return reply.map_err(|failure| self.advise(failure));
                 }
                 Ok(Incoming::Malformed(cause)) => return Err(self.unknown(cause)),
                 Ok(Incoming::Other) => stray_lines += 1,
@@ -68,10 +81,33 @@ impl AcpSession {
                 format!("{command} did not answer as an ACP agent: {}", cause.unwrap_or(""));
             failure.with_cause(cause)
         })?;
+        self.auth_methods = AuthMethods::new(reply.auth_methods);
         match reply.protocol_version {
             ProtocolVersion::V1 => Ok(()),
             other => Err(self.unknown(format!("the agent speaks version {other} of ACP, not 1"))),
         }
+    }
+
+    /// Sends `authenticate`, if a method was chosen.
+    async fn authenticate(&mut self) -> Result<(), Diagnostic> {
+        let Some(id) = self.config.auth_method.clone() else {
+            return Ok(());
+        };
+        if !self.auth_methods.contains(&id) {
+            let cause = format!("the agent does not offer the method {id:?}");
+            let failure = self.diagnostic(auth::REQUIRED).with_class(FailureClass::Config);
+            return Err(self.advise(failure.with_cause(cause)));
+        }
+        self.call(AuthenticateRequest::new(id)).await.map(drop)
+    }
+
+    /// Adds the next step to a failure to authenticate. Any other failure stays as it is.
+    fn advise(&self, failure: Diagnostic) -> Diagnostic {
+        if failure.category() != auth::REQUIRED {
+            return failure;
+        }
+        let cause = self.auth_methods.with_next_step(failure.operator_cause().unwrap_or(""));
+        failure.with_cause(self.config.child.mask(&cause))
     }
 
     fn interrupt(&mut self) {
@@ -121,6 +157,7 @@ impl Session for AcpSession {
         self.initialize().await?;
 
         self.stage = Stage::SessionStart;
+        self.authenticate().await?;
         let id = self.call(NewSessionRequest::new(self.workspace.path())).await?.session_id;
         tracing::debug!(session = %id, "the session is ready");
         (self.id, self.stage) = (Some(id), Stage::Turn);
@@ -177,7 +214,7 @@ impl Session for AcpSession {
                 Ending::Failed(self.unknown("the agent gave up when a permission was denied"))
             }
             Ok(response) => self.ending(response.stop_reason),
-            Err(failure) => Ending::Failed(failure.with_permission(self.denial)),
+            Err(failure) => Ending::Failed(self.advise(failure).with_permission(self.denial)),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The `acp` tier: real ACP agents against a scripted model, and scripted ones for the rest.
 
+mod auth;
 mod real;
 mod rig;
 mod scripted;

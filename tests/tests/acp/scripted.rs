@@ -8,7 +8,7 @@ use subagent_core::{Provider, Request, RunResult, StopReason};
 use subagent_tests::scripted::{FOLDER_VARIABLE, Rig, Script, Step};
 use subagent_tests::{binary, promptly};
 
-fn reply(method: &str, result: Value) -> Step {
+pub fn reply(method: &str, result: Value) -> Step {
     Step::Respond { method: method.into(), frame: json!({"jsonrpc": "2.0", "result": result}) }
 }
 
@@ -21,7 +21,7 @@ fn prompted() -> Script {
         .expect("session/prompt")
 }
 
-fn stopping(script: Script, reason: &str) -> Rig {
+pub fn stopping(script: Script, reason: &str) -> Rig {
     Rig::new(script.step(reply("session/prompt", json!({"stopReason": reason}))))
 }
 
@@ -30,7 +30,7 @@ fn update(session: &str, update: Value) -> Value {
     json!({"jsonrpc": "2.0", "method": "session/update", "params": params})
 }
 
-fn chunk(id: Option<&str>, text: impl Into<Value>) -> Value {
+pub fn chunk(id: Option<&str>, text: impl Into<Value>) -> Value {
     let content = json!({"type": "text", "text": text.into()});
     update(
         "ours",

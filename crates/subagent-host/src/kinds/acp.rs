@@ -24,6 +24,8 @@ pub(super) struct AcpSettings {
     args: Vec<String>,
     /// Kind acp: the answer to its requests for permission. The default is reject.
     permission: Option<Permission>,
+    /// Kind acp: the id of the method to authenticate with before each session. The default is none.
+    auth_method: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -36,7 +38,7 @@ enum Permission {
 #[async_trait]
 impl Kind for AcpSettings {
     fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError> {
-        let Self { command, args, permission } = self;
+        let Self { command, args, permission, auth_method } = self;
         let mut builder = AcpProvider::builder(command)
             .name(launch.name)
             .args(args)
@@ -46,6 +48,9 @@ impl Kind for AcpSettings {
                 Some(Permission::Allow) => subagent_acp::Permission::Allow,
                 Some(Permission::Reject) | None => subagent_acp::Permission::Reject,
             });
+        if let Some(id) = auth_method {
+            builder = builder.auth_method(id);
+        }
         if let Some(Grace(grace)) = launch.dispose_grace {
             builder = builder.dispose_grace(grace);
         }
