@@ -15,6 +15,7 @@ mod host;
 mod install;
 mod launch;
 mod mcp;
+mod npm;
 mod permissions;
 mod setups;
 mod spares;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use proc_tree::{Command, StderrSink};
-use serde_json::json;
+use serde_json::{Value, json};
 use subagent_core::child::error_chain;
 use subagent_core::{Diagnostic, FailureClass, Remedy};
 
-use super::{Runtime, inventory};
+use super::{Runtime, inventory, native_package};
 use crate::failure::Stage;
 
 /// The pin: the version, and the integrity hashes of the wrapper and all six platforms.
@@ -132,7 +132,24 @@ fn stage(directory: &Path) -> io::Result<()> {
     fs::create_dir(directory)?;
     let manifest = json!({"private": true, "dependencies": {"@openai/codex": Runtime::VERSION}});
     fs::write(directory.join("package.json"), manifest.to_string())?;
-    fs::write(directory.join("package-lock.json"), LOCK_FILE)
+    fs::write(directory.join("package-lock.json"), lock_file_for_our_platform()?.to_string())
+}
+
+/// The pin, with our native package marked as fit for any platform and the others for none.
+///
+/// npm would choose by Node's platform, which differs from ours where one of the two is emulated.
+/// Older versions of npm ignore `--os` and `--cpu`.
+fn lock_file_for_our_platform() -> serde_json::Result<Value> {
+    let mut lock_file: Value = serde_json::from_str(LOCK_FILE)?;
+    let ours = native_package();
+    for (path, package) in lock_file["packages"].as_object_mut().into_iter().flatten() {
+        if package.get("cpu").is_some() {
+            let platforms = json!([if *path == ours { "any" } else { "none" }]);
+            package["os"] = platforms.clone();
+            package["cpu"] = platforms;
+        }
+    }
+    Ok(lock_file)
 }
 
 fn remove(directory: &Path) -> io::Result<()> {
@@ -143,9 +160,13 @@ fn remove(directory: &Path) -> io::Result<()> {
 }
 
 /// npm keeps the host's whole environment, since a private registry may need a token from it.
+///
+/// `--prefix` would move npm's global config, and hide a mirror, proxy or CA that is set there. So
+/// the project is the current directory, and the flags rule out a global or an enclosing one.
 async fn npm_ci(directory: &Path) -> Result<(), InstallError> {
     let mut npm = Command::new(NPM);
-    npm.args(["ci", "--prefix=.", "--include=optional", "--ignore-scripts"])
+    npm.args(["ci", "--global=false", "--location=project", "--workspaces=false"])
+        .args(["--include=optional", "--ignore-scripts"])
         .args(["--no-audit", "--no-fund", "--no-color", "--no-update-notifier"])
         .current_dir(directory)
         .stderr(StderrSink::discard());

@@ -81,8 +81,12 @@ impl Runtime {
     }
 
     fn payload(&self) -> PathBuf {
-        let (os, target) = PLATFORM;
-        let package = format!("node_modules/@openai/codex-{os}-{NPM_CPU}");
-        self.directory.join(package).join(format!("vendor/{}-{target}", std::env::consts::ARCH))
+        let vendor = format!("vendor/{}-{}", std::env::consts::ARCH, PLATFORM.1);
+        self.directory.join(native_package()).join(vendor)
     }
+}
+
+/// The path of our platform's package in the npm project, which is also its key in the lock file.
+fn native_package() -> String {
+    format!("node_modules/@openai/codex-{}-{NPM_CPU}", PLATFORM.0)
 }
