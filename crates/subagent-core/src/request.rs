@@ -270,6 +270,18 @@ impl Request {
         None
     }
 
+    /// The schema to send to a model endpoint in strict mode: every object is closed, and every
+    /// optional property is required but may be `null`.
+    ///
+    /// It equals [`output_schema`](Self::output_schema) if that is strict already, or holds what
+    /// strict mode cannot express, such as a map.
+    pub fn strict_output_schema(&self) -> Option<&serde_json::Value> {
+        #[cfg(feature = "structured")]
+        return self.output_schema.as_ref().map(crate::OutputSchema::for_strict_mode);
+        #[cfg(not(feature = "structured"))]
+        None
+    }
+
     /// The standing instructions.
     pub fn persona(&self) -> Option<&str> {
         self.persona.as_deref()

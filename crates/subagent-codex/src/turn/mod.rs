@@ -71,7 +71,7 @@ impl TurnOptions {
                 .map(|image| image.path().to_string_lossy().into_owned())
                 .collect(),
             effort: request.effort().map(str::to_owned),
-            output_schema: request.output_schema().cloned(),
+            output_schema: request.strict_output_schema().cloned(),
             startup_timeout: request.startup_timeout(),
             wants_events: request.needs(Capability::Events),
         }

@@ -8,12 +8,13 @@ use serde_json::Value;
 use super::SchemaError;
 
 /// The formats that strict mode knows. Others, such as schemars' `uint32`, are refused by it.
-const FORMATS: [&str; 9] =
+pub(super) const FORMATS: [&str; 9] =
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 /// Keywords that strict mode refuses, and that decoding into the type does not need.
-const DROPPED: [&str; 6] =
+pub(super) const DROPPED: [&str; 6] =
     ["$schema", "default", "examples", "uniqueItems", "deprecated", "unevaluatedProperties"];
-const INEXPRESSIBLE: [&str; 5] = ["allOf", "not", "if", "prefixItems", "patternProperties"];
+pub(super) const INEXPRESSIBLE: [&str; 5] =
+    ["allOf", "not", "if", "prefixItems", "patternProperties"];
 
 pub(super) fn schema_for<T: JsonSchema>() -> Result<Value, SchemaError> {
     let mut schema = SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<T>();

@@ -108,7 +108,7 @@ impl Supervisor {
         while let Some((input, began)) = next.take() {
             let stop = self.turn(input, began).await;
             let goes_on = self.request.follow_ups && stop.leaves_agent_usable();
-            let result = self.result(stop);
+            let result = self.result(stop).await;
             let stop_reason = result.stop_reason();
             self.turn_result.send_replace(Some(result));
             if self.request.follow_ups {
@@ -191,12 +191,14 @@ impl Supervisor {
         }
     }
 
-    fn result(&self, stop: Stop) -> RunResult {
+    async fn result(&mut self, stop: Stop) -> RunResult {
         let (mut answer, usage) = self.reporter.finish_turn();
         let is_structured = self.request.output_schema().is_some();
         if let (Some(answer), Some(origin)) = (&mut answer, self.request.origin()) {
             *answer = origin.for_the_user(answer, is_structured);
         }
+        #[cfg(feature = "structured")]
+        let stop = self.check_answer(stop, answer.as_mut()).await;
         let error = |category, cause: &str| {
             (StopReason::Error, Some(self.session.diagnostic(category).with_cause(cause)))
         };
@@ -213,10 +215,10 @@ impl Supervisor {
                 }
                 None => error(category, &cause),
             },
-            Stop::Agent(Ending::Completed) => match self.check_answer(answer.as_deref()) {
-                Ok(()) => (StopReason::Completed, None),
-                Err((category, cause)) => error(category, &cause),
-            },
+            Stop::Agent(Ending::Completed) if answer.is_some() => (StopReason::Completed, None),
+            Stop::Agent(Ending::Completed) => {
+                error(category::UNKNOWN, "the turn completed without an answer")
+            }
             Stop::Agent(Ending::Interrupted) => {
                 error(category::UNKNOWN, "the agent stopped the turn before it was done")
             }
@@ -245,14 +247,21 @@ impl Supervisor {
         result
     }
 
-    fn check_answer(&self, answer: Option<&str>) -> Result<(), (&'static str, String)> {
-        #[cfg(feature = "structured")]
-        if let (Some(answer), Some(schema)) = (answer, &self.request.output_schema) {
-            return schema.check(answer).map_err(|cause| (category::INVALID_OUTPUT, cause));
-        }
-        match answer {
-            Some(_) => Ok(()),
-            None => Err((category::UNKNOWN, "the turn completed without an answer".to_owned())),
+    /// How the turn ends once a completed answer has been checked against the output schema.
+    #[cfg(feature = "structured")]
+    async fn check_answer(&mut self, stop: Stop, answer: Option<&mut String>) -> Stop {
+        let (Stop::Agent(Ending::Completed), Some(answer), Some(schema)) =
+            (&stop, answer, &self.request.output_schema)
+        else {
+            return stop;
+        };
+        match self.cancel.run_until_cancelled(schema.check(answer)).await {
+            None => Stop::Cancelled,
+            Some(Ok(())) => stop,
+            Some(Err(cause)) => {
+                let invalid = self.session.diagnostic(category::INVALID_OUTPUT);
+                Stop::Agent(Ending::Failed(invalid.with_cause(cause)))
+            }
         }
     }
 }

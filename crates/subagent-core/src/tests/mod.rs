@@ -6,6 +6,8 @@ mod conversation;
 mod embedding;
 mod jobs;
 mod lifecycle;
+#[cfg(feature = "structured")]
+mod schemas;
 mod values;
 
 use std::future::pending;

@@ -3,5 +3,6 @@
 mod approvals;
 mod conversations;
 mod events;
+mod schemas;
 mod shaping;
 mod terminal;
