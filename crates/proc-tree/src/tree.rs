@@ -101,6 +101,22 @@ impl ProcessTree {
         }
     }
 
+    /// Ends the commands that run under a `wrapper`, and waits up to `limit` for the wrappers to
+    /// clean up and exit by themselves. Call [`stop`](Self::stop) next.
+    ///
+    /// A wrapper is a process whose first argument has that file name. If there is none, or the
+    /// containment is not [`Containment::Guardian`], this does nothing. Otherwise the leader's
+    /// process group stays paused until the tree is stopped, so that it starts no more commands.
+    /// The commands get SIGTERM, and SIGKILL after a quarter of `limit`. Cancel-safe.
+    pub async fn end_wrapped(&mut self, wrapper: &str, limit: Duration) {
+        if self.ended.is_none()
+            && !self.terminated
+            && timeout(limit, self.tree.end_wrapped(wrapper, limit / 4)).await.is_err()
+        {
+            tracing::debug!(wrapper, "a wrapper has not exited");
+        }
+    }
+
     /// Sends SIGTERM to the whole tree and SIGKILL after `grace`, waits until the tree is empty,
     /// and drains its stderr. It returns as soon as that is done.
     ///

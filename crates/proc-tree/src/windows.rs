@@ -81,6 +81,8 @@ impl Tree {
     /// Windows has no request to end that reaches every kind of process.
     pub(crate) fn terminate(&self) {}
 
+    pub(crate) async fn end_wrapped(&self, _: &str, _: std::time::Duration) {}
+
     pub(crate) fn kill(&self) {
         // SAFETY: the handle is open. A failure shows later, as a job that does not empty.
         unsafe { TerminateJobObject(self.job.0.as_raw_handle(), KILLED_EXIT_CODE) };

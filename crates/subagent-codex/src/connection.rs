@@ -14,7 +14,7 @@ use crate::failure::{self, Stage};
 use crate::notices::Startup;
 use crate::permission::{Denial, StderrDenials};
 use crate::replies::{Question, encoded};
-use crate::{home, login};
+use crate::{home, login, teardown};
 
 const CLIENT_NAME: &str = "subagent";
 
@@ -247,6 +247,12 @@ impl Connection {
     }
 
     pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
-        self.child.stop(hurry).await.map_err(|error| Stage::Teardown.unknown(error_chain(&error)))
+        let step = if self.user_agent.is_empty() {
+            teardown::when_starting(self.child.settings())
+        } else {
+            teardown::WHEN_READY
+        };
+        let stopped = self.child.stop_after(step, hurry).await;
+        stopped.map_err(|error| Stage::Teardown.unknown(error_chain(&error)))
     }
 }

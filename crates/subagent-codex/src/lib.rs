@@ -16,6 +16,7 @@ mod replies;
 mod runtime;
 mod session;
 mod spares;
+mod teardown;
 mod thread;
 mod turn;
 mod user_config;

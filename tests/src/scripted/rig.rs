@@ -34,6 +34,7 @@ impl Rig {
         let builder = CodexProvider::builder()
             .codex_path(binary(SERVER))
             .env(FOLDER_VARIABLE, folder.path())
+            .env("CODEX_HOME", folder.path().join(".codex"))
             .stderr(StderrSink::discard());
         Self { folder, workspace, builder }
     }

@@ -19,5 +19,6 @@ mod npm;
 mod permissions;
 mod setups;
 mod spares;
+mod stopping;
 mod workspace;
 mod worktree;

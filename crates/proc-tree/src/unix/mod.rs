@@ -9,6 +9,7 @@ mod lookup;
 
 use std::io;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use group::Group;
 pub(crate) use host_stderr::HostStderr;
@@ -74,6 +75,15 @@ impl Tree {
 
     pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
         either!(self, tree => tree.wait().await)
+    }
+
+    #[cfg_attr(not(guardian), expect(unused_variables))]
+    pub(crate) async fn end_wrapped(&self, wrapper: &str, kill_after: Duration) {
+        match self {
+            #[cfg(guardian)]
+            Self::Guarded(tree) => tree.end_wrapped(wrapper, kill_after).await,
+            Self::Group(_) => {}
+        }
     }
 
     pub(crate) fn terminate(&self) {

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 pub use proc_tree::{Command, Containment, SpawnError, StderrSink, StopError, is_credential};
 
-pub use self::process::Broken;
 use self::process::Process;
+pub use self::process::{Broken, FirstStep};
 pub use self::settings::{Settings, SettingsError};
 use crate::session::Ready;
 use crate::{CancellationToken, Diagnostic, Workspace};
@@ -140,10 +140,24 @@ impl Child {
     ///
     /// If the tree is not empty by the final limit.
     pub async fn stop(&mut self, hurry: &CancellationToken) -> Result<(), StopError> {
+        self.stop_after(FirstStep::None, hurry).await
+    }
+
+    /// Takes `step`, and then does what [`stop`](Self::stop) does. The two share one grace, and
+    /// `hurry` cuts both short.
+    ///
+    /// # Errors
+    ///
+    /// If the tree is not empty by the final limit.
+    pub async fn stop_after(
+        &mut self,
+        step: FirstStep,
+        hurry: &CancellationToken,
+    ) -> Result<(), StopError> {
         // A spawn that failed has left nothing to stop.
         _ = self.finish_spawning().await;
         match &mut self.process {
-            Some(process) => process.stop(self.settings.grace, hurry).await,
+            Some(process) => process.stop(step, self.settings.grace, hurry).await,
             None => Ok(()),
         }
     }

@@ -39,6 +39,19 @@ pub enum Broken {
     NotReading,
 }
 
+/// What a [`Child`](super::Child) is given the time for before its whole tree gets SIGTERM.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FirstStep {
+    /// Nothing.
+    None,
+    /// The commands under wrappers of this program name are ended, so that those can clean up.
+    /// This needs [`Containment::Guardian`](super::Containment::Guardian).
+    EndWrapped(&'static str),
+    /// Its stdin is closed, and its main process may finish its work and exit.
+    AwaitExit,
+}
+
 #[derive(Debug)]
 pub(super) struct Process {
     pub(super) tree: ProcessTree,
@@ -108,19 +121,34 @@ impl Process {
 
     pub(super) async fn stop(
         &mut self,
+        step: FirstStep,
         grace: Duration,
         hurry: &CancellationToken,
     ) -> Result<(), StopError> {
-        if let Some((mut stdin, _)) = self.pipes.take()
-            && !self.unsent.is_empty()
-        {
-            _ = timeout(Duration::ZERO, stdin.write_all(self.unsent.make_contiguous())).await;
+        let began = Instant::now();
+        // This comes before the pipes: a child that is told to stop may kill its wrappers.
+        if let FirstStep::EndWrapped(wrapper) = step {
+            hurry.run_until_cancelled(self.tree.end_wrapped(wrapper, grace)).await;
         }
+        self.close_pipes().await;
+        if step == FirstStep::AwaitExit {
+            hurry.run_until_cancelled(timeout(grace, self.tree.wait_leader())).await;
+        }
+        let grace = grace.saturating_sub(began.elapsed());
         let exit = match hurry.run_until_cancelled(self.tree.stop(grace)).await {
             Some(exit) => exit,
             None => self.tree.stop(Duration::ZERO).await,
         }?;
         tracing::debug!(status = %exit.status(), forced = exit.forced(), "the agent is gone");
         Ok(())
+    }
+
+    /// Writes what stdin will take without waiting, and closes both pipes.
+    async fn close_pipes(&mut self) {
+        if let Some((mut stdin, _)) = self.pipes.take()
+            && !self.unsent.is_empty()
+        {
+            _ = timeout(Duration::ZERO, stdin.write_all(self.unsent.make_contiguous())).await;
+        }
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn process_groups(root: Pid) -> HashSet<Pid> {
 }
 
 /// Each thread lists the children that it started. A process that is gone has none.
-fn children(pid: Pid) -> Vec<Pid> {
+pub(super) fn children(pid: Pid) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let lists: String = threads
         .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())

@@ -5,6 +5,7 @@ mod image;
 mod lifeline;
 #[path = "../../../guardian/report.rs"]
 mod report;
+mod wrappers;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -14,7 +15,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::ChildStdin;
 use tokio::time::timeout;
 
@@ -146,6 +147,15 @@ impl Guarded {
             None => return Err(io::Error::other("both guardians were killed")),
         }
         Ok(())
+    }
+
+    pub(super) async fn end_wrapped(&self, wrapper: &str, kill_after: Duration) {
+        if !self.outer.is_reaped()
+            && self.status.is_none()
+            && let Some(leader) = Pid::from_raw(self.leader.cast_signed())
+        {
+            wrappers::end_wrapped(self.outer.pid(), leader, wrapper, kill_after).await;
+        }
     }
 
     /// The guardians are signalled too: they block SIGTERM, and SIGCONT wakes a stopped one.
