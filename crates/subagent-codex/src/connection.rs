@@ -11,6 +11,7 @@ use subagent_core::{CancellationToken, Diagnostic, FailureClass, Workspace, cate
 
 use crate::config::{Config, Program};
 use crate::failure::{self, Stage};
+use crate::index_lock::IndexLock;
 use crate::notices::Startup;
 use crate::permission::{Denial, StderrDenials};
 use crate::replies::{Question, encoded};
@@ -73,6 +74,7 @@ pub(crate) struct Connection {
     user_agent: String,
     pub(crate) startup: Startup,
     listening: Listening,
+    index_lock: IndexLock,
 }
 
 impl Connection {
@@ -86,6 +88,7 @@ impl Connection {
             user_agent: String::new(),
             startup: Startup::default(),
             listening,
+            index_lock: IndexLock::default(),
         }
     }
 
@@ -112,7 +115,8 @@ impl Connection {
         let mut attempt = 1;
         loop {
             self.spawn(config, workspace, last_override).await?;
-            match self.initialize().await {
+            let (lock, settings) = (self.index_lock.clone(), self.child.settings().clone());
+            match lock.guard(settings, self.initialize()).await {
                 Err(failure) if attempt < START_ATTEMPTS && self.lost_start_race(&failure) => {
                     tracing::debug!(attempt, "lost the race for a new CODEX_HOME");
                     let pause = Duration::from_millis(fastrand::u64(10..60 * attempt));
@@ -140,7 +144,8 @@ impl Connection {
         let Program { path, script } = config.program()?;
         let mut command = Command::new(path);
         command.args(script);
-        command.args(["app-server", "--stdio"]).inspect_stderr(self.stderr_denials.scanner());
+        let scanner = self.index_lock.scanner(self.stderr_denials.scanner());
+        command.args(["app-server", "--stdio"]).inspect_stderr(scanner);
         for pair in config.overrides.0.iter().map(String::as_str).chain(last_override) {
             command.arg(format!("--config={pair}"));
         }
@@ -247,7 +252,8 @@ impl Connection {
     }
 
     pub(crate) async fn close(&mut self, hurry: &CancellationToken) -> Result<(), Diagnostic> {
-        let step = if self.user_agent.is_empty() {
+        // A Codex that waits for the index is not the one that builds it.
+        let step = if self.user_agent.is_empty() && !self.index_lock.is_awaited() {
             teardown::when_starting(self.child.settings())
         } else {
             teardown::WHEN_READY

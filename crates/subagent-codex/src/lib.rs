@@ -5,6 +5,7 @@ mod config;
 mod connection;
 mod failure;
 mod home;
+mod index_lock;
 mod login;
 mod mode;
 mod notices;

@@ -12,6 +12,7 @@ mod environment;
 mod features;
 mod first_start;
 mod host;
+mod indexing;
 mod install;
 mod launch;
 mod mcp;
