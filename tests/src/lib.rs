@@ -51,9 +51,24 @@ pub fn subagent(home: &Path) -> Command {
 
 /// `program` with `home` as its `HOME`, and nothing else of ours but `PATH`.
 pub fn isolated(program: impl AsRef<OsStr>, home: &Path) -> Command {
+    stop_passing_on_ignored_signals();
     let mut command = Command::new(program);
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command.env("HOME", home).env("SUBAGENT_CACHE_DIR", cache_dir());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     command
+}
+
+/// Tests that run under `nohup` or in the background would pass on the signals that they ignore,
+/// and the command honours that. A handler does as little, and is not inherited.
+fn stop_passing_on_ignored_signals() {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        if proc_tree::is_signal_ignored(kind.as_raw_value())
+            && tokio::runtime::Handle::try_current().is_ok()
+        {
+            drop(signal(kind).unwrap());
+        }
+    }
 }

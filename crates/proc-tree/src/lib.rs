@@ -4,6 +4,8 @@ mod command;
 mod containment;
 mod environment;
 mod error;
+#[cfg(unix)]
+mod signal;
 mod sink;
 mod stderr;
 mod tree;
@@ -19,5 +21,7 @@ pub use command::Command;
 pub use containment::Containment;
 pub use environment::is_credential;
 pub use error::{SpawnError, StopError};
+#[cfg(unix)]
+pub use signal::is_signal_ignored;
 pub use sink::StderrSink;
 pub use tree::{Exit, Pipes, ProcessTree};

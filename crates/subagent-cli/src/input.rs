@@ -21,13 +21,15 @@ pub(crate) fn task_from_stdin(limit: usize) -> anyhow::Result<String> {
     }
 }
 
-/// Tells a person who piped something in beside a task. A script may mean its stdin for another.
+/// Warns if stdin holds input that nothing has read. It is left there: a script may mean it for
+/// another command.
 pub(crate) fn warn_of_unread_stdin() {
     #[cfg(unix)]
-    if std::io::stderr().is_terminal()
-        && !std::io::stdin().is_terminal()
+    if !std::io::stdin().is_terminal()
         && rustix::io::ioctl_fionread(std::io::stdin()).is_ok_and(|unread| unread > 0)
     {
-        terminal::tell("stdin was not read, since a TASK was given; pipe the whole task instead");
+        terminal::tell(
+            "stdin was not read, since a TASK was given; add `--attach -` to send it too",
+        );
     }
 }

@@ -29,22 +29,31 @@ impl Signals {
 }
 
 #[cfg(unix)]
-struct Source([tokio::signal::unix::Signal; 3]);
+struct Source(Vec<tokio::signal::unix::Signal>);
 
 #[cfg(unix)]
 impl Source {
     fn new() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind as Kind, signal};
-        Ok(Self([signal(Kind::interrupt())?, signal(Kind::terminate())?, signal(Kind::hangup())?]))
+        use tokio::signal::unix::{SignalKind, signal};
+
+        let mut signals = Vec::new();
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            // Whoever started us with it ignored, as `nohup` does, wants the run to outlive it.
+            if !proc_tree::is_signal_ignored(kind.as_raw_value()) {
+                signals.push(signal(kind)?);
+            }
+        }
+        Ok(Self(signals))
     }
 
     async fn next(&mut self) {
-        let [interrupt, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
+        use std::task::Poll;
+
+        std::future::poll_fn(|context| {
+            let arrived = self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready());
+            if arrived { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
 }
 

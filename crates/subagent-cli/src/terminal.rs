@@ -1,13 +1,16 @@
 //! Text for people. An agent's words never reach a terminal as escapes.
 
+pub(crate) mod stderr;
+
 use std::fmt::Display;
-use std::io::Write;
 
 use subagent_core::{Diagnostic, Notice, Remedy};
 
-/// One message on stderr. A closed stderr is no reason to stop.
+/// One message on stderr. A stderr that is closed or not read is no reason to stop.
 pub(crate) fn tell(message: impl Display) {
-    _ = writeln!(std::io::stderr(), "subagent: {}", plain(&message.to_string()));
+    stderr::send(format!("subagent: {}\n", plain(&message.to_string())).into_bytes());
+    // Waiting keeps the message in order with stdout, prompts and the status line.
+    stderr::catch_up();
 }
 
 /// The diagnostic, its real cause and the next step.

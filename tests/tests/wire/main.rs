@@ -11,3 +11,5 @@ mod requests;
 mod signals;
 mod start;
 mod support;
+mod surroundings;
+mod wrappers;

@@ -12,6 +12,12 @@ use crate::{Approval, CancellationToken, Decision, Event, Notice, Request, Usage
 /// How many notices of one kind a turn keeps.
 const MAX_NOTICES_OF_A_KIND: usize = 8;
 
+/// The longest sleep between two looks at the idle time. A suspension shows as a late wake-up, so
+/// this also bounds how much of one can go unnoticed.
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A wake-up that is later than this means that the host was suspended.
+const SUSPENSION_THRESHOLD: Duration = Duration::from_millis(250);
+
 /// Takes the answer, events and usage of a run. Only [`ask`](Self::ask) ever waits.
 #[derive(Debug, Clone)]
 pub struct Reporter(Arc<Shared>);
@@ -116,17 +122,29 @@ impl Reporter {
         }))
     }
 
-    /// Resolves once there has been no progress for `limit`.
+    /// Resolves once there has been no progress for `limit`. Time for which the host was
+    /// suspended, as by Ctrl-Z, does not count: it could not have heard of any progress.
     pub(crate) async fn idle_for(&self, limit: Duration) {
+        // The latest progress, moved on by each suspension since.
+        let mut idle_since = self.state().last_progress;
         loop {
-            let idle = match &*self.state() {
-                State { open_approvals: 0, last_progress, .. } => last_progress.elapsed(),
-                _ => Duration::ZERO,
+            idle_since = match &*self.state() {
+                State { open_approvals: 0, last_progress, .. } => idle_since.max(*last_progress),
+                _ => Instant::now(),
             };
-            if idle >= limit {
+            let left = limit.saturating_sub(idle_since.elapsed());
+            if left.is_zero() {
                 return;
             }
-            tokio::time::sleep(limit - idle).await;
+            let interval = left.min(IDLE_CHECK_INTERVAL);
+            // The system's clock, since a jump of tokio's test clock is no suspension.
+            let fell_asleep = std::time::Instant::now();
+            tokio::time::sleep(interval).await;
+            let slept = fell_asleep.elapsed();
+            if slept > interval + SUSPENSION_THRESHOLD {
+                let idle_before = idle_since.max(self.state().last_progress);
+                idle_since = Instant::now().min(idle_before + slept);
+            }
         }
     }
 
