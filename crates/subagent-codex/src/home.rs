@@ -31,3 +31,9 @@ fn variable(settings: &Settings, name: &str) -> Option<PathBuf> {
     // If the host's own directory is gone, so is whatever was relative to it.
     Some(std::path::absolute(&path).unwrap_or_else(|_| PathBuf::from("/nonexistent").join(path)))
 }
+
+/// Whether the user's `config.toml` has `word` anywhere.
+pub(crate) fn config_mentions(settings: &Settings, word: &str) -> bool {
+    let config = codex_home(settings).and_then(|home| std::fs::read(home.join("config.toml")).ok());
+    config.is_some_and(|config| memchr::memmem::find(&config, word.as_bytes()).is_some())
+}
