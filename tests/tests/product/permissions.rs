@@ -22,7 +22,11 @@ async fn only_the_writable_modes_write_in_the_workspace() {
         let command = format!("{WRITE}; echo ran $((6 * 7))");
         let rig = Rig::start([Reply::shell_call(command), Reply::answer("Done.")]).await;
         assert_eq!(answer(&rig.run(rig.provider().permission_mode(mode)).await), "Done.");
-        assert_eq!(wrote(&rig), [PermissionMode::ApproveForMe, BYPASS].contains(&mode), "{mode}");
+        assert_eq!(
+            wrote(&rig),
+            [PermissionMode::ApproveForMe, PermissionMode::WorkspaceWrite, BYPASS].contains(&mode),
+            "{mode}"
+        );
         let output = rig.finish().await[1].tool_outputs().concat();
         assert!(output.contains("ran 42"), "{mode}: {output}");
     }

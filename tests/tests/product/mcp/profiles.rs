@@ -51,7 +51,12 @@ async fn each_tool_has_its_providers_mode_however_the_file_was_saved() {
         assert_eq!(host.tool_names().await[..3], ["read", "write", "job_output"]);
         listings.push(host.request("tools/list", serde_json::json!({})).await);
         for (tool, writes) in [("read", false), ("write", true)] {
-            host.call(tool, prompt("Go.")).await.success();
+            let reply = host.call(tool, prompt("Go.")).await;
+            // The blocked write is told in a block of its own.
+            assert!(
+                !reply.is_error && reply.texts.len() == if writes { 1 } else { 2 },
+                "{reply:?}"
+            );
             assert_eq!(fs::remove_file(rig.workspace().join("proof")).is_ok(), writes);
         }
         host.disconnect().await.success();
