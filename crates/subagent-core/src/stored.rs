@@ -97,6 +97,16 @@ impl StoredResult {
         stored
     }
 
+    /// The same without all that [`for_operator`](Self::for_operator) adds.
+    #[must_use]
+    pub fn for_parent(mut self) -> Self {
+        self.notice_details.clear();
+        if let Some(failure) = &mut self.failure {
+            (failure.cause, failure.remedy) = (None, None);
+        }
+        self
+    }
+
     /// The text of the output, with a blank line between blocks.
     pub fn text(&self) -> Cow<'_, str> {
         result::text_of(&self.output)

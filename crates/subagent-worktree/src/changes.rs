@@ -9,6 +9,7 @@ use subagent_core::CancellationToken;
 
 use crate::apply::{self, Direction};
 use crate::error::{At, Error};
+use crate::git::Git;
 use crate::saved::{self, Manifest, Saved};
 use crate::{Store, files};
 
@@ -151,6 +152,30 @@ impl Changes {
     /// The patch, from the root of the repository. There is none if nothing changed.
     pub fn patch(&self) -> Option<&Path> {
         self.patch.as_deref()
+    }
+
+    /// The patch that is kept with the edits, which nobody was told to use or change.
+    pub fn own_patch(&self) -> Option<PathBuf> {
+        self.patch.as_ref().map(|_| self.saved.folder.join(saved::PATCH))
+    }
+
+    /// The bytes that they take in the store.
+    pub fn size(&self) -> u64 {
+        files::size(&self.saved.folder) + files::size(&self.store.patch(&self.id))
+    }
+
+    /// Whether discarding them would cost nobody any work: they are applied, have no leftovers and
+    /// no patch among the store's, and the checkout's repository has all that they replaced.
+    pub async fn is_expendable(&self) -> bool {
+        let is_settled = self.is_applied() || self.files.is_empty();
+        if !is_settled || self.leftovers().is_some() || self.store.patch(&self.id).exists() {
+            return false;
+        }
+        let Ok(ids) = apply::replaced_contents(&self.saved) else { return false };
+        let lookup =
+            Git::in_checkout(self.checkout(), "cat-file").args(["--batch-check=%(objecttype)"]);
+        let types = lookup.input(ids.join("\n").into()).run().await;
+        types.is_ok_and(|types| types == "blob\n".repeat(ids.len()).as_bytes())
     }
 
     /// Writes the patch to `path`, for its owner alone and in place of any file there, and takes it

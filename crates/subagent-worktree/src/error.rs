@@ -31,7 +31,7 @@ pub enum ErrorKind {
     Other,
     /// There is no apply to undo.
     NotApplied,
-    /// The store has no edits of that id.
+    /// The store has no edits or copy of that id.
     NotFound,
 }
 
@@ -70,6 +70,10 @@ pub(crate) enum Cause {
     NotApplied,
     #[error("an apply of these edits is not over")]
     InUse,
+    #[error("the copy {0} is gone")]
+    NoSuchCopy(String),
+    #[error("another run is in that copy")]
+    CopyInUse,
     #[error("there are no saved edits named {0:?}")]
     NoSuchEdits(String),
     #[error("{} is in format {version}, which needs a later version of subagent", path.display())]
@@ -98,7 +102,7 @@ impl Error {
             }
             Cause::Reverted { failure, .. } => failure.kind(),
             Cause::NotApplied => ErrorKind::NotApplied,
-            Cause::NoSuchEdits(_) => ErrorKind::NotFound,
+            Cause::NoSuchEdits(_) | Cause::NoSuchCopy(_) => ErrorKind::NotFound,
             Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
             _ => ErrorKind::Other,
         }

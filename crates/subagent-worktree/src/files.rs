@@ -104,6 +104,21 @@ pub(crate) fn open_up(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The bytes of a file, or of all in a folder.
+pub(crate) fn size(path: &Path) -> u64 {
+    let (mut total, mut unseen) = (0, vec![path.to_owned()]);
+    while let Some(path) = unseen.pop() {
+        match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => {
+                unseen.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|e| e.path()))
+            }
+            Ok(found) => total += found.len(),
+            Err(_) => {}
+        }
+    }
+    total
+}
+
 /// Whether a folder above `path` is a symlink, so that `path` is not really under `root`.
 pub(crate) fn is_behind_symlink(root: &Path, path: &Path) -> bool {
     folders_above(path).any(|folder| root.join(folder).is_symlink())

@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use subagent_core::CancellationToken;
 
-use crate::error::{At, Error};
+use crate::error::{At, Cause, Error};
 use crate::files;
 use crate::lock::{self, Sharing};
 
@@ -14,7 +15,11 @@ use crate::lock::{self, Sharing};
 const PREFIX: &str = "work-";
 const LOCK: &str = "lock";
 pub(crate) const DESCRIPTION: &str = "copy.json";
-const ID_LENGTH: usize = 10;
+/// The mark of a kept copy whose edits are all saved.
+const AT_REST: &str = "at-rest";
+pub(crate) const ID_LENGTH: usize = 10;
+/// How long to wait for another process that is collecting the same copy.
+const OPEN_LIMIT: Duration = Duration::from_secs(60);
 
 /// A private folder, locked for as long as its owner lives.
 #[derive(Debug)]
@@ -45,12 +50,42 @@ impl Folder {
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
             let path = entry.path();
             if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+                && !path.join(AT_REST).exists()
                 && let Ok(lock) = lock_now(&path)
             {
                 abandoned.push(Self { path, keep: true, _lock: lock });
             }
         }
         abandoned
+    }
+
+    /// Where the folder of that id is, if it is a well-formed id.
+    pub(crate) fn path_of(parent: &Path, id: &str) -> Option<PathBuf> {
+        id.chars().all(|c| c.is_ascii_alphanumeric()).then(|| parent.join(format!("{PREFIX}{id}")))
+    }
+
+    /// Locks the folder of that id, if it is there.
+    pub(crate) async fn open(
+        parent: &Path,
+        id: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Self>, Error> {
+        let Some(path) = Self::path_of(parent, id).and_then(|path| path.canonicalize().ok()) else {
+            return Ok(None);
+        };
+        let locked =
+            tokio::time::timeout(OPEN_LIMIT, lock::take(&path.join(LOCK), Sharing::Alone, cancel))
+                .await;
+        Ok(Some(Self { _lock: locked.map_err(|_| Cause::CopyInUse)??, keep: true, path }))
+    }
+
+    pub(crate) fn is_at_rest(path: &Path) -> bool {
+        path.join(AT_REST).exists()
+    }
+
+    pub(crate) fn set_at_rest(&self, at_rest: bool) -> Result<(), Error> {
+        let mark = self.path.join(AT_REST);
+        if at_rest { fs::write(&mark, "").at(&mark) } else { files::remove(&mark) }
     }
 
     /// Removes it off the runtime's threads, since that can take seconds.

@@ -4,6 +4,7 @@ mod apply;
 mod changes;
 mod checkout;
 mod collect;
+mod copies;
 mod copy;
 mod error;
 #[cfg(feature = "fault-injection")]

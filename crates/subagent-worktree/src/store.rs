@@ -11,12 +11,11 @@ use subagent_core::{
 
 use crate::apply::{self, Guard, Slot};
 use crate::checkout::Checkout;
-use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
 use crate::folder::Folder;
 use crate::lock::{self, Sharing};
 use crate::saved::Saved;
-use crate::{Changes, Worktree, collect, files};
+use crate::{Changes, Worktree, files};
 
 /// A directory for copies, edits and patches. Any number of processes can share one.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,6 +60,8 @@ impl Store {
     ///
     /// If the request is refused, or is cancelled before the copy is made, or that fails.
     pub async fn run(&self, provider: &dyn Provider, request: Request) -> Result<Outcome, Error> {
+        provider.check(&request)?;
+        refuse_keeping(&request)?;
         let (worktree, request) = self.isolate_for(provider, request).await?;
         let ended = run_to_end(provider, request, &mut ()).await?;
         let read_only = ended.ready.is_some_and(|ready| ready.read_only);
@@ -76,15 +77,17 @@ impl Store {
     /// If the request keeps or resumes a conversation, whose workspace would be gone; if the
     /// workspace is in no git checkout; or if copying fails or is cancelled.
     pub async fn isolate(&self, request: Request) -> Result<(Worktree, Request), Error> {
+        refuse_keeping(&request)?;
         self.isolate_with(request, &[]).await
     }
 
     /// Like [`isolate`](Self::isolate), and the provider's
-    /// [project files](Provider::project_files) come along even if git ignores them.
+    /// [project files](Provider::project_files) come along even if git ignores them. If the request
+    /// keeps its conversation, the copy is kept too, for [`reenter`](Self::reenter).
     ///
     /// # Errors
     ///
-    /// Those of `isolate`, and if the provider would refuse the request.
+    /// If the provider would refuse the request, or it resumes a conversation; and as `isolate`.
     pub async fn isolate_for(
         &self,
         provider: &dyn Provider,
@@ -99,10 +102,8 @@ impl Store {
         request: Request,
         agent_files: &[&str],
     ) -> Result<(Worktree, Request), Error> {
-        if request.needs(Capability::Resume) {
-            return Err(
-                RequestError::Invalid("a run in a worktree cannot be kept or resumed").into()
-            );
+        if request.resumes().is_some() {
+            refuse_keeping(&request)?;
         }
         let cancel = request.cancellation();
         let preparing = async {
@@ -113,10 +114,16 @@ impl Store {
         };
         let (checkout, collected) =
             cancel.run_until_cancelled(preparing).await.ok_or(Cause::Cancelled)??;
-        let mut worktree = Worktree::create(self, checkout, agent_files, cancel).await?;
+        let mut worktree = Worktree::create(
+            self,
+            checkout,
+            agent_files,
+            request.needs(Capability::Resume),
+            cancel,
+        )
+        .await?;
         worktree.warnings.extend(collected);
-        let request = request.with_workspace(worktree.workspace().clone());
-        let request = request.with_origin(worktree.origin.clone());
+        let request = worktree.take_in(request);
         Ok((worktree, request))
     }
 
@@ -164,48 +171,14 @@ impl Store {
         Ok(notes)
     }
 
-    /// Saves the edits of the copies whose hosts are gone, and says what became of each.
-    async fn collect_abandoned(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        for folder in Folder::abandoned_in(&self.copies()) {
-            let note = match self.collect(folder).await {
-                Ok(Some(changes))
-                    if !changes.files().is_empty() || changes.leftovers().is_some() =>
-                {
-                    let checkout = changes.checkout().display();
-                    let place =
-                        changes.patch().map_or_else(|| self.edits(changes.id()), Path::to_owned);
-                    format!(
-                        "an earlier run in {checkout} did not end; its edits are now {}",
-                        place.display()
-                    )
-                }
-                Ok(_) => continue,
-                Err(error) => format!("an earlier run did not end, and {error}"),
-            };
-            tracing::warn!("{note}");
-            notes.push(note);
-        }
-        notes
+    /// Its directory.
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 
-    async fn collect(&self, folder: Folder) -> Result<Option<Changes>, Error> {
-        let description = folder.description();
-        if description.try_exists().at(&description)? {
-            let snapshot: Snapshot = files::read_json(&description)?;
-            // A store that was moved still names its old place.
-            let files =
-                folder.path.join("files").join(snapshot.root.file_name().unwrap_or_default());
-            if files.try_exists().at(&files)? {
-                let git_dir = folder.path.join("git").into();
-                let snapshot = Snapshot { root: files.into(), git_dir, ..snapshot };
-                let id = folder.id();
-                let saved = collect::collect(folder, &snapshot, &self.edits(&id)).await?;
-                return Ok(Some(Changes::collected(self.clone(), id, saved)));
-            }
-        }
-        folder.remove().await;
-        Ok(None)
+    /// The bytes of all its copies, edits and patches. This looks at every file.
+    pub fn size(&self) -> u64 {
+        ["edits", "patches", "worktrees"].iter().map(|name| files::size(&self.0.join(name))).sum()
     }
 
     /// A folder for one copy.
@@ -244,7 +217,14 @@ impl Store {
         self.0.join("edits").join(id)
     }
 
-    fn copies(&self) -> PathBuf {
+    pub(crate) fn copies(&self) -> PathBuf {
         self.0.join("worktrees")
     }
+}
+
+fn refuse_keeping(request: &Request) -> Result<(), RequestError> {
+    if request.needs(Capability::Resume) {
+        return Err(RequestError::Invalid("a run in a worktree cannot be kept or resumed"));
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use subagent_core::{CancellationToken, Origin, Workspace};
+use subagent_core::{CancellationToken, Origin, Request, Workspace};
 
 use crate::checkout::Checkout;
 use crate::copy::{self, Made, Snapshot};
@@ -21,7 +21,6 @@ pub struct Worktree {
     store: Store,
     snapshot: Snapshot,
     workspace: Workspace,
-    pub(crate) origin: Origin,
     pub(crate) warnings: Vec<String>,
     folder: Folder,
 }
@@ -31,6 +30,7 @@ impl Worktree {
         store: &Store,
         checkout: Checkout,
         agent_files: &[&str],
+        kept: bool,
         cancel: &CancellationToken,
     ) -> Result<Self, Error> {
         let folder = store.folder(cancel).await?;
@@ -42,17 +42,46 @@ impl Worktree {
         for warning in &warnings {
             tracing::warn!("{warning}");
         }
+        let worktree = Self::new(store, folder, Snapshot { kept, ..snapshot })?;
+        Ok(Self { warnings: [recovered, warnings].concat(), ..worktree })
+    }
 
-        let workspace = snapshot.root.join(&checkout.prefix);
+    /// A kept copy, for one more run.
+    pub(crate) fn reenter(
+        store: &Store,
+        folder: Folder,
+        mut snapshot: Snapshot,
+    ) -> Result<Self, Error> {
+        snapshot.earlier.push(snapshot.edits_id(&folder.id()));
+        let worktree = Self::new(store, folder, snapshot)?;
+        worktree.folder.set_at_rest(false)?;
+        Ok(worktree)
+    }
+
+    fn new(store: &Store, folder: Folder, snapshot: Snapshot) -> Result<Self, Error> {
+        let workspace = snapshot.root.join(&snapshot.prefix);
         fs::create_dir_all(&workspace).at(&workspace)?;
         let workspace =
             Workspace::open(&workspace).map_err(|error| error.kind().into()).at(&workspace)?;
         files::write_json_lazily(&folder.description(), &snapshot)?;
+        Ok(Self { store: store.clone(), snapshot, workspace, warnings: Vec::new(), folder })
+    }
 
-        let mut origin = Origin::new(&checkout.root, &*snapshot.root);
-        origin.main_checkout = checkout.main_checkout();
-        let warnings = [recovered, warnings].concat();
-        Ok(Self { store: store.clone(), snapshot, workspace, origin, warnings, folder })
+    /// Moves `request` into the copy.
+    pub(crate) fn take_in(&self, request: Request) -> Request {
+        let mut origin = Origin::new(&*self.snapshot.checkout, &*self.snapshot.root);
+        origin.main_checkout = self.snapshot.main_checkout.as_deref().map(Into::into);
+        request.with_workspace(self.workspace.clone()).with_origin(origin)
+    }
+
+    /// The [id](Changes::id) that its edits will have.
+    pub fn id(&self) -> String {
+        self.snapshot.edits_id(&self.folder.id())
+    }
+
+    /// Its id for [`Store::reenter`], if it stays after [`finish`](Self::finish).
+    pub fn kept_as(&self) -> Option<String> {
+        self.snapshot.kept.then(|| self.folder.id())
     }
 
     /// The folder of the copy that stands for the user's workspace.
@@ -71,14 +100,14 @@ impl Worktree {
         self.folder.keep = true;
     }
 
-    /// Saves what has changed, and removes the copy. Dispose of the run first. If this fails or is
+    /// Saves what has changed, and removes the copy unless it is kept. Dispose of the run first. If this fails or is
     /// dropped, the copy stays for a later [`Store::isolate`] to collect.
     ///
     /// # Errors
     ///
     /// If the copy cannot be read, or its edits cannot be written. The error says where it is.
     pub async fn finish(self) -> Result<Changes, Error> {
-        let id = self.folder.id();
+        let id = self.id();
         let saved = collect::collect(self.folder, &self.snapshot, &self.store.edits(&id)).await?;
         Ok(Changes::collected(self.store, id, saved))
     }

@@ -21,11 +21,17 @@ pub(super) fn mask(text: &str, secrets: impl IntoIterator<Item = impl AsRef<str>
         let secret = secret.as_ref().trim();
         let quoted = serde_json::Value::from(secret).to_string();
         for form in [secret, &quoted[1..quoted.len() - 1]] {
+            if !text.contains(form) {
+                continue;
+            }
             // Not `match_indices`, which skips an occurrence that overlaps the one before.
             for (start, _) in text.char_indices().filter(|&(at, _)| text[at..].starts_with(form)) {
                 hidden[start..start + form.len()].fill(true);
             }
         }
+    }
+    if !hidden.contains(&true) {
+        return text.to_owned();
     }
     let mut masked = String::with_capacity(text.len());
     for (index, character) in text.char_indices() {

@@ -1,5 +1,6 @@
 //! What a child process is given, and how it is stopped.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -105,14 +106,19 @@ impl Settings {
 
     /// The agent's words, fit for the operator: no forwarded credentials, no terminal escapes.
     pub fn mask(&self, text: &str) -> String {
-        let secrets = self.env.iter().filter(|(name, value)| secrets::may_be_secret(name, value));
-        let secrets = secrets.map(|(_, value)| value.to_string_lossy());
-        let secrets = secrets.chain(self.secrets.iter().map(Into::into));
         // Stripping takes out tabs and carriage returns too, so a secret must lose its own.
-        secrets::mask(
-            &strip_str(text),
-            secrets.flat_map(|secret| [strip_str(&secret), secret.into()]),
-        )
+        let secrets = self.all_secrets().flat_map(|secret| [strip_str(&secret), secret.into()]);
+        secrets::mask(&strip_str(text), secrets)
+    }
+
+    /// `text` without forwarded credentials, and otherwise exactly as it is.
+    pub fn hide(&self, text: &str) -> String {
+        secrets::mask(text, self.all_secrets())
+    }
+
+    fn all_secrets(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let given = self.env.iter().filter(|(name, value)| secrets::may_be_secret(name, value));
+        given.map(|(_, value)| value.to_string_lossy()).chain(self.secrets.iter().map(Into::into))
     }
 
     pub(super) fn apply(&self, command: &mut Command) {

@@ -199,7 +199,12 @@ impl Jobs {
 
     /// Lets a job run on without its handle, under an id. `label` is cut at 200 bytes.
     pub fn detach(&self, handle: JobHandle, label: &str) -> JobId {
-        let id = self.table().insert(handle, label, self.limits.finished.into());
+        self.detach_as(handle, label, None)
+    }
+
+    /// Like [`detach`](Self::detach), under a number of the caller's if one is given and is free.
+    pub fn detach_as(&self, handle: JobHandle, label: &str, number: Option<u64>) -> JobId {
+        let id = self.table().insert(handle, label, self.limits.finished.into(), number);
         self.finished.notify_waiters();
         id
     }

@@ -72,7 +72,13 @@ impl Entry {
 }
 
 impl Table {
-    pub(super) fn insert(&mut self, handle: JobHandle, label: &str, keep_finished: usize) -> JobId {
+    pub(super) fn insert(
+        &mut self,
+        handle: JobHandle,
+        label: &str,
+        keep_finished: usize,
+        number: Option<u64>,
+    ) -> JobId {
         let finished = self.entries.iter().filter(|(_, entry)| entry.is_finished());
         let mut finished: Vec<_> = finished.map(|(&id, entry)| (entry.attention, id)).collect();
         finished.sort_unstable();
@@ -80,11 +86,13 @@ impl Table {
             self.entries.remove(id);
         }
 
-        self.last_id += 1;
+        let free = number.map(JobId).filter(|id| !self.entries.contains_key(id));
+        let id = free.unwrap_or(JobId(self.last_id.saturating_add(1)));
+        self.last_id = self.last_id.max(id.0);
         let label = label[..label.floor_char_boundary(MAX_LABEL_BYTES)].to_owned();
         let entry = Entry { handle: Arc::new(handle), label, attention: Attention::None };
-        self.entries.insert(JobId(self.last_id), entry);
-        JobId(self.last_id)
+        self.entries.insert(id, entry);
+        id
     }
 
     pub(super) fn list(&self) -> Vec<JobInfo> {

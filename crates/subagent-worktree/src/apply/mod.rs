@@ -112,7 +112,7 @@ pub(crate) async fn run(
 fn intent(saved: &Saved, direction: Direction) -> Result<(Intent, Purpose), Error> {
     match (direction, saved.applies()) {
         (Direction::Apply, earlier) => {
-            Ok((Intent::of_run(&saved.manifest), Purpose::Apply(earlier + 1)))
+            Ok((Intent::of_run(&saved.remaining()?), Purpose::Apply(earlier + 1)))
         }
         (Direction::Undo, 0) => Err(Cause::NotApplied.into()),
         (Direction::Undo, latest) => {
@@ -121,6 +121,16 @@ fn intent(saved: &Saved, direction: Direction) -> Result<(Intent, Purpose), Erro
             Ok((Intent::reverse_of(&journal.plan), Purpose::Undo(latest)))
         }
     }
+}
+
+/// The ids of the contents that the applies of `saved` have taken out of the checkout.
+pub(crate) fn replaced_contents(saved: &Saved) -> Result<Vec<String>, Error> {
+    let mut ids = Vec::new();
+    for number in 1..=saved.applies() {
+        let journal: Journal = files::read_json(&saved::applied_journal(&saved.folder, number))?;
+        ids.extend(journal.plan.old.values().filter_map(|node| Some(node.blob()?.id.clone())));
+    }
+    Ok(ids)
 }
 
 fn conflict(direction: Direction, patch: PathBuf, lines: &[String]) -> Error {

@@ -19,7 +19,7 @@ use crate::folder::Folder;
 use crate::git;
 use crate::saved::{self, Blob, BlobKind, Edit, Manifest, Name, Saved};
 
-/// Saves the edits of the copy in `folder` as `destination`, and removes the copy.
+/// Saves the edits of the copy in `folder` as `destination`, and removes the copy unless it is kept.
 pub(crate) async fn collect(
     mut folder: Folder,
     snapshot: &Snapshot,
@@ -27,6 +27,7 @@ pub(crate) async fn collect(
 ) -> Result<Saved, Error> {
     folder.keep = true;
     match save(&folder, snapshot, destination).await {
+        Ok(saved) if snapshot.kept => folder.set_at_rest(true).map(|()| saved),
         Ok(saved) => {
             folder.remove().await;
             Ok(saved)
@@ -47,7 +48,9 @@ async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Resul
     } else {
         let manifest = find_edits(snapshot, &aside).await?;
         let saved = Saved { folder: destination.to_owned(), manifest };
-        if saved.manifest.edits.is_empty() && !leftovers::are_any(snapshot, &saved.manifest, &aside)
+        if saved.manifest.edits.is_empty()
+            && snapshot.earlier.is_empty()
+            && !leftovers::are_any(snapshot, &saved.manifest, &aside)
         {
             return Ok(saved);
         }
@@ -57,6 +60,9 @@ async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Resul
         files::rename(&folder.path.join("draft"), destination)?;
         saved
     };
+    if snapshot.kept {
+        return Ok(saved);
+    }
     let snapshot = snapshot.clone();
     blocking(move || leftovers::keep(&snapshot, &saved, &aside).map(|()| saved)).await
 }
@@ -71,6 +77,7 @@ async fn find_edits(snapshot: &Snapshot, aside: &Path) -> Result<Manifest, Error
         renames: BTreeMap::new(),
         modes: BTreeMap::new(),
         skipped: Vec::new(),
+        earlier: snapshot.earlier.clone(),
         stash: leftovers::has_stash(&snapshot.root),
     };
     read_diff(&diff(snapshot).args(["--raw", "-z"]).run().await?, &mut manifest)

@@ -78,6 +78,9 @@ async fn copy_files(
         },
         foreign: Vec::new(),
         included: Vec::new(),
+        main_checkout: checkout.main_checkout().map(Into::into),
+        kept: false,
+        earlier: Vec::new(),
     };
     let mut warnings = Vec::new();
     if visible.iter().any(|path| path.extension().is_some_and(|extension| extension == "py")) {

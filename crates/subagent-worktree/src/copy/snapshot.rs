@@ -27,9 +27,23 @@ pub(crate) struct Snapshot {
     pub(crate) foreign: Vec<Name>,
     /// The ignored files and folders that came along. They never come back as edits.
     pub(crate) included: Vec<Name>,
+    /// The repository's first checkout, if the user's is a linked worktree of that.
+    pub(crate) main_checkout: Option<Name>,
+    /// Whether the copy stays for another run.
+    pub(crate) kept: bool,
+    /// The ids of the edits of the earlier runs in it, the first one first.
+    pub(crate) earlier: Vec<String>,
 }
 
 impl Snapshot {
+    /// The id for the edits of the latest run in the copy of that id.
+    pub(crate) fn edits_id(&self, copy: &str) -> String {
+        match self.earlier.len() {
+            0 => copy.to_owned(),
+            earlier => format!("{copy}{}", earlier + 1),
+        }
+    }
+
     /// git in our own repository, on the files of the copy.
     pub(crate) fn git(&self, name: &'static str) -> Git {
         let git = Git::unconfigured(&self.root, name)

@@ -44,6 +44,8 @@ pub(crate) struct Manifest {
     pub(crate) skipped: Vec<Name>,
     /// Whether the agent left a stash.
     pub(crate) stash: bool,
+    /// The ids of the edits of earlier runs in the same copy, which these include.
+    pub(crate) earlier: Vec<String>,
 }
 
 /// What is to become of one path. `None` is no file.
@@ -67,6 +69,27 @@ impl Saved {
 
     pub(crate) fn blobs(&self) -> Blobs {
         Blobs { folder: self.folder.join(BLOBS), hash: self.manifest.hash }
+    }
+
+    /// The edits that are still to be made if the checkout has those of an earlier run in the same
+    /// copy. Merging with that run's lines would conflict wherever this one has changed them again.
+    pub(crate) fn remaining(&self) -> Result<Manifest, Error> {
+        let mut manifest = self.manifest.clone();
+        let folders = manifest.earlier.iter().rev().map(|id| self.folder.with_file_name(id));
+        let mut applied = folders.filter(|folder| applied_journal(folder, 1).exists());
+        let Some(earlier) = applied.next().map(Self::open).transpose()? else {
+            return Ok(manifest);
+        };
+        for (path, edit) in &earlier.manifest.edits {
+            for blob in [&edit.before, &edit.after].into_iter().flatten() {
+                self.blobs().keep(&mut earlier.blobs().open(&blob.id)?, path)?;
+            }
+            let taken_back = Edit { before: None, after: edit.before.clone() };
+            manifest.edits.entry(path.clone()).or_insert(taken_back).before.clone_from(&edit.after);
+        }
+        let is_new = |path: &Name| !earlier.manifest.edits.contains_key(path);
+        manifest.renames.retain(|to, from| is_new(to) && is_new(from));
+        Ok(manifest)
     }
 
     /// How many applies have not been undone.
