@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
+use subagent_core::child::is_credential;
 use subagent_core::{Provider, Workspace};
 
 use crate::kinds::{Kind, Launch};
@@ -104,6 +105,24 @@ impl Agent {
         let mut command = self.kind.login(&launch).await?;
         command.envs(launch.env);
         Ok(command)
+    }
+
+    /// The variables that it is given.
+    pub(crate) fn variables(&self) -> Vec<(String, OsString)> {
+        self.launch().env
+    }
+
+    /// The values of its arguments that are named like credentials. A variable's name is none.
+    pub(crate) fn other_secrets(&self) -> Vec<String> {
+        let arguments = self.kind.arguments(&self.launch());
+        let joined = arguments.iter().filter_map(|argument| argument.split_once('='));
+        let apart = arguments.array_windows().map(|[flag, value]| (flag.as_str(), value.as_str()));
+        let apart = apart.filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
+        let is_secret = |name: &str, value: &str| {
+            is_credential(name.as_ref()) && !name.contains("env_") && value.parse::<u32>().is_err()
+        };
+        let named = joined.chain(apart).filter(|(name, value)| is_secret(name, value));
+        named.map(|(_, value)| value.trim_matches(['"', '\'']).to_owned()).collect()
     }
 
     fn launch(&self) -> Launch<'_> {

@@ -7,13 +7,16 @@ mod inputs;
 mod kinds;
 mod options;
 mod profile;
+mod records;
+mod setup;
 mod text;
 mod values;
 
 pub use agent::Agent;
 pub use checkup::{Check, Verdict};
 pub use delegation::{
-    Delegation, DelegationError, Edits, Fate, Hold, Isolation, Outcome, Progress,
+    ChangesReport, Delegation, DelegationError, Edits, EditsReport, Ending, Fate, FileReport, Hold,
+    Isolation, Outcome, Progress,
 };
 pub use inputs::{Attachment, ImageFile};
 #[cfg(feature = "codex")]
@@ -21,5 +24,9 @@ pub use kinds::codex::CodexSettings;
 pub use kinds::{AgentError, Overrides};
 pub use options::Options;
 pub use profile::{Profile, ProfileError, ProfileErrorKind, ServerSettings, ToolSettings};
+pub use records::{
+    Footprint, Record, RecordError, Recorder, Recording, Records, Retention, RunState, Summary,
+};
+pub use setup::Setup;
 pub use text::{TextError, read_text};
 pub use values::{Grace, Limit, Schema, ValueError};

@@ -49,8 +49,8 @@ impl From<Limit> for String {
 }
 
 /// The wait between SIGTERM and SIGKILL, made from milliseconds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "i64")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "i64", into = "i64")]
 pub struct Grace(pub(crate) Duration);
 
 impl TryFrom<i64> for Grace {
@@ -61,6 +61,12 @@ impl TryFrom<i64> for Grace {
             Ok(1..) => Ok(Self(Duration::from_millis(ms.unsigned_abs()))),
             _ => Err(ValueError("the dispose grace must be from 1 to 2147483647 ms".to_owned())),
         }
+    }
+}
+
+impl From<Grace> for i64 {
+    fn from(grace: Grace) -> Self {
+        grace.0.as_millis().try_into().unwrap_or(Self::MAX)
     }
 }
 

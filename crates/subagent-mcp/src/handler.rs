@@ -115,7 +115,7 @@ impl Handler {
             && context.meta.get_progress_token().is_some()
             && tool.provider.capabilities().contains(Capability::Events);
         let events = watched.then(|| request.subscribe());
-        let job = tool.start(&self.jobs, request)?;
+        let (job, number) = tool.start(&self.jobs, request)?;
 
         if in_foreground {
             tokio::select! {
@@ -124,7 +124,7 @@ impl Handler {
                 () = sleep(self.server.foreground_limit) => {}
             }
         }
-        let id = self.jobs.detach(job, description.as_deref().unwrap_or(&tool.name));
+        let id = self.jobs.detach_as(job, description.as_deref().unwrap_or(&tool.name), number);
         let how = if in_foreground { "Still at work, and going on" } else { "Started" };
         Ok(vec![format!(
             "{how} in the background as {id}. Call job_output with wait for its answer."

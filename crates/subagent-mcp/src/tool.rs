@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use subagent_core::jobs::{JobError, JobHandle, Jobs};
+use subagent_core::jobs::{JobError, JobHandle, Jobs, Worker};
 use subagent_core::{Provider, Request, Workspace};
-use subagent_host::{Delegation, Isolation};
+use subagent_host::{Delegation, Isolation, Progress, Recorder};
+use tokio::sync::oneshot;
 
 use crate::isolated;
 
@@ -22,6 +23,7 @@ pub struct Tool {
     pub(crate) description: String,
     pub(crate) provider: Arc<dyn Provider>,
     isolation: Option<Isolation>,
+    recorder: Option<Recorder>,
     shape: Box<dyn Fn(Request) -> Request + Send + Sync>,
 }
 
@@ -34,6 +36,7 @@ impl Tool {
             description,
             provider,
             isolation: None,
+            recorder: None,
             shape: Box::new(|request| request),
         }
     }
@@ -59,18 +62,66 @@ impl Tool {
         Self { isolation: Some(isolation), ..self }
     }
 
-    pub(crate) fn start(&self, jobs: &Jobs, request: Request) -> Result<JobHandle, JobError> {
-        let provider = Arc::clone(&self.provider);
-        let Some(isolation) = self.isolation.clone() else { return jobs.start(provider, request) };
+    /// Records each call. Its job is then named after the run's number, which never repeats.
+    pub fn recorded(self, recorder: Recorder) -> Self {
+        Self { recorder: Some(recorder), ..self }
+    }
+
+    /// Starts a call, and also gives its number if it is recorded.
+    pub(crate) fn start(
+        &self,
+        jobs: &Jobs,
+        request: Request,
+    ) -> Result<(JobHandle, Option<u64>), JobError> {
+        let (provider, isolation) = (Arc::clone(&self.provider), self.isolation.clone());
         provider.check(&request)?;
-        jobs.spawn(request, async move |request, worker| {
-            let outcome = Delegation::new(provider, request).in_copy(isolation).run().await;
-            worker.finish(isolated::for_parent(outcome));
-        })
+        let recording = self.recorder.as_ref().and_then(|recorder| {
+            recorder
+                .begin(&request)
+                .inspect_err(|error| tracing::warn!(%error, "a call is not recorded"))
+                .ok()
+        });
+        let number = recording.as_ref().map(|recording| recording.run());
+        let job = jobs.spawn(request, async move |request, worker| {
+            let mut delegation = Delegation::new(provider, request);
+            if let Some(recording) = recording {
+                delegation = delegation.recorded(recording);
+            }
+            match isolation {
+                Some(isolation) => {
+                    worker.finish(isolated::for_parent(delegation.in_copy(isolation).run().await))
+                }
+                None => answer_early(delegation, worker).await,
+            }
+        })?;
+        Ok((job, number))
     }
 
     pub(crate) fn request(&self, prompt: String, workspace: Workspace) -> Request {
         (self.shape)(Request::new(prompt, workspace).with_timeout(DEFAULT_TIMEOUT))
+    }
+}
+
+/// Runs a delegation without edits, whose answer need not wait for its teardown.
+async fn answer_early(delegation: Delegation, worker: Worker) {
+    let (answer, answered) = oneshot::channel();
+    let mut answer = Some(answer);
+    let delegation = delegation.on_progress(move |progress| {
+        if let Progress::Answered(result) = progress
+            && let Some(answer) = answer.take()
+        {
+            _ = answer.send(result.clone());
+        }
+    });
+    let handing_over = async {
+        match answered.await {
+            Ok(result) => worker.finish(result),
+            Err(_) => return Some(worker),
+        }
+        None
+    };
+    if let (Err(refusal), Some(worker)) = tokio::join!(delegation.run(), handing_over) {
+        worker.finish(refusal.into());
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use subagent_core::CancellationToken;
+use serde::{Deserialize, Serialize};
 use subagent_core::lifecycle::Ended;
+use subagent_core::{CancellationToken, Provider, Request};
 use subagent_worktree::{Changes, Error, Store, Worktree};
 
 /// Where a copy is made, and what is done with its edits. By default they are only kept.
@@ -16,6 +17,8 @@ pub struct Isolation {
     pub apply: bool,
     /// Where to save the patch, in place of the store.
     pub patch: Option<PathBuf>,
+    /// The [kept copy](Worktree::kept_as) to go on in, in place of a new one.
+    pub copy: Option<String>,
 }
 
 /// The edits of a run in a copy.
@@ -47,7 +50,8 @@ pub enum Fate {
 }
 
 /// A reason not to apply edits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Hold {
     /// The run did not complete, so they may be half of a change.
@@ -63,7 +67,21 @@ pub enum Hold {
 impl Isolation {
     /// A copy in `store`.
     pub fn new(store: Store) -> Self {
-        Self { store, apply: false, patch: None }
+        Self { store, apply: false, patch: None, copy: None }
+    }
+
+    /// Makes or reenters the copy, and moves `request` there.
+    pub(super) async fn enter(
+        &self,
+        provider: &dyn Provider,
+        request: Request,
+    ) -> Result<(Worktree, Request), Error> {
+        let (mut worktree, request) = match &self.copy {
+            Some(id) => self.store.reenter(id, request).await?,
+            None => self.store.isolate_for(provider, request).await?,
+        };
+        worktree.keep_if_dropped();
+        Ok((worktree, request))
     }
 
     /// Collects the edits, and applies them if that is wanted and safe.

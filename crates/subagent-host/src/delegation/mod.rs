@@ -5,20 +5,24 @@
 //! ```
 
 mod edits;
+mod ending;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 
 use subagent_core::lifecycle::{Hooks, run_to_end};
-use subagent_core::session::{Ready, async_trait};
+use subagent_core::session::Ready;
 use subagent_core::{
-    CancellationToken, Diagnostic, Provider, Request, RequestError, Run, RunResult, StartError,
+    CancellationToken, Capability, Diagnostic, Provider, Request, RequestError, RunResult,
+    StartError,
 };
 use subagent_worktree::ErrorKind;
 
 pub use self::edits::{Edits, Fate, Hold, Isolation};
-
-type Observer = dyn FnMut(Progress<'_>) + Send;
+pub use self::ending::{ChangesReport, EditsReport, Ending, FileReport};
+use self::watch::Watch;
+use crate::Recording;
 
 /// One task for one provider, and what is to become of its edits.
 ///
@@ -37,6 +41,8 @@ pub struct Delegation {
 pub enum Progress<'a> {
     /// The operator should know this. It can name paths, and was also logged.
     Warning(&'a str),
+    /// Any copy is made, and the agent is being started.
+    Starting,
     /// The agent is ready, and has its task.
     Ready(&'a Ready),
     /// There is a result. The teardown and the edits are still to come.
@@ -82,13 +88,23 @@ impl From<DelegationError> for RunResult {
 impl Delegation {
     /// A delegation in the request's own workspace.
     pub fn new(provider: Arc<dyn Provider>, request: Request) -> Self {
-        let watch = Watch { observer: Box::new(|_| {}), force_kill: CancellationToken::new() };
+        let watch = Watch {
+            observer: Box::new(|_| {}),
+            recording: None,
+            force_kill: CancellationToken::new(),
+        };
         Self { provider, request, isolation: None, watch }
     }
 
     /// Has the agent work in a copy of the checkout.
     pub fn in_copy(self, isolation: Isolation) -> Self {
         Self { isolation: Some(isolation), ..self }
+    }
+
+    /// Records each step, and lets another process stop it through the record.
+    pub fn recorded(mut self, recording: Recording) -> Self {
+        self.watch.recording = Some(Arc::new(recording));
+        self
     }
 
     /// Kills the agent without any grace once `token` is cancelled, as for a second Ctrl-C.
@@ -110,31 +126,68 @@ impl Delegation {
     ///
     /// If it is refused before anything starts.
     pub async fn run(self) -> Result<Outcome, DelegationError> {
-        let Self { provider, mut request, isolation, mut watch } = self;
-        let cancel = request.cancellation().clone();
-        let mut copy = None;
-        if let Some(isolation) = isolation {
-            match isolation.store.isolate_for(&*provider, request).await {
-                Ok((mut worktree, moved)) => {
-                    worktree.keep_if_dropped();
-                    for warning in worktree.warnings() {
-                        (watch.observer)(Progress::Warning(warning));
-                    }
-                    copy = Some((isolation, worktree));
-                    request = moved;
-                }
-                Err(error) => return without_a_copy(error, &mut watch),
-            }
-        }
-
-        let ended = run_to_end(&*provider, request, &mut watch).await?;
-        let edits = match copy {
-            Some((isolation, worktree)) => Some(isolation.settle(worktree, &ended, &cancel).await),
-            None => None,
+        let Self { provider, request, isolation, mut watch } = self;
+        let Some(recording) = watch.recording.clone() else {
+            return carry_out(&*provider, request, isolation, &mut watch).await;
         };
-        let read_only = ended.ready.is_some_and(|ready| ready.read_only);
-        Ok(Outcome { result: ended.result, teardown: ended.teardown, read_only, edits })
+        recording.start();
+        let cancel = request.cancellation().child_token();
+        let mut request = request.with_cancel(cancel.clone());
+        let events =
+            provider.capabilities().contains(Capability::Events).then(|| request.subscribe());
+        let writing = async {
+            if let Some(events) = events {
+                recording.write_events(events).await;
+            }
+        };
+        let stopping = async {
+            recording.stop_is_asked().await;
+            cancel.cancel();
+            std::future::pending().await
+        };
+        let (outcome, ()) = tokio::select! {
+            ended = async { tokio::join!(carry_out(&*provider, request, isolation, &mut watch), writing) } => ended,
+            never = stopping => never,
+        };
+
+        let outcome = outcome.inspect_err(|_| recording.discard())?;
+        if let Some(error) = recording.finish(&Ending::from(&outcome)) {
+            let warning = format!("this run is not wholly recorded: {error}");
+            tracing::warn!("{warning}");
+            (watch.observer)(Progress::Warning(&warning));
+        }
+        recording.tidy().await;
+        Ok(outcome)
     }
+}
+
+async fn carry_out(
+    provider: &dyn Provider,
+    mut request: Request,
+    isolation: Option<Isolation>,
+    watch: &mut Watch,
+) -> Result<Outcome, DelegationError> {
+    let cancel = request.cancellation().clone();
+    let mut copy = None;
+    if let Some(isolation) = isolation {
+        match isolation.enter(provider, request).await {
+            Ok((worktree, moved)) => {
+                watch.entered(&worktree);
+                copy = Some((isolation, worktree));
+                request = moved;
+            }
+            Err(error) => return without_a_copy(error, watch),
+        }
+    }
+
+    (watch.observer)(Progress::Starting);
+    let ended = run_to_end(provider, request, watch).await?;
+    let edits = match copy {
+        Some((isolation, worktree)) => Some(isolation.settle(worktree, &ended, &cancel).await),
+        None => None,
+    };
+    let read_only = ended.ready.is_some_and(|ready| ready.read_only);
+    Ok(Outcome { result: ended.result, teardown: ended.teardown, read_only, edits })
 }
 
 /// The end of a delegation whose copy could not be made.
@@ -158,27 +211,5 @@ impl fmt::Debug for Delegation {
             .field("request", &self.request)
             .field("isolation", &self.isolation)
             .finish_non_exhaustive()
-    }
-}
-
-/// The caller's view of the run, and its hand on the teardown.
-struct Watch {
-    observer: Box<Observer>,
-    force_kill: CancellationToken,
-}
-
-#[async_trait]
-impl Hooks for Watch {
-    async fn converse(&mut self, run: &Run) -> RunResult {
-        (self.observer)(Progress::Ready(run.ready()));
-        run.result().await
-    }
-
-    fn on_result(&mut self, result: &RunResult) {
-        (self.observer)(Progress::Answered(result));
-    }
-
-    fn force_kill(&self) -> CancellationToken {
-        self.force_kill.clone()
     }
 }

@@ -57,6 +57,10 @@ impl Kind for AcpSettings {
         Ok(Arc::new(builder.build().map_err(|error| AgentError::Settings(error.into()))?))
     }
 
+    fn arguments(&self, _: &Launch<'_>) -> Vec<String> {
+        self.args.clone()
+    }
+
     /// Opens a session and closes it. Without a turn, it never reaches a model.
     async fn check(
         &self,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use subagent_codex::{CodexProvider, InstallError, PermissionMode, Runtime};
 use subagent_core::session::{Session, async_trait};
 use subagent_core::{
@@ -20,17 +20,21 @@ use crate::{Check, Grace, Limit};
 const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.codex";
 
 /// The keys of a provider of the kind `codex`.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(description = "OpenAI Codex.", !default)]
 #[non_exhaustive]
 pub struct CodexSettings {
     /// Kind codex: what it may do. The default is never.
-    #[serde(deserialize_with = "mode")]
+    #[serde(
+        deserialize_with = "mode",
+        serialize_with = "mode_name",
+        skip_serializing_if = "Option::is_none"
+    )]
     #[schemars(schema_with = "mode_names")]
     pub permission_mode: Option<PermissionMode>,
     /// Kind codex: the absolute path of a native codex or of codex.js, in place of the pinned one.
-    #[serde(deserialize_with = "absolute_path")]
+    #[serde(deserialize_with = "absolute_path", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub codex_path: Option<PathBuf>,
     /// Kind codex: how many processes the MCP server starts ahead. The default is 0.
@@ -71,6 +75,10 @@ fn overrides<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<String>, D::Er
 
 fn mode<'de, D: Deserializer<'de>>(name: D) -> Result<Option<PermissionMode>, D::Error> {
     String::deserialize(name)?.parse().map(Some).map_err(D::Error::custom)
+}
+
+fn mode_name<S: Serializer>(mode: &Option<PermissionMode>, to: S) -> Result<S::Ok, S::Error> {
+    mode.map(PermissionMode::as_str).serialize(to)
 }
 
 fn mode_names(_: &mut SchemaGenerator) -> Schema {
@@ -183,6 +191,10 @@ impl Kind for CodexSettings {
         } else {
             Ok(Arc::new(codex))
         }
+    }
+
+    fn arguments(&self, launch: &Launch<'_>) -> Vec<String> {
+        self.overridden(launch).codex_config
     }
 
     fn is_offered_unasked(&self) -> bool {

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use subagent_core::child::StderrSink;
 use subagent_core::session::async_trait;
 use subagent_core::{Provider, Request};
@@ -35,6 +36,9 @@ pub(crate) const KINDS: &[KindEntry] = &[
 pub(crate) trait Kind: Send + Sync {
     /// Builds the provider, which starts nothing.
     fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError>;
+
+    /// The settings, beside variables, that may be a name with a credential, such as `--token=…`.
+    fn arguments(&self, launch: &Launch<'_>) -> Vec<String>;
 
     /// Whether it may become a tool although the user has listed none.
     fn is_offered_unasked(&self) -> bool {
@@ -89,19 +93,25 @@ pub(crate) struct Launch<'a> {
 
 type Announce = dyn Fn(&str) + Send + Sync;
 
-/// What a host lays over a provider's keys in the profile. `Debug` shows none of it.
-#[derive(Clone)]
+/// What a host lays over a provider's keys in the profile. `Debug` shows none of it, and only the
+/// keys are serialized, not the variables.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Overrides {
     /// More variables for the agent.
+    #[serde(skip)]
     pub env: Vec<(String, OsString)>,
     /// The wait between SIGTERM and SIGKILL.
     pub dispose_grace: Option<Grace>,
     /// Whether the provider is for one run only, and so keeps nothing warm.
+    #[serde(skip)]
     pub single_run: bool,
     /// Where the agent's stderr goes. By default it is discarded.
+    #[serde(skip)]
     pub stderr: StderrSink,
     /// Gets one line for the user before a runtime is downloaded. By default it is logged.
+    #[serde(skip)]
     pub on_install: Arc<Announce>,
     /// Keys of the kind `codex`. Any other kind refuses them.
     #[cfg(feature = "codex")]

@@ -18,7 +18,7 @@ pub use self::error::{ProfileError, ProfileErrorKind};
 use self::rows::Document;
 use self::source::Source;
 pub use self::tool::{ServerSettings, ToolSettings};
-use crate::{Agent, text};
+use crate::{Agent, Retention, text};
 
 /// The provider of a profile that lists none.
 const DEFAULT_PROVIDER_ROW: &str = "kind = 'codex'";
@@ -31,6 +31,8 @@ pub struct Profile {
     default_agent: Option<String>,
     tools: Vec<ToolSettings>,
     server: ServerSettings,
+    records_runs: bool,
+    retention: Retention,
 }
 
 impl Profile {
@@ -90,6 +92,8 @@ impl Profile {
             agents,
             tools,
             server: server_settings(&document),
+            records_runs: document.record.unwrap_or(true),
+            retention: retention(&document),
             default_agent: document.default_provider.map(toml::Spanned::into_inner),
         })
     }
@@ -146,6 +150,16 @@ impl Profile {
         if enabled.is_empty() { Err(Problem::NoTool.into()) } else { Ok(enabled) }
     }
 
+    /// Whether runs are to be recorded.
+    pub fn records_runs(&self) -> bool {
+        self.records_runs
+    }
+
+    /// How long records are kept.
+    pub fn retention(&self) -> Retention {
+        self.retention
+    }
+
     /// The settings of its MCP server.
     pub fn server(&self) -> &ServerSettings {
         &self.server
@@ -157,6 +171,16 @@ impl Profile {
 fn users_file() -> Option<PathBuf> {
     let path = etcetera::choose_base_strategy().ok()?.config_dir().join("subagent/config.toml");
     path.symlink_metadata().is_ok().then_some(path)
+}
+
+fn retention(document: &Document) -> Retention {
+    let default = Retention::default();
+    Retention {
+        max_age: document.max_record_age.map_or(default.max_age, |limit| limit.0),
+        max_bytes: document
+            .max_record_megabytes
+            .map_or(default.max_bytes, |size| u64::from(size) * 1_000_000),
+    }
 }
 
 fn server_settings(document: &Document) -> ServerSettings {

@@ -22,6 +22,12 @@ pub(super) struct Document {
     /// The providerName that is meant when none is given.
     #[schemars(with = "Option<String>")]
     pub(super) default_provider: Option<Spanned<String>>,
+    /// With false, runs are not recorded.
+    pub(super) record: Option<bool>,
+    /// The age at which a record is removed. The default is 30d.
+    pub(super) max_record_age: Option<Limit>,
+    /// The total size of records past which the oldest are removed. The default is 1000.
+    pub(super) max_record_megabytes: Option<u32>,
     /// How deep delegations through MCP may nest. With the default, 1, a delegated agent cannot
     /// delegate again.
     pub(super) max_depth: Option<u32>,

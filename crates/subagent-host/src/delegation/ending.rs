@@ -1,0 +1,139 @@
+//! The end of a delegation as plain data, the same whether it has just ended or was recorded.
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use subagent_core::StoredResult;
+use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange};
+
+use super::{Edits, Fate, Hold, Outcome};
+
+/// How a delegation ended. It has causes and paths, so it is for the operator.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Ending {
+    /// The result, with the operator's cause.
+    pub result: StoredResult,
+    /// What went wrong beside the run: with the teardown, or with the edits.
+    pub errors: Vec<String>,
+    /// The edits, if the agent worked in a copy and they were collected.
+    pub edits: Option<EditsReport>,
+}
+
+/// The edits of a delegation, and what became of them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EditsReport {
+    /// Their id in the store.
+    pub id: String,
+    /// What they are.
+    pub changes: ChangesReport,
+    /// Why they were held back, if they were.
+    pub hold: Option<Hold>,
+    /// Whether applying them was cancelled.
+    pub cancelled: bool,
+    /// The folder with what the agent made that is no edit.
+    pub leftovers: Option<String>,
+}
+
+/// The edits of a run with --worktree.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "Changes")]
+#[non_exhaustive]
+pub struct ChangesReport {
+    /// Where the patch is, if any file changed.
+    pub patch: Option<String>,
+    /// The files in it.
+    pub files: Vec<FileReport>,
+    /// What the agent wrote that no patch can hold.
+    pub skipped: Vec<String>,
+    /// Whether the checkout has the edits now.
+    pub applied: bool,
+}
+
+/// What became of one file.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "FileChange")]
+#[non_exhaustive]
+pub struct FileReport {
+    /// From the root of the repository.
+    pub path: String,
+    /// One of added, modified, deleted and renamed.
+    pub change: String,
+    /// The old path of a renamed file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+}
+
+impl From<&Outcome> for Ending {
+    fn from(outcome: &Outcome) -> Self {
+        let mut ending = Self::of(StoredResult::for_operator(&outcome.result));
+        if let Err(failure) = &outcome.teardown {
+            ending.errors.push(format!(
+                "{failure}\n  cause: {}",
+                failure.operator_cause().unwrap_or("unknown")
+            ));
+        }
+        match &outcome.edits {
+            Some(Ok(Edits { changes, saved, fate })) => {
+                let mut report = EditsReport::from(changes);
+                ending.errors.extend(saved.as_ref().err().map(ToString::to_string));
+                match fate {
+                    Fate::Held(hold) => report.hold = Some(*hold),
+                    Fate::Failed(error) => {
+                        report.cancelled = error.kind() == ErrorKind::Cancelled;
+                        ending.errors.push(error.to_string());
+                    }
+                    Fate::Unchanged | Fate::Kept | Fate::Applied => {}
+                }
+                ending.edits = Some(report);
+            }
+            Some(Err(error)) => ending.errors.push(error.to_string()),
+            None => {}
+        }
+        ending
+    }
+}
+
+impl Ending {
+    /// The ending of a run without edits, whose teardown is not over or went well.
+    pub fn of(result: StoredResult) -> Self {
+        Self { result, errors: Vec::new(), edits: None }
+    }
+}
+
+impl From<&Changes> for EditsReport {
+    fn from(changes: &Changes) -> Self {
+        Self {
+            id: changes.id().to_owned(),
+            changes: ChangesReport {
+                patch: changes.patch().map(text),
+                files: changes.files().iter().map(FileReport::new).collect(),
+                skipped: changes.skipped().iter().map(|path| text(path)).collect(),
+                applied: changes.is_applied(),
+            },
+            hold: None,
+            cancelled: false,
+            leftovers: changes.leftovers().as_deref().map(text),
+        }
+    }
+}
+
+impl FileReport {
+    fn new(file: &FileChange) -> Self {
+        let (change, from) = match &file.kind {
+            ChangeKind::Added => ("added", None),
+            ChangeKind::Deleted => ("deleted", None),
+            ChangeKind::Renamed { from, .. } => ("renamed", Some(text(from))),
+            _ => ("modified", None),
+        };
+        Self { path: text(&file.path), change: change.to_owned(), from }
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

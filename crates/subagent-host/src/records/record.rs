@@ -1,0 +1,306 @@
+//! One recorded run, as another process sees it.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use subagent_core::{
+    ConversationId, Diagnostic, Event, RunResult, StopReason, StoredResult, Usage,
+};
+use subagent_worktree::{Changes, ErrorKind};
+
+use super::Records;
+use super::disk::{self, At, RecordError};
+use crate::{EditsReport, Ending};
+
+/// How often a lock or a file of another process is looked at. Neither can be awaited.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a run may take to end once it was asked to, its teardown and edits included.
+const STOP_LIMIT: Duration = Duration::from_secs(120);
+
+/// The few facts of a run that a list shows. Times are in milliseconds since 1970.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its number.
+    pub run: u64,
+    /// The start of its task.
+    pub title: String,
+    /// Where it was started.
+    pub workspace: String,
+    /// Its provider's name.
+    pub provider: String,
+    /// The MCP tool that was called, if any.
+    pub tool: Option<String>,
+    /// The run that it replies to.
+    pub reply_to: Option<u64>,
+    /// When it began.
+    pub started_at: u64,
+    /// When all of it was over.
+    pub ended_at: Option<u64>,
+    /// How it ended, once all of it is over.
+    pub stop_reason: Option<StopReason>,
+    /// Its tokens.
+    pub usage: Option<Usage>,
+    /// Its conversation, if that is kept.
+    pub conversation: Option<ConversationId>,
+    /// The id of its edits in the store.
+    pub edits: Option<String>,
+    /// The id of its copy, if that is kept.
+    pub copy: Option<String>,
+    /// What the operator was warned of on the way.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+/// How far a recorded run is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RunState {
+    /// Its owner is at work.
+    Running,
+    /// Its owner is gone, and did not record an end.
+    Lost,
+    /// It is over.
+    Ended(StopReason),
+}
+
+impl fmt::Display for RunState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running => f.pad("running"),
+            Self::Lost => f.pad("lost"),
+            Self::Ended(reason) => f.pad(&reason.to_string()),
+        }
+    }
+}
+
+/// What was asked of a run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Asked {
+    pub(super) task: Vec<String>,
+    /// A [`Setup`](crate::Setup). It is read only for a reply, so that it cannot hide the task.
+    pub(super) setup: serde_json::Value,
+    pub(super) variables: Vec<Variable>,
+}
+
+/// A variable that was given to the agent.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Variable {
+    pub(super) name: String,
+    /// Whether the host had another value for it, which a reply must not take for the right one.
+    pub(super) replaced_the_hosts: bool,
+}
+
+/// A run's record as it was when it was opened.
+#[derive(Debug, Clone)]
+pub struct Record {
+    pub(super) records: Records,
+    pub(super) folder: PathBuf,
+    summary: Summary,
+    state: RunState,
+}
+
+impl Record {
+    pub(super) fn open(records: Records, run: u64) -> Result<Self, RecordError> {
+        let folder = records.folder_of(run);
+        let path = folder.join(disk::SUMMARY);
+        if !path.try_exists().at(&path)? {
+            return Err(RecordError::NotFound(run));
+        }
+        let mut summary: Summary = disk::read_json(&path)?;
+        let is_live = summary.stop_reason.is_none() && disk::is_locked(&folder.join(disk::LOCK));
+        if summary.stop_reason.is_none() && !is_live {
+            // It may have ended between the read and the look at its lock.
+            summary = disk::read_json(&path)?;
+        }
+        let unended = if is_live { RunState::Running } else { RunState::Lost };
+        let state = summary.stop_reason.map_or(unended, RunState::Ended);
+        Ok(Self { records, folder, summary: Summary { run, ..summary }, state })
+    }
+
+    /// Its main facts.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// How far it is.
+    pub fn state(&self) -> RunState {
+        self.state
+    }
+
+    /// The blocks of its task.
+    ///
+    /// # Errors
+    ///
+    /// If the record is damaged.
+    pub fn task(&self) -> Result<Vec<String>, RecordError> {
+        Ok(self.asked()?.task)
+    }
+
+    pub(super) fn asked(&self) -> Result<Asked, RecordError> {
+        disk::read_json(&self.folder.join(disk::REQUEST))
+    }
+
+    /// Its events from the byte `offset` of their file on, which is moved past them. A line that
+    /// cannot be read is passed over.
+    pub fn events(&self, offset: &mut u64) -> Vec<Event> {
+        let Ok(mut file) = File::open(self.folder.join(disk::EVENTS)).map(BufReader::new) else {
+            return Vec::new();
+        };
+        let (mut events, mut line) = (Vec::new(), Vec::new());
+        _ = file.seek(SeekFrom::Start(*offset));
+        while file.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+            *offset += line.len() as u64;
+            events.extend(serde_json::from_slice(&line).ok());
+            line.clear();
+        }
+        events
+    }
+
+    /// Its edits, as far as they are saved. For a lost run, see [`collect_edits`](Self::collect_edits).
+    ///
+    /// # Errors
+    ///
+    /// If they are damaged or of a later version.
+    pub fn edits(&self) -> Result<Option<Changes>, RecordError> {
+        let Some(id) = &self.summary.edits else { return Ok(None) };
+        match self.records.store.open(id) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            changes => Ok(Some(changes?)),
+        }
+    }
+
+    /// Its edits, which are first collected if its owner could not do that.
+    ///
+    /// # Errors
+    ///
+    /// If it is still running, or they cannot be collected or read.
+    pub async fn collect_edits(&self) -> Result<Option<Changes>, RecordError> {
+        if self.state == RunState::Running {
+            return Err(RecordError::Running(self.summary.run));
+        }
+        if let Some(id) = &self.summary.edits {
+            self.records.store.collect(self.summary.copy.as_ref().unwrap_or(id)).await?;
+        }
+        self.edits()
+    }
+
+    /// How it ended, with its edits as they are now. That of a lost run is a failure that says so.
+    ///
+    /// # Errors
+    ///
+    /// If it is still running, or the record is damaged.
+    pub async fn ending(&self) -> Result<Ending, RecordError> {
+        let path = self.folder.join(disk::ENDING);
+        let mut ending = match self.state {
+            RunState::Running => return Err(RecordError::Running(self.summary.run)),
+            RunState::Ended(_) => disk::read_json(&path)?,
+            RunState::Lost => self.lost(disk::read_json(&path).ok()),
+        };
+        match (self.collect_edits().await, &mut ending.edits) {
+            (Ok(Some(now)), Some(then)) => then.changes.applied = now.is_applied(),
+            (Ok(Some(now)), then @ None) => *then = Some(EditsReport::from(&now)),
+            (Ok(None), _) => {}
+            (Err(error), _) => ending.errors.push(error.to_string()),
+        }
+        Ok(ending)
+    }
+
+    /// The ending of a lost run. It may have got as far as its result.
+    fn lost(&self, so_far: Option<Ending>) -> Ending {
+        const CAUSE: &str = "the process that owned the run was ended before it was over";
+        if let Some(mut ending) = so_far {
+            ending.errors.push(CAUSE.to_owned());
+            return ending;
+        }
+        let lost = RunResult::from(Diagnostic::new("The run", "record", "lost").with_cause(CAUSE));
+        let mut result = StoredResult::for_operator(&lost);
+        result.conversation.clone_from(&self.summary.conversation);
+        Ending::of(result)
+    }
+
+    /// The record as it is after a short pause.
+    ///
+    /// # Errors
+    ///
+    /// If it was removed or damaged meanwhile.
+    pub async fn poll(&self) -> Result<Self, RecordError> {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        self.records.open(self.summary.run)
+    }
+
+    /// The record once the run is over or lost. The run's own limits bound this.
+    ///
+    /// # Errors
+    ///
+    /// If it was removed or damaged meanwhile.
+    pub async fn wait(mut self) -> Result<Self, RecordError> {
+        while self.state == RunState::Running {
+            self = self.poll().await?;
+        }
+        Ok(self)
+    }
+
+    /// Asks the run to end, in whichever process, and returns once its agent is gone.
+    ///
+    /// # Errors
+    ///
+    /// If its owner cannot be told, or has not ended it within two minutes.
+    pub async fn stop(self) -> Result<Self, RecordError> {
+        let (run, stop) = (self.summary.run, self.folder.join(disk::STOP));
+        if self.state == RunState::Running {
+            disk::private_file().open(&stop).at(&stop)?;
+        }
+        tokio::time::timeout(STOP_LIMIT, self.wait())
+            .await
+            .unwrap_or(Err(RecordError::Running(run)))
+    }
+
+    /// Deletes the record and its edits, and its copy unless another run shares that.
+    ///
+    /// # Errors
+    ///
+    /// If it is still running, or something cannot be deleted.
+    pub(super) async fn remove(self) -> Result<(), RecordError> {
+        if let Some(changes) = self.collect_edits().await? {
+            changes.discard()?;
+        }
+        if let Some(copy) = &self.summary.copy {
+            let mut others = self
+                .records
+                .list(None)
+                .flatten()
+                .filter(|other| other.summary.run != self.summary.run);
+            if !others.any(|other| other.summary.copy.as_ref() == Some(copy)) {
+                self.records.store.remove_copy(copy).await?;
+            }
+        }
+        // Without its summary, what is left is no record.
+        fs::remove_file(self.folder.join(disk::SUMMARY)).at(&self.folder)?;
+        fs::remove_dir_all(&self.folder).at(&self.folder)
+    }
+}
+
+impl Records {
+    /// Deletes the record of `run` with its edits. Of a damaged one, only the record goes.
+    ///
+    /// # Errors
+    ///
+    /// If there is none, it is still running or of a later version, or something cannot be deleted.
+    pub async fn remove(&self, run: u64) -> Result<(), RecordError> {
+        let folder = self.folder_of(run);
+        match self.open(run) {
+            Err(RecordError::Io { .. }) if disk::is_locked(&folder.join(disk::LOCK)) => {
+                Err(RecordError::Running(run))
+            }
+            Err(RecordError::Io { .. }) => fs::remove_dir_all(&folder).at(&folder),
+            record => record?.remove().await,
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The set-up for continuing a recorded run.
+
+use std::ffi::OsString;
+
+use super::{Record, RecordError, RunState};
+use crate::Setup;
+
+impl Record {
+    /// The set-up of a reply: this run's own, in its conversation and its copy.
+    ///
+    /// A record has only the names of the variables that were given to the agent. Each value comes
+    /// from `env`, or else from this process.
+    ///
+    /// # Errors
+    ///
+    /// If the run is not over or was not kept, or a variable's value cannot be found.
+    pub fn reply(&self, mut env: Vec<(String, OsString)>) -> Result<Setup, RecordError> {
+        let run = self.summary().run;
+        let refusal = |reason: &str| RecordError::NoReply(run, reason.to_owned());
+        if self.state() == RunState::Running {
+            return Err(RecordError::Running(run));
+        }
+        let conversation = self.summary().conversation.clone();
+        let conversation = conversation.ok_or_else(|| refusal("its conversation was not kept"))?;
+        let asked = self.asked()?;
+        let mut setup: Setup = serde_json::from_value(asked.setup)
+            .map_err(|error| refusal(&format!("its options cannot be read: {error}")))?;
+        if serde_json::to_string(&setup.overrides).is_ok_and(|json| json.contains("[masked]")) {
+            return Err(refusal("its settings held a credential, which the record does not keep"));
+        }
+
+        for variable in asked.variables {
+            if env.iter().any(|(name, _)| *name == variable.name) {
+                continue;
+            }
+            match std::env::var_os(&variable.name).filter(|_| !variable.replaced_the_hosts) {
+                Some(value) => env.push((variable.name, value)),
+                None => {
+                    let name = variable.name;
+                    return Err(refusal(&format!(
+                        "it was given {name}, whose value is not kept; give that again"
+                    )));
+                }
+            }
+        }
+        setup.overrides.env = env;
+        setup.copy.clone_from(&self.summary().copy);
+        (setup.resume, setup.reply_to, setup.patch, setup.tool) =
+            (Some(conversation), Some(run), None, None);
+        Ok(setup)
+    }
+}

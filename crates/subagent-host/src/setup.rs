@@ -1,0 +1,57 @@
+//! All that decides a delegation but its task, in a form that can be stored or handed on.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use subagent_core::{ConversationId, Request, Workspace};
+use subagent_worktree::Store;
+
+use crate::{Isolation, Options, Overrides};
+
+/// How a delegation is set up. It never serializes the value of a variable.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Setup {
+    /// The profile's file, if one was named.
+    pub profile: Option<PathBuf>,
+    /// The provider's name in it.
+    pub provider: String,
+    /// The MCP tool that was called, if any.
+    pub tool: Option<String>,
+    /// What is laid over the provider's keys.
+    pub overrides: Overrides,
+    /// The options, with those of the provider and the tool.
+    pub options: Options,
+    /// Whether the agent works in a copy.
+    pub worktree: bool,
+    /// Whether the edits of that copy are applied.
+    pub apply: bool,
+    /// Where their patch is saved.
+    pub patch: Option<PathBuf>,
+    /// Whether the conversation, and any copy, are kept.
+    pub keep: bool,
+    /// The conversation to continue.
+    pub resume: Option<ConversationId>,
+    /// The kept copy to continue in.
+    pub copy: Option<String>,
+    /// The run that this one replies to.
+    pub reply_to: Option<u64>,
+}
+
+impl Setup {
+    /// The request for `task`.
+    pub fn request(&self, task: impl Into<String>, workspace: Workspace) -> Request {
+        let request = self.options.request(task, workspace);
+        match &self.resume {
+            Some(conversation) => request.resume(conversation.clone()),
+            None if self.keep => request.keep(),
+            None => request,
+        }
+    }
+
+    /// The copy that it asks for, in `store`.
+    pub fn isolation(&self, store: Store) -> Isolation {
+        Isolation { store, apply: self.apply, patch: self.patch.clone(), copy: self.copy.clone() }
+    }
+}
