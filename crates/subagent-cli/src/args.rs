@@ -26,10 +26,29 @@ pub(crate) enum Command {
     /// Run one delegation and print its answer
     #[command(after_help = EXIT_CODES)]
     Run(Box<RunArgs>),
-    /// Merge an isolated run's edits into its checkout, all or nothing
-    Apply(SavedArgs),
-    /// Take back edits that were applied, and keep what you changed since
-    Undo(SavedArgs),
+    /// Continue a run that was kept, with its options, as a new run
+    #[command(after_help = EXIT_CODES)]
+    Reply(Box<ReplyArgs>),
+    /// List this workspace's runs, newest first
+    List(ListArgs),
+    /// Show a run's task, what the agent did, and how it ended
+    Show(ShowArgs),
+    /// Wait for a run, print its result, and exit as `run` would have
+    #[command(after_help = EXIT_CODES)]
+    Wait(WaitArgs),
+    /// End a run of any process, and return once its agent is gone
+    Stop(RunRef),
+    /// Print a run's edits as a patch
+    Diff(RunRef),
+    /// Merge a run's edits into its checkout, all or nothing
+    Apply(RunRef),
+    /// Take back a run's edits, and keep what you changed since
+    Undo(RunRef),
+    /// Delete a run's record and its edits
+    Remove(RunRef),
+    /// Own a detached run
+    #[command(hide = true)]
+    Own,
     /// Serve the profile's tools over MCP, on stdin and stdout
     Mcp(McpArgs),
     /// Run real Codex and its real sandbox against a scripted local model; no key needed
@@ -53,10 +72,22 @@ pub(crate) enum Subject {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct PlaceArgs {
+pub(crate) struct WorkspaceArgs {
     /// The workspace
     #[arg(short = 'C', long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
     cwd: PathBuf,
+}
+
+impl WorkspaceArgs {
+    pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
+        Ok(Workspace::open(std::path::absolute(&self.cwd)?)?)
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct PlaceArgs {
+    #[command(flatten)]
+    folder: WorkspaceArgs,
 
     /// The profile [default: subagent/config.toml in your config directory]
     #[arg(long, value_name = "FILE")]
@@ -65,20 +96,114 @@ pub(crate) struct PlaceArgs {
 
 impl PlaceArgs {
     pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
-        Ok(Workspace::open(std::path::absolute(&self.cwd)?)?)
+        self.folder.workspace()
     }
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct SavedArgs {
-    /// The id of the edits, as in their patch run-ID.patch
+pub(crate) struct RunRef {
+    /// The run's number, or `last` for this workspace's latest
     pub(crate) run: String,
+
+    #[command(flatten)]
+    pub(crate) place: WorkspaceArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ListArgs {
+    #[command(flatten)]
+    pub(crate) place: WorkspaceArgs,
+
+    /// List the runs of every workspace
+    #[arg(long)]
+    pub(crate) all: bool,
+
+    /// The most runs to list [default: 50, or with --all no limit]
+    #[arg(long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
+
+    /// Print one JSON array
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ShowArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+
+    /// Print the events as JSON lines, the result last
+    #[arg(long)]
+    pub(crate) events: bool,
+
+    /// Go on until the run is over
+    #[arg(short, long)]
+    pub(crate) follow: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WaitArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReplyArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// What to do next, as one argument. Read from stdin only if absent or `-`
+    pub(crate) task: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
+
+    /// Give the agent a variable again; a record keeps only the names. Repeatable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(crate) env: Vec<String>,
+
+    /// Apply the edits, the earlier ones included, if the run completes
+    #[arg(long)]
+    pub(crate) apply: bool,
+
+    #[command(flatten, next_help_heading = "Limits")]
+    pub(crate) limits: LimitArgs,
+
+    #[command(flatten, next_help_heading = "Shaping the run")]
+    pub(crate) shape: ShapeArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct OutputArgs {
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+
+    /// Print events as JSON lines, the result last
+    #[arg(long)]
+    pub(crate) events: bool,
+
+    /// Leave the run to a process of its own, and print its number. Its time limit is 1h by default
+    #[arg(long, conflicts_with = "events")]
+    pub(crate) detach: bool,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct McpArgs {
     #[command(flatten)]
     pub(crate) place: PlaceArgs,
+
+    /// Keep no record of the calls. Their edits are kept all the same
+    #[arg(long)]
+    pub(crate) no_record: bool,
 
     /// Show the agents' stderr as it comes
     #[arg(short, long)]
@@ -117,13 +242,12 @@ pub(crate) struct RunArgs {
     #[command(flatten)]
     pub(crate) place: PlaceArgs,
 
-    /// Print the result as one JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
 
-    /// Print events as JSON lines, the result last
+    /// Keep no record of the run. Its edits are kept all the same
     #[arg(long)]
-    pub(crate) events: bool,
+    pub(crate) no_record: bool,
 
     #[command(flatten, next_help_heading = "Agent")]
     pub(crate) agent: AgentArgs,
@@ -134,6 +258,9 @@ pub(crate) struct RunArgs {
     #[command(flatten, next_help_heading = "Shaping the run")]
     pub(crate) shape: ShapeArgs,
 
+    #[command(flatten)]
+    pub(crate) conversation: ConversationArgs,
+
     #[command(flatten, next_help_heading = "Transactional edits")]
     pub(crate) edits: EditArgs,
 }
@@ -141,7 +268,7 @@ pub(crate) struct RunArgs {
 #[derive(Debug, Args)]
 pub(crate) struct EditArgs {
     /// Work in a disposable copy of the git checkout, and save the edits as a patch
-    #[arg(long, conflicts_with_all = ["keep", "resume"])]
+    #[arg(long, conflicts_with = "resume")]
     pub(crate) worktree: bool,
 
     /// Where to save the patch [default: in your state directory]
@@ -260,8 +387,11 @@ pub(crate) struct ShapeArgs {
     /// Switch off the agent's own subagents
     #[arg(long)]
     pub(crate) no_subagents: bool,
+}
 
-    /// Store the conversation, and give its id
+#[derive(Debug, Args)]
+pub(crate) struct ConversationArgs {
+    /// Store the conversation, and any copy, for `subagent reply`
     #[arg(long)]
     pub(crate) keep: bool,
 

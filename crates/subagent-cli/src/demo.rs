@@ -4,10 +4,10 @@ use anyhow::ensure;
 use fixture_responses::{Fixture, Reply};
 use subagent_codex::Runtime;
 use subagent_core::{Request, Workspace};
-use subagent_host::Profile;
+use subagent_host::{Delegation, Profile};
 
 use crate::exit::Exit;
-use crate::run::{self, Format, Screen};
+use crate::run::{self, Screen};
 use crate::settings;
 use crate::signals::Signals;
 use crate::terminal::tell;
@@ -39,8 +39,9 @@ async fn try_demo() -> anyhow::Result<Exit> {
     tell(format_args!("task: {TASK}"));
 
     let request = Request::new(TASK, Workspace::open(folder.path())?);
-    let screen = Screen { format: Format::Answer, status: None };
-    let exit = run::run_and_report(codex, request, None, screen, &signals).await?;
+    let delegation = Delegation::new(codex, request.with_cancel(signals.first.clone()));
+    let delegation = delegation.with_force_kill(signals.second.clone());
+    let exit = run::run_and_report(delegation, Screen::default(), &signals).await?;
     if exit == Exit::Completed {
         let requests = model.finish().await?;
         let mut outputs = requests.iter().flat_map(fixture_responses::Request::tool_outputs);

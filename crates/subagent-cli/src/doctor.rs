@@ -4,12 +4,12 @@ use std::fmt::Display;
 use std::io::Write;
 
 use subagent_core::CancellationToken;
-use subagent_host::{Check, Profile, Verdict};
+use subagent_host::{Check, Footprint, Profile, Verdict};
 
 use crate::args::DoctorArgs;
 use crate::exit::Exit;
 use crate::terminal::{next_step, plain};
-use crate::{mcp, recovery, settings};
+use crate::{history, mcp, recovery, settings};
 
 pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
     let workspace = args.place.workspace()?;
@@ -26,8 +26,18 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
         Some(path) => row(Verdict::Ok, "profile", path.display(), ""),
         None => row(Verdict::Ok, "profile", "none, so the defaults apply", ""),
     }
-    if let Err(error) = mcp::server(&profile, workspace.clone(), false) {
+    if let Err(error) = mcp::server(&profile, workspace.clone(), false, false) {
         row(Verdict::Warning, "MCP tools", error, "this matters only to `subagent mcp`");
+    }
+    if let Ok(records) = history::records(Some(&profile)) {
+        let Footprint { runs, bytes, edit_bytes, .. } = records.footprint();
+        let (size, edits) = (history::size_in_words(bytes), history::size_in_words(edit_bytes));
+        row(
+            Verdict::Ok,
+            "records",
+            format_args!("{runs} runs take {size}, and edits and copies {edits}"),
+            "",
+        );
     }
 
     let agents = match args.agent.provider.as_deref() {

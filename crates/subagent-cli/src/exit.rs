@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use subagent_core::{Diagnostic, RunResult, StopReason, category};
+use subagent_core::{StopReason, StoredResult, category};
 
 use crate::terminal::tell;
 
@@ -17,8 +17,8 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
-    pub(crate) fn of(result: &RunResult) -> Self {
-        match (result.stop_reason(), result.diagnostic().map(Diagnostic::category)) {
+    pub(crate) fn of(result: &StoredResult) -> Self {
+        match (result.stop_reason, result.failure.as_ref().map(|failure| &*failure.category)) {
             (StopReason::Completed, _) => Self::Completed,
             (StopReason::Aborted, _) => Self::Cancelled,
             (_, Some(category::TIMEOUT | category::IDLE_TIMEOUT)) => Self::TimedOut,

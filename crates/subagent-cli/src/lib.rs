@@ -6,8 +6,8 @@ mod args;
 mod demo;
 mod describe;
 mod doctor;
-mod edits;
 mod exit;
+mod history;
 mod input;
 mod install;
 mod log;
@@ -25,6 +25,7 @@ use clap::Parser;
 
 use crate::args::{Cli, Command};
 use crate::exit::Exit;
+use crate::history::Direction;
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
@@ -43,8 +44,16 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
     let exit = runtime.block_on(async {
         match command {
             Command::Run(args) => run::run(*args).await,
-            Command::Apply(args) => edits::apply(args).await,
-            Command::Undo(args) => edits::undo(args).await,
+            Command::Reply(args) => run::reply(*args).await,
+            Command::Own => Ok(run::own().await),
+            Command::List(args) => history::list(args),
+            Command::Show(args) => history::show(args).await,
+            Command::Wait(args) => history::wait(args).await,
+            Command::Stop(args) => history::stop(args).await,
+            Command::Diff(args) => history::diff(args).await,
+            Command::Apply(args) => history::apply_or_undo(args, Direction::Apply).await,
+            Command::Undo(args) => history::apply_or_undo(args, Direction::Undo).await,
+            Command::Remove(args) => history::remove(args).await,
             Command::Mcp(args) => mcp::serve(args).await,
             Command::Doctor(args) => doctor::doctor(args).await,
             Command::Login(args) => login::login(args).await,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use subagent_core::{Provider, Workspace};
-use subagent_host::{Agent, Profile};
+use subagent_host::{Agent, Profile, Recorder, Setup};
 use subagent_mcp::{Server, Tool};
 use subagent_worktree::Store;
 
@@ -12,12 +12,12 @@ use crate::args::McpArgs;
 use crate::exit::Exit;
 use crate::signals::Signals;
 use crate::terminal::tell;
-use crate::{recovery, settings};
+use crate::{history, recovery, settings};
 
 pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     let profile = Profile::load(args.place.config.as_deref())?;
     let workspace = args.place.workspace()?;
-    let (server, in_use) = server(&profile, workspace.clone(), args.verbose)?;
+    let (server, in_use) = server(&profile, workspace.clone(), args.verbose, !args.no_record)?;
     for (agent, _) in &in_use {
         settings::tell_of_unset_variables(agent);
     }
@@ -60,6 +60,7 @@ pub(crate) fn server(
     profile: &Profile,
     workspace: Workspace,
     verbose: bool,
+    record: bool,
 ) -> anyhow::Result<(Server, InUse)> {
     let mut server = Server::new(workspace).with_job_limits(profile.server().job_limits);
     if let Some(depth) = profile.server().max_depth {
@@ -69,6 +70,7 @@ pub(crate) fn server(
         server = server.with_foreground_limit(limit);
     }
 
+    let records = history::records(Some(profile)).ok().filter(|_| record && profile.records_runs());
     let mut in_use = InUse::new();
     for row in profile.tools()? {
         let provider = match in_use.iter().find(|(agent, _)| agent.name() == row.provider) {
@@ -86,6 +88,18 @@ pub(crate) fn server(
             Tool::new(&row.name, provider).map_request(move |request| options.apply_to(request));
         if let Some(description) = &row.description {
             tool = tool.with_description(description);
+        }
+        if let Some(records) = &records {
+            let mut setup = Setup::default();
+            setup.profile = profile.path().map(std::path::absolute).transpose()?;
+            (setup.provider, setup.tool) = (row.provider.clone(), Some(row.name.clone()));
+            (setup.options, setup.worktree, setup.apply) =
+                (row.options.clone(), row.in_copy, row.in_copy);
+            tool = tool.recorded(Recorder::new(
+                records.clone(),
+                setup,
+                Some(profile.agent(Some(&row.provider))?),
+            ));
         }
         if row.in_copy {
             tool = tool.in_worktree(Store::in_user_state()?);

@@ -60,7 +60,7 @@ pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
     overrides.single_run = true;
     overrides.codex.permission_mode = *permission_mode;
     overrides.codex.codex_path = codex_path.as_ref().map(std::path::absolute).transpose()?;
-    overrides.codex.add_dirs = add_dir.clone();
+    overrides.codex.add_dirs = add_dir.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
     overrides.codex.network = *network;
     overrides.codex.codex_config = codex_config.clone();
     overrides.codex.codex_profile = codex_profile.clone();
@@ -81,8 +81,6 @@ pub(crate) fn options(limits: &LimitArgs, shape: &ShapeArgs) -> anyhow::Result<O
         no_shell,
         no_web_search,
         no_subagents,
-        keep: _,
-        resume: _,
     } = shape;
     let mut options = Options::default();
     options.timeout = timeout;
@@ -123,7 +121,7 @@ pub(crate) fn tell_of_unset_variables(agent: &Agent) {
 }
 
 /// The name and value that one `--env` gives.
-fn variable(flag: &str) -> anyhow::Result<(String, OsString)> {
+pub(crate) fn variable(flag: &str) -> anyhow::Result<(String, OsString)> {
     if let Some((name, value)) = flag.split_once('=') {
         return Ok((name.to_owned(), value.into()));
     }

@@ -4,7 +4,7 @@ pub(crate) mod stderr;
 
 use std::fmt::Display;
 
-use subagent_core::{Diagnostic, Notice, Remedy};
+use subagent_core::{Notice, Remedy, StoredResult};
 
 /// One message on stderr. A stderr that is closed or not read is no reason to stop.
 pub(crate) fn tell(message: impl Display) {
@@ -13,17 +13,16 @@ pub(crate) fn tell(message: impl Display) {
     stderr::catch_up();
 }
 
-/// The diagnostic, its real cause and the next step.
-pub(crate) fn explain(diagnostic: &Diagnostic) -> String {
-    let mut text = diagnostic.to_string();
-    let causes = [Some(diagnostic), diagnostic.rollback()].into_iter().flatten();
-    for cause in causes.filter_map(Diagnostic::operator_cause) {
+/// The diagnostic, its real cause and the next step, if the run failed.
+pub(crate) fn explain_failure(result: &StoredResult) -> Option<String> {
+    let (mut text, failure) = (result.diagnostic.clone()?, result.failure.as_ref()?);
+    if let Some(cause) = &failure.cause {
         text += &format!("\n  cause: {}", cause.replace('\n', "\n    "));
     }
-    if let Some(step) = diagnostic.remedy().map(next_step) {
-        text += &format!("\n  next: {step}");
+    if let Some(remedy) = &failure.remedy {
+        text += &format!("\n  next: {}", next_step(remedy));
     }
-    text
+    Some(text)
 }
 
 /// A notice's label, its detail and the next step.

@@ -18,6 +18,7 @@ mod launch;
 mod mcp;
 mod npm;
 mod permissions;
+mod records;
 mod setups;
 mod spares;
 mod stopping;

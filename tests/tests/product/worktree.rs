@@ -135,7 +135,7 @@ async fn isolation_widens_nothing_and_is_refused_where_it_cannot_work() {
     let rig = shell_model("").await;
     for (args, words) in [
         (["--json", "true"], "in a git repository"),
-        (["--keep", "true"], "--keep"),
+        (["--keep", "--no-record"], "needs a record"),
         (["--resume=id", "true"], "--resume"),
         (["--patch=missing/patch", "true"], "no directory"),
     ] {

@@ -43,11 +43,12 @@ async fn the_released_arguments_are_still_enough_for_each_call() {
     assert_eq!(host.call("subagent_codex", json!({"prompt": TASK})).await.success(), "done");
 
     let job = json!({"prompt": TASK, "description": "a label", "run_in_background": true});
-    assert!(host.call("subagent_codex", job).await.success().contains("job-1"));
-    let waiting = json!({"job_id": "job-1", "wait": true, "timeout_ms": 50_000});
+    let started = host.call("subagent_codex", job).await;
+    let id = started.success().split([' ', '.']).find(|word| word.starts_with("job-")).unwrap();
+    let waiting = json!({"job_id": id, "wait": true, "timeout_ms": 50_000});
     assert_eq!(host.call("job_output", waiting).await.success(), "done");
     assert!(host.call("job_list", json!({})).await.success().contains("a label"));
-    assert!(host.call("job_kill", json!({"job_id": "job-1"})).await.success().contains("job-1"));
+    assert!(host.call("job_kill", json!({"job_id": id})).await.success().contains(id));
     host.disconnect().await.success();
     rig.assert_no_process();
 }

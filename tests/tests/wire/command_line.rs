@@ -33,11 +33,12 @@ async fn stdout_holds_the_answer_alone() {
 async fn json_is_one_object_also_when_start_up_fails() {
     assert_eq!(
         run(Script::answering("a\nb"), &["--json"]).await.json(0),
-        json!({ "stopReason": "completed", "output": [{ "type": "text", "text": "a\nb" }], "sandbox": "read-only" })
+        json!({ "stopReason": "completed", "output": [{ "type": "text", "text": "a\nb" }], "sandbox": "read-only", "run": 1 })
     );
     assert_eq!(
         run(Script::new().exit(2), &["--json"]).await.json(1),
         json!({
+            "run": 1,
             "stopReason": "error",
             "output": [],
             "diagnostic": "Codex failed (stage: initialize; category: unknown; exit code: 2)",

@@ -7,6 +7,7 @@ mod deadlines;
 mod failures;
 mod framing;
 mod host;
+mod records;
 mod requests;
 mod signals;
 mod start;

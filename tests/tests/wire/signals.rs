@@ -22,7 +22,7 @@ async fn each_signal_cancels_cleanly_and_keeps_the_answer() {
 
         assert_eq!(
             Ended::of(&rig, child).await.json(130),
-            json!({ "stopReason": "aborted", "output": [{ "type": "text", "text": "so far" }], "notices": ["agent-refused"], "sandbox": "read-only" })
+            json!({ "stopReason": "aborted", "output": [{ "type": "text", "text": "so far" }], "notices": ["agent-refused"], "sandbox": "read-only", "run": 1 })
         );
         assert_eq!(rig.params("turn/interrupt")["turnId"], frames::TURN);
     }

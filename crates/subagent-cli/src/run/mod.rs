@@ -1,132 +1,130 @@
-//! `subagent run`.
+//! `subagent run` and `subagent reply`.
 
-mod edits;
+mod detach;
+mod order;
 mod output;
+mod present;
 mod prompt;
 mod report;
 mod status;
 
-use std::sync::Arc;
-
-use subagent_core::{Capability, ConversationId, Events, Provider, Request, RunResult};
-use subagent_host::{Agent, Delegation, Isolation, Outcome, Profile, Progress};
+use subagent_core::{Capability, Events, RunResult, StoredResult};
+use subagent_host::{Delegation, Ending, Progress, RecordError};
 use tokio::sync::oneshot;
 
+pub(crate) use self::detach::own;
+use self::order::Order;
 pub(crate) use self::output::Format;
 use self::output::Output;
+pub(crate) use self::present::{file_lines, present_recorded};
 use self::prompt::Prompt;
-use self::report::ChangesReport;
-pub(crate) use self::report::Report;
+pub(crate) use self::report::{Report, last_line};
 use self::status::StatusLine;
-use crate::args::RunArgs;
+use crate::args::{OutputArgs, ReplyArgs, RunArgs};
 use crate::exit::Exit;
 use crate::signals::Signals;
-use crate::terminal::{explain, explain_notice, tell};
+use crate::terminal::tell;
 use crate::{input, recovery, settings};
 
 /// How a delegation is shown.
+#[derive(Default)]
 pub(crate) struct Screen {
-    pub(crate) format: Format,
-    pub(crate) status: Option<StatusLine>,
+    format: Format,
+    status: Option<StatusLine>,
+    events: Option<Events>,
+    /// The run's number, if it is recorded.
+    run: Option<u64>,
+    /// Whether the report holds the edits, and so has to wait for them.
+    waits_for_edits: bool,
 }
 
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
-    let profile = Profile::load(args.place.config.as_deref())?;
-    let agent = settings::pick_agent(&profile, args.agent.provider.as_deref())?;
-    let agent = agent.with_overrides(settings::overrides(&args.agent)?)?;
-    let provider = agent.provider()?;
-    settings::tell_of_unset_variables(&agent);
-    let isolation = edits::isolation(&args.edits)?;
-    let mut request = request(&args, &agent, provider.task_limit())?;
+    carry_out(Order::of_run(&args)?, &args.output, args.agent.verbose).await
+}
 
-    let status = if args.events || args.agent.verbose { None } else { StatusLine::on_terminal() };
-    if provider.capabilities().contains(Capability::Approvals) {
-        let prompt = Prompt::new(status.clone());
-        request = request.with_approvals(move |approval| prompt.clone().ask(approval));
-    }
+pub(crate) async fn reply(args: ReplyArgs) -> anyhow::Result<Exit> {
+    carry_out(Order::of_reply(&args)?, &args.output, false).await
+}
+
+async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Result<Exit> {
+    settings::tell_of_unset_variables(&order.agent()?);
+    let (provider, request) = order.request()?;
     let format = match (args.events, args.json) {
         (true, _) => Format::Events,
         (_, true) => Format::Json,
         _ => Format::Answer,
     };
+    if args.detach {
+        recovery::finish_applies(&order.workspace, &Default::default()).await;
+        let exit = detach::detach(order, format)?;
+        input::warn_of_unread_stdin();
+        return Ok(exit);
+    }
+
     let signals = Signals::listen()?;
-    recovery::finish_applies(request.workspace(), &signals.first).await;
-    let screen = Screen { format, status };
-    let exit = run_and_report(provider, request, isolation, screen, &signals).await?;
+    recovery::finish_applies(&order.workspace, &signals.first).await;
+    let mut request = request.with_cancel(signals.first.clone());
+    let status = if args.events || verbose { None } else { StatusLine::on_terminal() };
+    if provider.capabilities().contains(Capability::Approvals) {
+        let prompt = Prompt::new(status.clone());
+        request = request.with_approvals(move |approval| prompt.clone().ask(approval));
+    }
+    let shows_activity = status.is_some() && provider.capabilities().contains(Capability::Events);
+    let events = (args.events || shows_activity).then(|| request.subscribe());
+
+    let recording = match order.record.then(|| order.begin_record(&request)).transpose() {
+        Ok(recording) => recording,
+        Err(error) if matches!(error.downcast_ref(), Some(RecordError::NoReply(..))) => {
+            return Err(error);
+        }
+        Err(error) => {
+            tell(format_args!("warning: this run is not recorded: {error:#}"));
+            None
+        }
+    };
+    let run = recording.as_ref().map(|recording| recording.run());
+    let mut delegation = order.delegation(provider, request, &signals)?;
+    if let Some(recording) = recording {
+        delegation = delegation.recorded(recording);
+    }
+    let waits_for_edits = order.setup.worktree && format != Format::Answer;
+    let exit = run_and_report(
+        delegation,
+        Screen { format, status, events, run, waits_for_edits },
+        &signals,
+    )
+    .await?;
     // Not before the run, when the writer may not have begun.
     input::warn_of_unread_stdin();
     Ok(exit)
 }
 
-/// The request that the flags describe, over the provider's options.
-fn request(args: &RunArgs, agent: &Agent, task_limit: usize) -> anyhow::Result<Request> {
-    // Mistakes in the flags are reported before stdin is used up.
-    let workspace = args.place.workspace()?;
-    let stdin_uses = args.shape.attach.iter().filter(|path| *path == "-").count()
-        + usize::from(matches!(args.task.as_deref(), None | Some("-")));
-    anyhow::ensure!(
-        stdin_uses <= 1,
-        "stdin can be read only once; with `--attach -`, give the TASK as an argument"
-    );
-    let options = settings::options(&args.limits, &args.shape)?.over(agent.options());
-    let task = match args.task.as_deref() {
-        None | Some("-") => input::task_from_stdin(task_limit)?,
-        Some(task) => task.to_owned(),
-    };
-    let mut request = options.request(task, workspace);
-    if args.shape.keep {
-        request = request.keep();
-    }
-    if let Some(id) = &args.shape.resume {
-        request = request.resume(ConversationId::new(id));
-    }
-    Ok(request)
-}
-
 /// Carries out one delegation, and shows its activity, its result and its edits.
 pub(crate) async fn run_and_report(
-    provider: Arc<dyn Provider>,
-    request: Request,
-    isolation: Option<Isolation>,
-    Screen { format, status }: Screen,
+    delegation: Delegation,
+    screen: Screen,
     signals: &Signals,
 ) -> anyhow::Result<Exit> {
-    let mut request = request.with_cancel(signals.first.clone());
-    let shows_activity = status.is_some() && provider.capabilities().contains(Capability::Events);
-    let events = (format == Format::Events || shows_activity).then(|| request.subscribe());
-    // Only a report that holds the changes has to wait for them.
-    let answers_early = isolation.is_none() || format == Format::Answer;
-
+    let Screen { format, status, events, run, waits_for_edits } = screen;
     let (answer, answered) = oneshot::channel();
-    let mut delegation = Delegation::new(provider, request)
-        .with_force_kill(signals.second.clone())
-        .on_progress(observer(status.clone(), answer));
-    if let Some(isolation) = isolation {
-        delegation = delegation.in_copy(isolation);
-    }
+    let delegation = delegation.on_progress(observer(status.clone(), answer));
 
     let mut output = Output::new(format, signals.first.clone());
     let showing = async {
         relay(events, status.as_ref(), &mut output).await;
         match answered.await {
-            Ok(result) if answers_early => present(&result, None, &mut output).await,
+            Ok(result) if !waits_for_edits => {
+                present::result(&Ending::of(StoredResult::for_operator(&result)), run, &mut output)
+                    .await
+            }
             _ => Exit::Completed,
         }
     };
     let (outcome, mut exit) = tokio::join!(delegation.run(), showing);
-    let Outcome { result, teardown, read_only, edits, .. } = outcome?;
-
-    let mut afterwards = Exit::Completed;
-    if let Err(diagnostic) = teardown {
-        tell(explain(&diagnostic));
-        afterwards.mark_failed();
-    }
-    if let Some(edits) = &edits {
-        afterwards = afterwards.or(edits::tell_of(edits, read_only));
-    }
-    if !answers_early {
-        let changes = edits.and_then(Result::ok).as_ref().map(ChangesReport::new);
-        exit = present(&result, changes, &mut output).await;
+    let ending = Ending::from(&outcome?);
+    let afterwards = present::aftermath(&ending, run);
+    if waits_for_edits {
+        exit = present::result(&ending, run, &mut output).await;
     }
     Ok(exit.or(afterwards))
 }
@@ -156,16 +154,6 @@ fn observer(
     }
 }
 
-async fn present(result: &RunResult, changes: Option<ChangesReport>, output: &mut Output) -> Exit {
-    let mut exit = Exit::of(result);
-    if let Err(error) = output.finish(&Report { result, changes }).await {
-        tell(format_args!("error: cannot write to stdout: {error}"));
-        exit.mark_failed();
-    }
-    summarise(result, output.format);
-    exit
-}
-
 /// Shows events until the turn is over.
 async fn relay(events: Option<Events>, status: Option<&StatusLine>, output: &mut Output) {
     let Some(mut events) = events else { return };
@@ -174,25 +162,5 @@ async fn relay(events: Option<Events>, status: Option<&StatusLine>, output: &mut
             status.update(&event);
         }
         output.event(&event).await;
-    }
-}
-
-/// Tells the operator what they should know beside the answer.
-fn summarise(result: &RunResult, format: Format) {
-    match result.diagnostic() {
-        Some(diagnostic) => tell(explain(diagnostic)),
-        None if !result.is_completed() => tell("cancelled"),
-        None => {}
-    }
-    for notice in result.notices() {
-        tell(explain_notice(notice));
-    }
-    if format == Format::Answer {
-        if !result.is_completed() && !result.output().is_empty() {
-            tell("the run did not complete, so the answer on stdout may be partial");
-        }
-        if let Some(conversation) = result.conversation() {
-            tell(format_args!("continue with --resume {}", conversation.as_str()));
-        }
     }
 }

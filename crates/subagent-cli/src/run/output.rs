@@ -7,23 +7,18 @@ use serde::Serialize;
 use subagent_core::{CancellationToken, Event};
 use tokio::io::AsyncWriteExt;
 
-use super::Report;
+use super::{Report, last_line};
 use crate::terminal;
 
 /// How long a write may wait for its reader once a signal has asked us to end.
 const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Format {
+    #[default]
     Answer,
     Json,
     Events,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "kebab-case")]
-enum LastLine<'a> {
-    Result(&'a Report<'a>),
 }
 
 pub(super) struct Output {
@@ -45,12 +40,12 @@ impl Output {
     }
 
     /// Prints the result. A reader that left early, like `head`, is no error.
-    pub(super) async fn finish(&mut self, report: &Report<'_>) -> io::Result<()> {
-        let result = report.result;
+    pub(super) async fn finish(&mut self, report: &Report) -> io::Result<()> {
+        let result = &report.result;
         match self.format {
             Format::Json => self.json_line(report).await,
-            Format::Events => self.json_line(&LastLine::Result(report)).await,
-            Format::Answer if result.output().is_empty() => {}
+            Format::Events => self.line(last_line(report)).await,
+            Format::Answer if result.output.is_empty() => {}
             Format::Answer if io::stdout().is_terminal() => {
                 self.line(terminal::plain(&result.text())).await;
             }

@@ -1,6 +1,7 @@
 //! Many runs at once, disturbed at random moments. Started by `cargo xtask soak`.
 
 mod gauges;
+mod records;
 mod trial;
 
 use anyhow::{Context, Result, ensure};
@@ -23,7 +24,8 @@ async fn main() -> Result<()> {
     let mut seeds = fastrand::Rng::with_seed(seed);
     println!("seed {seed}, {AT_ONCE} runs at a time");
     let scripted = soak(Server::Scripted, scripted, &mut seeds).await;
-    scripted.and(soak(Server::Real, real, &mut seeds).await)
+    let plain = soak(Server::Real, real, &mut seeds).await;
+    scripted.and(plain).and(records::soak(real / 2, &mut seeds).await)
 }
 
 async fn soak(server: Server, runs: u64, seeds: &mut fastrand::Rng) -> Result<()> {

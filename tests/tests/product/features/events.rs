@@ -87,6 +87,7 @@ async fn the_command_prints_events_and_then_the_result_with_the_whole_usage() {
         lines.last().unwrap(),
         &json!({
             "type": "result",
+            "run": 1,
             "sandbox": "read-only",
             "stopReason": "completed",
             "output": [{"type": "text", "text": "Done."}],

@@ -1,0 +1,132 @@
+//! `subagent list`.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+use subagent_host::{Record, RunState};
+
+use crate::args::ListArgs;
+use crate::describe;
+use crate::exit::Exit;
+use crate::terminal::{plain, tell};
+
+const DEFAULT_LIMIT: usize = 50;
+const TITLE_CHARACTERS: usize = 50;
+
+pub(crate) fn list(args: ListArgs) -> anyhow::Result<Exit> {
+    let records = super::records(None)?;
+    let workspace = if args.all { None } else { Some(args.place.workspace()?) };
+    let limit = args.limit.unwrap_or(if args.all { usize::MAX } else { DEFAULT_LIMIT });
+    let mut all = records.list(workspace.as_ref());
+    let mut rows = Vec::new();
+    for record in all.by_ref().take(limit) {
+        match record {
+            Ok(record) => rows.push(record),
+            Err(error) => tell(format_args!("a record is left out: {error}")),
+        }
+    }
+
+    let exit = if args.json {
+        describe::print(
+            format!("{}\n", rows.iter().map(summary_json).collect::<Value>()).as_bytes(),
+        )
+    } else if rows.is_empty() {
+        tell(if args.all {
+            "no run is recorded"
+        } else {
+            "this workspace has no recorded run; `--all` lists the others'"
+        });
+        Exit::Completed
+    } else {
+        let heading = format!(
+            "{:>5}  {:<10} {:>5} {:>6} {:>8}  {:<22} TASK\n",
+            "RUN", "STATE", "AGE", "TOOK", "TOKENS", "EDITS"
+        );
+        let lines: String = rows.iter().map(|record| line(record, args.all)).collect();
+        describe::print((heading + &lines).as_bytes())
+    };
+    if all.next().is_some() {
+        tell("there are older runs; `--limit N` lists more");
+    }
+    Ok(exit)
+}
+
+/// A run's summary with its state and the state of its edits.
+pub(super) fn summary_json(record: &Record) -> Value {
+    let mut json = json!(record.summary());
+    json["state"] = record.state().to_string().into();
+    json["changes"] = match record.edits() {
+        Ok(Some(changes)) => {
+            json!({"files": changes.files().len(), "applied": changes.is_applied(), "bytes": changes.size()})
+        }
+        _ => Value::Null,
+    };
+    json
+}
+
+fn line(record: &Record, with_workspace: bool) -> String {
+    let summary = record.summary();
+    let tokens = summary.usage.map_or("-".to_owned(), |usage| usage.total().to_string());
+    let words = plain(&summary.title);
+    let mut title: String = words
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .chars()
+        .take(TITLE_CHARACTERS)
+        .collect();
+    if with_workspace {
+        title += &format!("  ({})", plain(&summary.workspace).replace('\n', " "));
+    }
+    let (run, state, age) = (summary.run, record.state(), span(summary.started_at, now()));
+    format!(
+        "{run:>5}  {state:<10} {age:>5} {:>6} {tokens:>8}  {:<22} {title}\n",
+        duration(record),
+        edits(record)
+    )
+}
+
+pub(super) fn duration(record: &Record) -> String {
+    match (record.summary().ended_at, record.state()) {
+        (Some(end), _) => span(record.summary().started_at, end),
+        (None, RunState::Running) => span(record.summary().started_at, now()),
+        (None, _) => "-".to_owned(),
+    }
+}
+
+fn edits(record: &Record) -> String {
+    match record.edits() {
+        Ok(Some(changes)) => {
+            let fate = if changes.is_applied() { "applied" } else { "unapplied" };
+            format!("{} {fate}, {}", changes.files().len(), size_in_words(changes.size()))
+        }
+        Ok(None) if record.state() == RunState::Lost && record.summary().edits.is_some() => {
+            "in its copy".to_owned()
+        }
+        Ok(None) => "-".to_owned(),
+        Err(_) => "unreadable".to_owned(),
+    }
+}
+
+/// A size in kB or MB.
+pub(crate) fn size_in_words(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+        _ => format!("{} MB", bytes.div_ceil(1_000_000)),
+    }
+}
+
+/// The time between two moments in milliseconds, in one rough unit.
+pub(super) fn span(from: u64, to: u64) -> String {
+    match to.saturating_sub(from) / 1000 {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub(super) fn now() -> u64 {
+    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    since.as_millis().try_into().unwrap_or(u64::MAX)
+}

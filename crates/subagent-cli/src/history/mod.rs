@@ -1,0 +1,141 @@
+//! The commands that look back at recorded runs, and act on them.
+
+mod list;
+mod show;
+
+use std::io::IsTerminal;
+
+use anyhow::{Context, bail};
+use subagent_core::Workspace;
+use subagent_host::{Profile, Record, RecordError, Records, Retention, RunState};
+use subagent_worktree::{Changes, ErrorKind, Store};
+
+pub(crate) use self::list::{list, size_in_words};
+pub(crate) use self::show::show;
+use crate::args::{RunRef, WaitArgs};
+use crate::exit::Exit;
+use crate::run::{self, Format};
+use crate::signals::Signals;
+use crate::terminal::{plain, tell};
+use crate::{describe, recovery};
+
+/// The user's records, under the limits of `profile`.
+pub(crate) fn records(profile: Option<&Profile>) -> anyhow::Result<Records> {
+    let retention = profile.map_or_else(Retention::default, Profile::retention);
+    Ok(Records::new(Store::in_user_state()?, retention))
+}
+
+impl RunRef {
+    /// The number that was given as `7`, `job-7` or `last`.
+    fn number(&self, records: &Records) -> anyhow::Result<Option<u64>> {
+        if self.run != "last" {
+            return Ok(self.run.trim_start_matches("job-").parse().ok());
+        }
+        let workspace = self.place.workspace()?;
+        let latest = records.list(Some(&workspace)).next();
+        Ok(Some(latest.context("this workspace has no recorded run")??.summary().run))
+    }
+
+    pub(crate) fn open(&self) -> anyhow::Result<Record> {
+        let records = records(None)?;
+        let number = self.number(&records)?;
+        Ok(records
+            .open(number.with_context(|| {
+                format!("{:?} is no run; give its number, or `last`", self.run)
+            })?)?)
+    }
+
+    /// The run's edits. Those of a run without a record are named by their id.
+    async fn edits(&self) -> anyhow::Result<Option<Changes>> {
+        let records = records(None)?;
+        let Some(number) = self.number(&records)? else {
+            return Ok(Some(records.store().open(&self.run)?));
+        };
+        let record = records.open(number)?;
+        if record.summary().edits.is_none() && record.state() != RunState::Running {
+            bail!("run {number} did not work in a copy, so it has no saved edits");
+        }
+        Ok(record.collect_edits().await?)
+    }
+}
+
+pub(crate) async fn wait(args: WaitArgs) -> anyhow::Result<Exit> {
+    let record = args.run.open()?.wait().await?;
+    for warning in &record.summary().warnings {
+        tell(warning);
+    }
+    let format = if args.json { Format::Json } else { Format::Answer };
+    Ok(run::present_recorded(&record.ending().await?, record.summary().run, format).await)
+}
+
+pub(crate) async fn stop(args: RunRef) -> anyhow::Result<Exit> {
+    Ok(match args.open()?.stop().await {
+        Ok(record) => {
+            tell(format_args!("run {} is over: {}", record.summary().run, record.state()));
+            Exit::Completed
+        }
+        Err(error) => Exit::after_telling(error),
+    })
+}
+
+pub(crate) async fn diff(args: RunRef) -> anyhow::Result<Exit> {
+    let changes = args.edits().await?;
+    let Some(patch) = changes.as_ref().and_then(Changes::own_patch) else {
+        tell("no file changed");
+        return Ok(Exit::Completed);
+    };
+    let patch =
+        std::fs::read(&patch).with_context(|| format!("cannot read {}", patch.display()))?;
+    if std::io::stdout().is_terminal() {
+        return Ok(describe::print(plain(&String::from_utf8_lossy(&patch)).as_bytes()));
+    }
+    Ok(describe::print(&patch))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    Apply,
+    Undo,
+}
+
+pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow::Result<Exit> {
+    let Some(changes) = args.edits().await?.filter(|changes| !changes.files().is_empty()) else {
+        tell("no file changed");
+        return Ok(Exit::Completed);
+    };
+    let cancel = Signals::listen()?.first;
+    // An apply would end one that was cut short by itself, but would not say so.
+    recovery::finish_applies(&Workspace::open(changes.checkout())?, &cancel).await;
+    let (outcome, verb) = match direction {
+        Direction::Apply => (changes.apply_unless(&cancel).await, "applied"),
+        Direction::Undo => (changes.undo(&cancel).await, "undid"),
+    };
+    Ok(match outcome {
+        Ok(()) => {
+            let (count, checkout) = (changes.files().len(), changes.checkout().display());
+            let files = if count == 1 { "file" } else { "files" };
+            tell(format_args!("{verb} the edits to {count} {files} in {checkout}"));
+            if matches!(direction, Direction::Apply) && changes.has_stash() {
+                tell("the agent left a stash or a branch; if work of yours is missing, undo this");
+            }
+            Exit::Completed
+        }
+        Err(error) if error.kind() == ErrorKind::Cancelled => Exit::Cancelled,
+        Err(error) => Exit::after_telling(error),
+    })
+}
+
+pub(crate) async fn remove(args: RunRef) -> anyhow::Result<Exit> {
+    let records = records(None)?;
+    let removed = match args.number(&records)? {
+        Some(number) => records.remove(number).await,
+        None => records.store().open(&args.run)?.discard().map_err(Into::into),
+    };
+    match removed {
+        Ok(()) => Ok(Exit::Completed),
+        Err(error @ (RecordError::Io { .. } | RecordError::Edits(_))) => {
+            Ok(Exit::after_telling(error))
+        }
+        Err(error) => Err(error.into()),
+    }
+}

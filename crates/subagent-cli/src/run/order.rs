@@ -1,0 +1,129 @@
+//! What `run` and `reply` were asked to do.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use subagent_core::{ConversationId, Provider, Request, Workspace};
+use subagent_host::{Agent, Delegation, Profile, Recorder, Recording, Setup};
+use subagent_worktree::Store;
+
+use crate::args::{ReplyArgs, RunArgs, ShapeArgs};
+use crate::signals::Signals;
+use crate::{history, input, settings};
+
+pub(super) struct Order {
+    pub(super) profile: Profile,
+    pub(super) setup: Setup,
+    pub(super) task: String,
+    pub(super) workspace: Workspace,
+    pub(super) record: bool,
+}
+
+impl Order {
+    /// Mistakes in the flags are reported before stdin is used up.
+    pub(super) fn of_run(args: &RunArgs) -> anyhow::Result<Self> {
+        let profile = Profile::load(args.place.config.as_deref())?;
+        let agent = settings::pick_agent(&profile, args.agent.provider.as_deref())?;
+        let record = profile.records_runs() && !args.no_record;
+        ensure!(
+            record || !args.output.detach,
+            "--detach needs a record, which is all that is left of the run"
+        );
+        ensure!(
+            record || !(args.conversation.keep && args.edits.worktree),
+            "--keep with --worktree needs a record, since only `subagent reply` can go on in the copy"
+        );
+        let mut setup = Setup::default();
+        setup.profile = args.place.config.as_ref().map(std::path::absolute).transpose()?;
+        setup.provider = agent.name().to_owned();
+        setup.overrides = settings::overrides(&args.agent)?;
+        (setup.worktree, setup.apply, setup.keep) =
+            (args.edits.worktree, args.edits.apply, args.conversation.keep);
+        setup.patch = args.edits.patch.as_deref().map(destination).transpose()?;
+        setup.resume = args.conversation.resume.clone().map(ConversationId::new);
+        let task_limit = agent.with_overrides(setup.overrides.clone())?.provider()?.task_limit();
+        let workspace = args.place.workspace()?;
+        check_stdin(args.task.as_deref(), &args.shape)?;
+        setup.options = settings::options(&args.limits, &args.shape)?.over(agent.options());
+        let task = task(args.task.as_deref(), task_limit)?;
+        Ok(Self { profile, setup, task, workspace, record })
+    }
+
+    pub(super) fn of_reply(args: &ReplyArgs) -> anyhow::Result<Self> {
+        let record = args.run.open()?;
+        let env = args.env.iter().map(|flag| settings::variable(flag)).collect::<Result<_, _>>()?;
+        let mut setup =
+            record.reply(env).context("see `--keep` of `run`, and `--env` of `reply`")?;
+        setup.overrides.on_install = settings::terminal_overrides(false).on_install;
+        setup.overrides.single_run = true;
+        setup.apply |= args.apply;
+        ensure!(setup.worktree || !setup.apply, "--apply: that run did not work in a copy");
+        let profile = Profile::load(setup.profile.as_deref())?;
+        let task_limit = profile.agent(Some(&setup.provider))?.provider()?.task_limit();
+        let workspace = Workspace::open(&record.summary().workspace)?;
+        check_stdin(args.task.as_deref(), &args.shape)?;
+        setup.options = settings::options(&args.limits, &args.shape)?.over(&setup.options);
+        let task = task(args.task.as_deref(), task_limit)?;
+        Ok(Self { profile, setup, task, workspace, record: true })
+    }
+
+    pub(super) fn agent(&self) -> anyhow::Result<Agent> {
+        Ok(self
+            .profile
+            .agent(Some(&self.setup.provider))?
+            .with_overrides(self.setup.overrides.clone())?)
+    }
+
+    /// The provider, and a request that it takes.
+    pub(super) fn request(&self) -> anyhow::Result<(Arc<dyn Provider>, Request)> {
+        let provider = self.agent()?.provider()?;
+        let request = self.setup.request(&self.task, self.workspace.clone());
+        provider.check(&request)?;
+        Ok((provider, request))
+    }
+
+    pub(super) fn begin_record(&self, request: &Request) -> anyhow::Result<Recording> {
+        let records = history::records(Some(&self.profile))?;
+        Ok(Recorder::new(records, self.setup.clone(), Some(&self.agent()?)).begin(request)?)
+    }
+
+    pub(super) fn delegation(
+        &self,
+        provider: Arc<dyn Provider>,
+        request: Request,
+        signals: &Signals,
+    ) -> anyhow::Result<Delegation> {
+        let delegation = Delegation::new(provider, request).with_force_kill(signals.second.clone());
+        if self.setup.worktree {
+            return Ok(delegation.in_copy(self.setup.isolation(Store::in_user_state()?)));
+        }
+        Ok(delegation)
+    }
+}
+
+fn check_stdin(task: Option<&str>, shape: &ShapeArgs) -> anyhow::Result<()> {
+    let attached = shape.attach.iter().filter(|path| *path == "-").count();
+    let uses = attached + usize::from(matches!(task, None | Some("-")));
+    ensure!(
+        uses <= 1,
+        "stdin can be read only once; with `--attach -`, give the TASK as an argument"
+    );
+    Ok(())
+}
+
+fn task(argument: Option<&str>, limit: usize) -> anyhow::Result<String> {
+    match argument {
+        None | Some("-") => input::task_from_stdin(limit),
+        Some(task) => Ok(task.to_owned()),
+    }
+}
+
+/// Checks `--patch` before the run, which a mistyped path should not cost.
+fn destination(patch: &Path) -> anyhow::Result<std::path::PathBuf> {
+    let absolute = std::path::absolute(patch)?;
+    let folder = absolute.with_file_name("");
+    ensure!(folder.is_dir(), "--patch: there is no directory {}", folder.display());
+    ensure!(!patch.is_dir(), "--patch: {} is a directory", patch.display());
+    Ok(absolute)
+}

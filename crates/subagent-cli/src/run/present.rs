@@ -1,0 +1,123 @@
+//! Showing how a delegation ended, whether just now or as it was recorded.
+
+use subagent_core::{CancellationToken, Sandbox, StopReason};
+use subagent_host::{ChangesReport, EditsReport, Ending, FileReport, Hold};
+
+use super::Report;
+use super::output::{Format, Output};
+use crate::exit::Exit;
+use crate::terminal::{explain_failure, explain_notice, tell};
+
+/// How many files a list on stderr names.
+const LISTED_FILES: usize = 100;
+
+/// Prints all that `run` would have, and gives its exit code.
+pub(crate) async fn present_recorded(ending: &Ending, run: u64, format: Format) -> Exit {
+    let mut output = Output::new(format, CancellationToken::new());
+    result(ending, Some(run), &mut output).await.or(aftermath(ending, Some(run)))
+}
+
+/// Prints the result, and tells the operator what they should know beside it.
+pub(super) async fn result(ending: &Ending, run: Option<u64>, output: &mut Output) -> Exit {
+    let result = &ending.result;
+    let mut exit = Exit::of(result);
+    if let Err(error) = output.finish(&Report::new(ending, run)).await {
+        tell(format_args!("error: cannot write to stdout: {error}"));
+        exit.mark_failed();
+    }
+    let is_completed = result.stop_reason == StopReason::Completed;
+    match explain_failure(result) {
+        Some(text) => tell(text),
+        None if !is_completed => tell("cancelled"),
+        None => {}
+    }
+    for notice in &result.notice_details {
+        tell(explain_notice(notice));
+    }
+    if output.format == Format::Answer {
+        if !is_completed && !result.output.is_empty() {
+            tell("the run did not complete, so the answer on stdout may be partial");
+        }
+        if let Some(conversation) = &result.conversation {
+            tell(format_args!("continue with --resume {}", conversation.as_str()));
+            if let Some(run) = run {
+                tell(format_args!(
+                    "`subagent reply {run}` continues with the same options, and in any copy"
+                ));
+            }
+        }
+    }
+    exit
+}
+
+/// Tells the operator of the teardown, and of what changed and what became of it.
+pub(super) fn aftermath(ending: &Ending, run: Option<u64>) -> Exit {
+    let mut exit = Exit::Completed;
+    if let Some(edits) = &ending.edits {
+        summarise(edits, ending.result.sandbox == Some(Sandbox::ReadOnly));
+    }
+    for error in &ending.errors {
+        exit = Exit::after_telling(error);
+    }
+    let Some(edits) = ending.edits.as_ref().filter(|edits| !edits.changes.files.is_empty()) else {
+        return exit;
+    };
+    let name = run.map_or_else(|| edits.id.clone(), |run| run.to_string());
+    match edits.hold {
+        _ if edits.changes.applied => {
+            tell(format_args!("applied the patch; `subagent undo {name}` takes it back"))
+        }
+        _ if edits.cancelled => return Exit::Cancelled,
+        Some(Hold::Incomplete) => tell(format_args!(
+            "the patch was not applied, since the run did not complete; `subagent apply {name}` does"
+        )),
+        Some(Hold::Stash) => {
+            return Exit::after_telling(format_args!(
+                "the patch was not applied: the agent left a stash or a branch, so it may delete \
+                 uncommitted work of yours. Read it, then `subagent apply {name}`"
+            ));
+        }
+        Some(_) => tell("the patch was not applied, because of the error above"),
+        None if ending.errors.is_empty() => {
+            tell(format_args!("`subagent apply {name}` applies it"))
+        }
+        None => {}
+    }
+    exit
+}
+
+fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bool) {
+    match &changes.patch {
+        Some(patch) => {
+            let (count, lines) = (changes.files.len(), list(file_lines(changes)));
+            tell(format_args!("files changed: {count}; the patch is {patch}{lines}"));
+        }
+        None if read_only => tell(
+            "no file changed: the sandbox was read-only; `--permission-mode approve-for-me` and \
+             `workspace-write` can write",
+        ),
+        None => tell("no file changed"),
+    }
+    if !changes.skipped.is_empty() {
+        let names = list(changes.skipped.iter().map(|path| format!("{path:?}")));
+        tell(format_args!(
+            "left out, since they are in a submodule or git cannot take them:{names}"
+        ));
+    }
+    if let Some(folder) = leftovers {
+        tell(format_args!("what the agent made that is no edit is kept in {folder}"));
+    }
+}
+
+/// One line for each file. The agent chose the paths, so they are quoted.
+pub(crate) fn file_lines(changes: &ChangesReport) -> impl Iterator<Item = String> {
+    changes.files.iter().map(|FileReport { path, change, from, .. }| match from {
+        Some(from) => format!("{change:<8} {from:?} to {path:?}"),
+        None => format!("{change:<8} {path:?}"),
+    })
+}
+
+fn list(mut lines: impl Iterator<Item = String>) -> String {
+    let listed = lines.by_ref().take(LISTED_FILES).map(|line| format!("\n  {line}"));
+    listed.collect::<String>() + lines.next().map_or("", |_| "\n  ...")
+}
