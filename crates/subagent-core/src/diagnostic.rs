@@ -48,6 +48,7 @@ struct Facts {
     http_status: Option<u16>,
     exit_code: Option<i32>,
     signal: Option<i32>,
+    rounds: Option<u32>,
     permission: Option<PermissionFact>,
     rollback: Option<Diagnostic>,
     operator: OperatorOnly,
@@ -223,6 +224,7 @@ impl Diagnostic {
             http_status: None,
             exit_code: None,
             signal: None,
+            rounds: None,
             permission: None,
             rollback: None,
             operator: OperatorOnly::default(),
@@ -272,6 +274,13 @@ impl Diagnostic {
         self
     }
 
+    /// Sets how often it was tried.
+    #[must_use]
+    pub fn with_rounds(mut self, rounds: u32) -> Self {
+        self.0.rounds = Some(rounds);
+        self
+    }
+
     /// Sets the permission line.
     #[must_use]
     pub fn with_permission(mut self, fact: Option<PermissionFact>) -> Self {
@@ -318,6 +327,7 @@ impl fmt::Display for Diagnostic {
             ("HTTP status", self.http_status().map(i32::from)),
             ("exit code", self.exit_code()),
             ("signal", self.signal()),
+            ("rounds", self.0.rounds.map(u32::cast_signed)),
         ];
         for (name, number) in numbers {
             if let Some(number) = number {

@@ -39,7 +39,7 @@ pub use class::FailureClass;
 pub use depth::delegation_depth;
 pub use diagnostic::{Diagnostic, PermissionFact, Remedy, category};
 pub use error::{ControlError, RequestError, StartError};
-pub use event::{Event, Events, PlanStep, Status};
+pub use event::{Emitter, Event, Events, PlanStep, Status};
 pub use fake::FakeProvider;
 pub use image::{Image, ImageError};
 pub use notice::{Notice, NoticeKind, Sandbox};

@@ -1,13 +1,15 @@
 //! What to delegate, where, and within which limits.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::approval::Approver;
 use crate::event::EventSink;
 use crate::jobs::JobLink;
+use crate::session::Spending;
 use crate::{
-    Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Events, Image,
-    Origin, RequestError, ToolKind, Workspace,
+    Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Emitter,
+    Events, Image, Origin, RequestError, ToolKind, Workspace,
 };
 
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -30,6 +32,8 @@ pub struct Request {
     pub(crate) timeout: Option<Duration>,
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) token_budget: Option<u64>,
+    /// The count that this request and its clones share, if they do.
+    pub(crate) shared_spending: Option<Arc<Spending>>,
     pub(crate) events: Option<EventSink>,
     /// Stays set once the run has taken `events`.
     subscribed: bool,
@@ -69,6 +73,7 @@ impl Request {
             timeout: None,
             idle_timeout: None,
             token_budget: None,
+            shared_spending: None,
             events: None,
             subscribed: false,
             approver: None,
@@ -150,6 +155,11 @@ impl Request {
         Self { token_budget: Some(tokens), ..self }
     }
 
+    /// Has one token budget cover the runs of this request and of all its later clones.
+    pub fn with_shared_budget(self) -> Self {
+        Self { shared_spending: Some(Arc::default()), ..self }
+    }
+
     /// Asks for an answer that matches `schema`. Any other has the category `invalid-output`.
     #[cfg(feature = "structured")]
     pub fn with_output_schema(self, schema: crate::OutputSchema) -> Self {
@@ -206,6 +216,11 @@ impl Request {
     /// How long the approval handler may take for one request. The default is 5 minutes.
     pub fn with_approval_timeout(self, limit: Duration) -> Self {
         Self { approval_timeout: limit, ..self }
+    }
+
+    /// A way to send events to the subscribers, if there are any.
+    pub fn emitter(&self) -> Option<Emitter> {
+        self.events.clone().map(Emitter)
     }
 
     /// The events of the run that this request will start.

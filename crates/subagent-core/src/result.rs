@@ -154,6 +154,18 @@ impl RunResult {
         Self::new(StopReason::Aborted, None, None)
     }
 
+    /// The same answer, usage and conversation as an `error`, for a host that rejects it.
+    #[must_use]
+    pub fn into_failure(self, diagnostic: Diagnostic) -> Self {
+        Self { stop_reason: StopReason::Error, diagnostic: Some(diagnostic), ..self }
+    }
+
+    /// The same answer, usage and conversation as `aborted`.
+    #[must_use]
+    pub fn into_aborted(self) -> Self {
+        Self { stop_reason: StopReason::Aborted, diagnostic: None, ..self }
+    }
+
     /// Sets the tokens used, such as the sum over a wrapper's attempts.
     #[must_use]
     pub fn with_usage(self, usage: Usage) -> Self {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use self::label::Label;
 pub(crate) use self::queue::EventSink;
-pub use self::queue::Events;
+pub use self::queue::{Emitter, Events};
 use crate::StopReason;
 
 /// Something that happened during a run.
@@ -100,6 +100,22 @@ pub enum Event {
         /// How many.
         count: u64,
     },
+    /// The host began to check the agent's edits.
+    #[non_exhaustive]
+    CheckStarted {
+        /// Its number, from 1.
+        round: u32,
+    },
+    /// That check ended.
+    #[non_exhaustive]
+    CheckFinished {
+        /// Its number.
+        round: u32,
+        /// Whether the edits passed.
+        passed: bool,
+        /// Its exit code, if it exited.
+        exit_code: Option<i32>,
+    },
 }
 
 /// How far a command, change, call or step is.
@@ -178,6 +194,16 @@ impl Event {
         Self::Retry { message }
     }
 
+    /// An [`Event::CheckStarted`].
+    pub fn check_started(round: u32) -> Self {
+        Self::CheckStarted { round }
+    }
+
+    /// An [`Event::CheckFinished`].
+    pub fn check_finished(round: u32, passed: bool, exit_code: Option<i32>) -> Self {
+        Self::CheckFinished { round, passed, exit_code }
+    }
+
     /// An [`Event::Warning`].
     pub fn warning(message: String) -> Self {
         Self::Warning { message }
@@ -195,7 +221,9 @@ impl Event {
             Self::ToolCall { .. } => "using a tool",
             Self::Plan { .. } => "planning",
             Self::Retry { .. } => "retrying",
-            Self::CommandFinished { .. }
+            Self::CheckStarted { .. } => "running the check",
+            Self::CheckFinished { .. }
+            | Self::CommandFinished { .. }
             | Self::Permission { .. }
             | Self::Warning { .. }
             | Self::TurnEnded { .. }

@@ -24,7 +24,11 @@ impl Event {
             | Self::Warning { message: text } => clip_text(text),
             Self::FileChange { paths, .. } => clip_list(paths, clip_text),
             Self::Plan { steps } => clip_list(steps, |step| clip_text(&mut step.text)),
-            Self::Permission { .. } | Self::TurnEnded { .. } | Self::Missed { .. } => {}
+            Self::Permission { .. }
+            | Self::TurnEnded { .. }
+            | Self::Missed { .. }
+            | Self::CheckStarted { .. }
+            | Self::CheckFinished { .. } => {}
         }
     }
 }
@@ -58,6 +62,17 @@ impl Events {
             Err(broadcast::error::RecvError::Lagged(count)) => Some(Event::Missed { count }),
             Err(broadcast::error::RecvError::Closed) => None,
         }
+    }
+}
+
+/// Lets a host add events of its own to those of a run. They do not end while it is held.
+#[derive(Debug)]
+pub struct Emitter(pub(crate) EventSink);
+
+impl Emitter {
+    /// Passes `event` to the subscribers.
+    pub fn send(&self, event: Event) {
+        self.0.send(event);
     }
 }
 

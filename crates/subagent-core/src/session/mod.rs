@@ -14,6 +14,7 @@ pub use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 pub use self::reporter::Reporter;
+pub(crate) use self::reporter::Spending;
 use crate::run::Ack;
 use crate::{CancellationToken, ControlError, ConversationId, Diagnostic, Notice, Sandbox};
 

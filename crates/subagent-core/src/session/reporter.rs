@@ -28,6 +28,13 @@ struct Shared {
     approver: Option<Approver>,
     approval_timeout: Duration,
     token_budget: Option<u64>,
+    spending: Arc<Spending>,
+}
+
+/// The tokens that count against one budget.
+#[derive(Debug, Default)]
+pub(crate) struct Spending {
+    tokens: Mutex<u64>,
     over_budget: CancellationToken,
 }
 
@@ -85,11 +92,11 @@ impl Reporter {
 
     /// Adds tokens to the run's usage.
     pub fn usage(&self, more: Usage) {
-        let mut state = self.state();
-        let usage = state.usage.get_or_insert_default();
-        *usage += more;
-        if self.0.token_budget.is_some_and(|budget| usage.total() > budget) {
-            self.0.over_budget.cancel();
+        *self.state().usage.get_or_insert_default() += more;
+        let mut tokens = self.0.spending.tokens.lock().unwrap_or_else(PoisonError::into_inner);
+        *tokens = tokens.saturating_add(more.total());
+        if self.0.token_budget.is_some_and(|budget| *tokens > budget) {
+            self.over_budget().cancel();
         }
     }
 
@@ -118,7 +125,7 @@ impl Reporter {
             approver: request.approver.clone(),
             approval_timeout: request.approval_timeout,
             token_budget: request.token_budget,
-            over_budget: CancellationToken::new(),
+            spending: request.shared_spending.clone().unwrap_or_default(),
         }))
     }
 
@@ -156,7 +163,7 @@ impl Reporter {
     }
 
     pub(crate) fn over_budget(&self) -> &CancellationToken {
-        &self.0.over_budget
+        &self.0.spending.over_budget
     }
 
     /// The turn's answer, unless it is blank, and the usage of the run so far.
