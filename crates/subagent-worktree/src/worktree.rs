@@ -1,10 +1,12 @@
 //! One disposable copy.
 
 use std::fs;
+use std::path::PathBuf;
 
 use subagent_core::{CancellationToken, Origin, Request, Workspace};
 
 use crate::checkout::Checkout;
+use crate::collect::checkpoint;
 use crate::copy::{self, Made, Snapshot};
 use crate::error::{At, Error};
 use crate::folder::Folder;
@@ -69,9 +71,53 @@ impl Worktree {
 
     /// Moves `request` into the copy.
     pub(crate) fn take_in(&self, request: Request) -> Request {
+        request.with_workspace(self.workspace.clone()).with_origin(self.origin())
+    }
+
+    /// Its root, and that of the checkout.
+    pub fn origin(&self) -> Origin {
         let mut origin = Origin::new(&*self.snapshot.checkout, &*self.snapshot.root);
         origin.main_checkout = self.snapshot.main_checkout.as_deref().map(Into::into);
-        request.with_workspace(self.workspace.clone()).with_origin(origin)
+        origin
+    }
+
+    /// A place beside the copy for the host's own use. It is not made, and goes with the copy.
+    pub fn scratch(&self) -> PathBuf {
+        self.folder.path.join("scratch")
+    }
+
+    /// Makes the files as they are now the start, so that all that was made so far is no edit.
+    ///
+    /// # Errors
+    ///
+    /// If the copy cannot be read.
+    pub async fn start_from_here(&mut self) -> Result<(), Error> {
+        self.snapshot.tree = checkpoint::restart(&self.folder.path, &self.snapshot).await?;
+        files::write_json_lazily(&self.folder.description(), &self.snapshot)
+    }
+
+    /// Notes the files as they are now. [`restore`](Self::restore) goes back to them, and so does
+    /// any collection, also after a crash.
+    ///
+    /// # Errors
+    ///
+    /// If the copy cannot be read.
+    pub async fn checkpoint(&self) -> Result<(), Error> {
+        checkpoint::set(&self.folder.path, &self.snapshot).await
+    }
+
+    /// Puts all that is not ignored back as it was at the checkpoint, and ends that.
+    ///
+    /// # Errors
+    ///
+    /// If the copy cannot be written.
+    pub async fn restore(&self) -> Result<(), Error> {
+        checkpoint::restore(&self.folder.path, &self.snapshot).await
+    }
+
+    /// Removes it with its edits, even if it was to be kept.
+    pub async fn discard(self) {
+        self.folder.remove().await;
     }
 
     /// The [id](Changes::id) that its edits will have.

@@ -3,6 +3,7 @@
 //! The copy is removed only once its edits are whole in the store. Until then each step can be
 //! taken again, so a failure or a crash leaves the copy for a later run to collect.
 
+pub(crate) mod checkpoint;
 mod leftovers;
 mod scan;
 
@@ -46,6 +47,7 @@ async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Resul
     let saved = if destination.exists() {
         Saved::open(destination.to_owned())?
     } else {
+        checkpoint::restore(&folder.path, snapshot).await?;
         let manifest = find_edits(snapshot, &aside).await?;
         let saved = Saved { folder: destination.to_owned(), manifest };
         if saved.manifest.edits.is_empty()

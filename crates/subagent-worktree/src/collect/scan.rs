@@ -64,7 +64,7 @@ async fn set_repositories_aside(
 
 /// What a [`walk`] of the copy found.
 #[derive(Default)]
-struct Walked {
+pub(super) struct Walked {
     /// The folders that cannot be listed.
     unlisted: Vec<PathBuf>,
     /// The folders below the root that have a `.git`.
@@ -74,7 +74,7 @@ struct Walked {
 /// Goes through all of the copy, and removes every named pipe.
 ///
 /// A pipe holds nobody's work, and git would wait for ever on one that is named like its own files.
-fn walk(root: &Path) -> Result<Walked, Error> {
+pub(super) fn walk(root: &Path) -> Result<Walked, Error> {
     let (mut unseen, mut walked) = (vec![PathBuf::new()], Walked::default());
     while let Some(folder) = unseen.pop() {
         let full = root.join(&folder);
