@@ -2,9 +2,10 @@
 
 use anyhow::ensure;
 use fixture_responses::{Fixture, Reply};
-use subagent_codex::Runtime;
+use subagent_codex::{PermissionMode, Runtime};
 use subagent_core::{Request, Workspace};
-use subagent_host::{Delegation, Profile};
+use subagent_host::{Delegation, Profile, Setup};
+use subagent_worktree::Store;
 
 use crate::exit::Exit;
 use crate::run::{self, Screen};
@@ -16,8 +17,64 @@ const TASK: &str = "Read note.txt, and find out whether you can change it.";
 const COMMAND: &str = "cat note.txt; if echo changed > note.txt; then echo 'write: allowed'; \
                        else echo 'write: blocked by the sandbox'; fi 2>/dev/null";
 
-pub(crate) async fn demo() -> Exit {
-    try_demo().await.unwrap_or_else(Exit::after_telling)
+const CHECK_TASK: &str = "Make answer.txt hold six times seven.";
+const CHECK: &str =
+    "grep -qx 42 answer.txt || { echo \"wanted 42, found $(cat answer.txt)\"; exit 1; }";
+
+pub(crate) async fn demo(check: bool) -> Exit {
+    let demo = if check { try_check_demo().await } else { try_demo().await };
+    demo.unwrap_or_else(Exit::after_telling)
+}
+
+/// A wrong edit, its repair, and the apply, all in a throwaway repository.
+async fn try_check_demo() -> anyhow::Result<Exit> {
+    let signals = Signals::listen()?;
+    let folder = tempfile::tempdir()?;
+    let mut init = std::process::Command::new("git");
+    ensure!(
+        init.args(["init", "--quiet", "project"]).current_dir(&folder).status()?.success(),
+        "git init failed"
+    );
+    let workspace = Workspace::open(folder.path().join("project"))?;
+
+    let repair = Reply::from_fn(|request| {
+        tell(format_args!(
+            "the agent is told: {}",
+            request.user_texts().last().unwrap_or(&"").trim()
+        ));
+        Reply::shell_call("echo 42 > answer.txt")
+    });
+    let wrong = Reply::shell_call("echo 41 > answer.txt");
+    let model =
+        Fixture::start([wrong, Reply::answer("Done."), repair, Reply::answer("It holds 42 now.")])
+            .await?;
+    let home = model.codex_home()?;
+    let mut setup = Setup::default();
+    setup.overrides = settings::terminal_overrides(false);
+    setup.overrides.env = home.env().into_iter().collect();
+    setup.overrides.codex.permission_mode = Some(PermissionMode::WorkspaceWrite);
+    (setup.options.check, setup.apply) = (Some(CHECK.to_owned()), true);
+    let agent = Profile::parse("", None)?.agent(None)?.with_overrides(setup.overrides.clone())?;
+    tell("this is real Codex, a real copy and a real check; only the model is scripted");
+    tell(format_args!("task: {CHECK_TASK}"));
+
+    let request = setup.request(CHECK_TASK, workspace.clone()).with_cancel(signals.first.clone());
+    let isolation = setup.isolation(Store::at(folder.path().join("store"))?, Some(&agent));
+    let delegation = Delegation::new(agent.provider()?, request).in_copy(isolation);
+    let exit = run::run_and_report(
+        delegation.with_force_kill(signals.second.clone()),
+        Screen::default(),
+        &signals,
+    )
+    .await?;
+    if exit == Exit::Completed {
+        let answer = std::fs::read_to_string(workspace.path().join("answer.txt"))?;
+        tell(format_args!(
+            "answer.txt in the checkout holds {}; the demo's folder is now removed",
+            answer.trim()
+        ));
+    }
+    Ok(exit)
 }
 
 async fn try_demo() -> anyhow::Result<Exit> {

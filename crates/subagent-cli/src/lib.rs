@@ -59,7 +59,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Login(args) => login::login(args).await,
             Command::Schema { subject } => Ok(describe::schema(subject)),
             Command::Completions { shell } => Ok(describe::completions(shell)),
-            Command::Demo => Ok(demo::demo().await),
+            Command::Demo { check } => Ok(demo::demo(check).await),
             Command::Install => install::install().await,
         }
     });

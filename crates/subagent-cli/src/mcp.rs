@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use subagent_core::{Provider, Workspace};
-use subagent_host::{Agent, Profile, Recorder, Setup};
+use subagent_host::{Agent, Checks, Profile, Recorder, Setup};
 use subagent_mcp::{Server, Tool};
 use subagent_worktree::Store;
 
@@ -102,7 +102,10 @@ pub(crate) fn server(
             ));
         }
         if row.in_copy {
-            tool = tool.in_worktree(Store::in_user_state()?);
+            let checks = Checks::of(&row.options, Some(profile.agent(Some(&row.provider))?));
+            tool = tool
+                .in_worktree(Store::in_user_state()?)
+                .with_checks(checks, row.options.several_attempts());
         }
         server.add(tool).map_err(|error| row.error(error))?;
     }

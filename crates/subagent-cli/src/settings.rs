@@ -10,7 +10,7 @@ use subagent_host::{
     Agent, Attachment, ImageFile, Options, Overrides, Profile, ProfileErrorKind, Schema, ValueError,
 };
 
-use crate::args::{AgentArgs, LimitArgs, ShapeArgs};
+use crate::args::{AgentArgs, CheckArgs, LimitArgs, ShapeArgs};
 use crate::terminal::tell;
 
 /// The provider that `--provider` or the profile picks.
@@ -104,6 +104,27 @@ pub(crate) fn options(limits: &LimitArgs, shape: &ShapeArgs) -> anyhow::Result<O
             Some(attach.iter().map(|path| attachment(path)).collect::<Result<_, _>>()?);
     }
     Ok(options)
+}
+
+pub(crate) fn check_options(args: &CheckArgs) -> Options {
+    let CheckArgs {
+        check,
+        repairs,
+        check_timeout,
+        check_network,
+        dangerously_check_without_sandbox,
+        setup,
+        attempts,
+    } = args;
+    let mut options = Options::default();
+    options.check = check.clone();
+    options.repairs = *repairs;
+    options.check_timeout = *check_timeout;
+    options.check_network = check_network.then_some(true);
+    options.dangerously_check_without_sandbox = dangerously_check_without_sandbox.then_some(true);
+    options.setup = setup.clone();
+    options.attempts = *attempts;
+    options
 }
 
 fn attachment(path: &Path) -> Result<Attachment, ValueError> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use subagent_core::child::is_credential;
+use subagent_core::child::{Settings, is_credential};
 use subagent_core::{Provider, Workspace};
 
 use crate::kinds::{Kind, Launch};
@@ -107,13 +107,20 @@ impl Agent {
         Ok(command)
     }
 
-    /// The variables that it is given.
-    pub(crate) fn variables(&self) -> Vec<(String, OsString)> {
-        self.launch().env
+    /// Settings that hold nothing but its credentials, to mask them.
+    pub(crate) fn secrets(&self) -> Settings {
+        let mut secrets = Settings::default();
+        for (name, value) in self.launch().env {
+            secrets.set_env(name, value);
+        }
+        for secret in self.secret_arguments() {
+            secrets.add_secret(secret);
+        }
+        secrets
     }
 
     /// The values of its arguments that are named like credentials. A variable's name is none.
-    pub(crate) fn other_secrets(&self) -> Vec<String> {
+    fn secret_arguments(&self) -> Vec<String> {
         let arguments = self.kind.arguments(&self.launch());
         let joined = arguments.iter().filter_map(|argument| argument.split_once('='));
         let apart = arguments.array_windows().map(|[flag, value]| (flag.as_str(), value.as_str()));

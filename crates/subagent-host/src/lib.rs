@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod agent;
+mod checks;
 mod checkup;
 mod delegation;
 mod inputs;
@@ -13,10 +14,11 @@ mod text;
 mod values;
 
 pub use agent::Agent;
+pub use checks::{CheckRound, Checks};
 pub use checkup::{Check, Verdict};
 pub use delegation::{
-    ChangesReport, Delegation, DelegationError, Edits, EditsReport, Ending, Fate, FileReport, Hold,
-    Isolation, Outcome, Progress,
+    Attempts, ChangesReport, Delegation, DelegationError, Edits, EditsReport, Ending, Fate,
+    FileReport, Hold, Isolation, Outcome, Progress, run_attempts,
 };
 pub use inputs::{Attachment, ImageFile};
 #[cfg(feature = "codex")]

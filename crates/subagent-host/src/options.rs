@@ -2,13 +2,15 @@
 //!
 //! Each function here destructures it whole, so that a new option cannot be passed over.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU8, NonZeroU64};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subagent_core::{Capability, Request, ToolKind, Workspace};
 
 use crate::{Attachment, ImageFile, Limit, Schema};
+
+const MAX_ATTEMPTS: u8 = 16;
 
 /// What shapes and limits a run, whatever its provider. `None` leaves an option to the next layer.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +45,20 @@ pub struct Options {
     pub images: Option<Vec<ImageFile>>,
     /// Text files to add to the task.
     pub attachments: Option<Vec<Attachment>>,
+    /// A shell command that prepares a new copy, with the network.
+    pub setup: Option<String>,
+    /// A shell command that the edits in a copy must pass.
+    pub check: Option<String>,
+    /// How often the agent may repair edits that fail the check. The default is 2.
+    pub repairs: Option<u8>,
+    /// The limit of each check, and of the set-up. The default is 10m.
+    pub check_timeout: Option<Limit>,
+    /// With true, the check may use the network.
+    pub check_network: Option<bool>,
+    /// With true, the check and the set-up run the agent's code with all of your rights.
+    pub dangerously_check_without_sandbox: Option<bool>,
+    /// How many copies work on the task at once, up to 16. The default is 1.
+    pub attempts: Option<NonZeroU8>,
 }
 
 impl Options {
@@ -65,6 +81,15 @@ impl Options {
             subagents: self.subagents.or(lower.subagents),
             images: self.images.or(lower.images),
             attachments: self.attachments.or(lower.attachments),
+            setup: self.setup.or(lower.setup),
+            check: self.check.or(lower.check),
+            repairs: self.repairs.or(lower.repairs),
+            check_timeout: self.check_timeout.or(lower.check_timeout),
+            check_network: self.check_network.or(lower.check_network),
+            dangerously_check_without_sandbox: self
+                .dangerously_check_without_sandbox
+                .or(lower.dangerously_check_without_sandbox),
+            attempts: self.attempts.or(lower.attempts),
         }
     }
 
@@ -90,6 +115,14 @@ impl Options {
             subagents,
             images,
             attachments,
+            // These are steps of the delegation: see `Checks` and `run_attempts`.
+            setup: _,
+            check: _,
+            repairs: _,
+            check_timeout: _,
+            check_network: _,
+            dangerously_check_without_sandbox: _,
+            attempts: _,
         } = self.clone();
         if let Some(Limit(limit)) = timeout {
             request = request.with_timeout(limit);
@@ -153,6 +186,13 @@ impl Options {
             subagents,
             images,
             attachments: _,
+            setup: _,
+            check: _,
+            repairs: _,
+            check_timeout: _,
+            check_network: _,
+            dangerously_check_without_sandbox: _,
+            attempts: _,
         } = self;
         let keys = [
             (token_budget.is_some(), "tokenBudget", Capability::Usage),
@@ -169,9 +209,35 @@ impl Options {
         set.map(|(_, key, capability)| (key, capability)).collect()
     }
 
+    /// How many attempts there are, if more than one.
+    pub fn several_attempts(&self) -> Option<NonZeroU8> {
+        self.attempts.filter(|count| count.get() > 1)
+    }
+
+    /// Why they cannot be used for a run in a copy, or in the workspace itself.
+    pub fn problem(&self, in_copy: bool) -> Option<&'static str> {
+        if self.attempts.is_some_and(|count| count.get() > MAX_ATTEMPTS) {
+            Some("there can be at most 16 attempts")
+        } else if self.blank_key().is_some_and(|key| key == "check" || key == "setup") {
+            Some("a check or set-up must not be empty")
+        } else if !in_copy
+            && (self.check.is_some() || self.setup.is_some() || self.several_attempts().is_some())
+        {
+            Some("a check, a set-up and attempts need a copy")
+        } else {
+            None
+        }
+    }
+
     /// The first key whose text is blank.
     pub(crate) fn blank_key(&self) -> Option<&'static str> {
-        let texts = [("persona", &self.persona), ("model", &self.model), ("effort", &self.effort)];
+        let texts = [
+            ("persona", &self.persona),
+            ("model", &self.model),
+            ("effort", &self.effort),
+            ("setup", &self.setup),
+            ("check", &self.check),
+        ];
         let is_blank = |text: &Option<String>| text.as_ref().is_some_and(|t| t.trim().is_empty());
         texts.into_iter().find(|(_, text)| is_blank(text)).map(|(key, _)| key)
     }

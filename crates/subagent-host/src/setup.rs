@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use subagent_core::{ConversationId, Request, Workspace};
 use subagent_worktree::Store;
 
-use crate::{Isolation, Options, Overrides};
+use crate::{Agent, Checks, Isolation, Options, Overrides};
 
 /// How a delegation is set up. It never serializes the value of a variable.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -50,8 +50,15 @@ impl Setup {
         }
     }
 
-    /// The copy that it asks for, in `store`.
-    pub fn isolation(&self, store: Store) -> Isolation {
-        Isolation { store, apply: self.apply, patch: self.patch.clone(), copy: self.copy.clone() }
+    /// The copy that it asks for, in `store`. The credentials of `agent` are masked in a check's output.
+    pub fn isolation(&self, store: Store, agent: Option<&Agent>) -> Isolation {
+        let checks = Checks::of(&self.options, agent);
+        Isolation {
+            store,
+            apply: self.apply,
+            patch: self.patch.clone(),
+            copy: self.copy.clone(),
+            checks,
+        }
     }
 }

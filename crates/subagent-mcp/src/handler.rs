@@ -111,7 +111,9 @@ impl Handler {
         }
         let in_foreground = run_in_background != Some(true);
         let mut request = tool.request(prompt, self.server.workspace.clone());
+        // Attempts that shared a subscriber would each record the events of all.
         let watched = in_foreground
+            && tool.attempts.is_none()
             && context.meta.get_progress_token().is_some()
             && tool.provider.capabilities().contains(Capability::Events);
         let events = watched.then(|| request.subscribe());

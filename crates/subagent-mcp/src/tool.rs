@@ -1,12 +1,13 @@
 //! One provider under one tool name.
 
 use std::fmt;
+use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::time::Duration;
 
 use subagent_core::jobs::{JobError, JobHandle, Jobs, Worker};
 use subagent_core::{Provider, Request, Workspace};
-use subagent_host::{Delegation, Isolation, Progress, Recorder};
+use subagent_host::{Delegation, Isolation, Progress, Recorder, Recording, run_attempts};
 use tokio::sync::oneshot;
 
 use crate::isolated;
@@ -23,6 +24,7 @@ pub struct Tool {
     pub(crate) description: String,
     pub(crate) provider: Arc<dyn Provider>,
     isolation: Option<Isolation>,
+    pub(crate) attempts: Option<NonZeroU8>,
     recorder: Option<Recorder>,
     shape: Box<dyn Fn(Request) -> Request + Send + Sync>,
 }
@@ -36,6 +38,7 @@ impl Tool {
             description,
             provider,
             isolation: None,
+            attempts: None,
             recorder: None,
             shape: Box::new(|request| request),
         }
@@ -62,6 +65,19 @@ impl Tool {
         Self { isolation: Some(isolation), ..self }
     }
 
+    /// Has the edits of a tool [in a copy](Self::in_worktree) pass `checks`, in that many `attempts`.
+    #[cfg(feature = "worktree")]
+    pub fn with_checks(
+        mut self,
+        checks: Option<subagent_host::Checks>,
+        attempts: Option<NonZeroU8>,
+    ) -> Self {
+        if let Some(isolation) = &mut self.isolation {
+            isolation.checks = checks;
+        }
+        Self { attempts, ..self }
+    }
+
     /// Records each call. Its job is then named after the run's number, which never repeats.
     pub fn recorded(self, recorder: Recorder) -> Self {
         Self { recorder: Some(recorder), ..self }
@@ -75,24 +91,30 @@ impl Tool {
     ) -> Result<(JobHandle, Option<u64>), JobError> {
         let (provider, isolation) = (Arc::clone(&self.provider), self.isolation.clone());
         provider.check(&request)?;
-        let recording = self.recorder.as_ref().and_then(|recorder| {
-            recorder
-                .begin(&request)
-                .inspect_err(|error| tracing::warn!(%error, "a call is not recorded"))
-                .ok()
-        });
-        let number = recording.as_ref().map(|recording| recording.run());
-        let job = jobs.spawn(request, async move |request, worker| {
-            let mut delegation = Delegation::new(provider, request);
-            if let Some(recording) = recording {
-                delegation = delegation.recorded(recording);
-            }
-            match isolation {
-                Some(isolation) => {
-                    worker.finish(isolated::for_parent(delegation.in_copy(isolation).run().await))
+        let (recorder, attempts) = (self.recorder.clone(), self.attempts);
+        let mut first = begin(recorder.as_ref(), &request);
+        let number = first.as_ref().map(Recording::run);
+        let job = jobs.spawn(request, async move |request: Request, worker: Worker| {
+            let is_isolated = isolation.is_some();
+            let mut make = move |request: Request| {
+                let recording = first.take().or_else(|| begin(recorder.as_ref(), &request));
+                let mut delegation = Delegation::new(Arc::clone(&provider), request);
+                if let Some(recording) = recording {
+                    delegation = delegation.recorded(recording);
                 }
-                None => answer_early(delegation, worker).await,
-            }
+                match isolation.clone() {
+                    Some(isolation) => delegation.in_copy(isolation),
+                    None => delegation,
+                }
+            };
+            let outcome = match attempts {
+                _ if !is_isolated => return answer_early(make(request), worker).await,
+                Some(count) => run_attempts(request, count, make)
+                    .await
+                    .map(|mut all| all.outcomes.swap_remove(all.chosen)),
+                None => make(request).run().await,
+            };
+            worker.finish(isolated::for_parent(outcome));
         })?;
         Ok((job, number))
     }
@@ -100,6 +122,14 @@ impl Tool {
     pub(crate) fn request(&self, prompt: String, workspace: Workspace) -> Request {
         (self.shape)(Request::new(prompt, workspace).with_timeout(DEFAULT_TIMEOUT))
     }
+}
+
+/// The record of a call. One that cannot be made costs the call only a warning.
+fn begin(recorder: Option<&Recorder>, request: &Request) -> Option<Recording> {
+    recorder?
+        .begin(request)
+        .inspect_err(|error| tracing::warn!(%error, "a call is not recorded"))
+        .ok()
 }
 
 /// Runs a delegation without edits, whose answer need not wait for its teardown.

@@ -107,6 +107,9 @@ fn activity(event: &Event) -> Option<String> {
         }
         Event::Retry { message, .. } => format!("retry: {message}"),
         Event::Warning { message, .. } => format!("warning: {message}"),
+        Event::CheckFinished { round, passed, .. } => {
+            format!("check {round}: {}", if *passed { "passed" } else { "failed" })
+        }
         Event::Missed { count, .. } => format!("({count} events were not recorded)"),
         _ => return None,
     })

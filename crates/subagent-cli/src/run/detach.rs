@@ -5,17 +5,20 @@
 
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
+use std::num::NonZeroU8;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use subagent_core::Workspace;
-use subagent_host::{Limit, Profile, Progress, Setup};
+use subagent_host::{Limit, Profile, Progress, Recording, Setup, run_attempts};
 
-use super::{Format, Order};
+use super::{Format, Order, order};
 use crate::describe;
 use crate::exit::Exit;
 use crate::signals::Signals;
@@ -35,7 +38,8 @@ struct Handover {
 /// The owner's one line.
 #[derive(Serialize, Deserialize)]
 enum Answer {
-    Started(u64),
+    /// The number of the run, or of each attempt.
+    Started(Vec<u64>),
     Refused(String),
 }
 
@@ -64,11 +68,15 @@ pub(super) fn detach(
     BufReader::new(owner.stdout.take().context("no stdout")?).read_line(&mut line)?;
 
     match serde_json::from_str(&line) {
-        Ok(Answer::Started(run)) if format == Format::Answer => {
-            Ok(describe::print(format!("{run}\n").as_bytes()))
-        }
-        Ok(Answer::Started(run)) => {
-            Ok(describe::print(format!("{}\n", json!({"run": run})).as_bytes()))
+        Ok(Answer::Started(runs)) => {
+            let line = |run| {
+                if format == Format::Answer {
+                    format!("{run}\n")
+                } else {
+                    format!("{}\n", json!({"run": run}))
+                }
+            };
+            Ok(describe::print(runs.into_iter().map(line).collect::<String>().as_bytes()))
         }
         Ok(Answer::Refused(reason)) => {
             owner.wait()?;
@@ -105,22 +113,37 @@ async fn run_the_order() -> anyhow::Result<()> {
     let signals = Signals::listen()?;
     let (provider, request) = order.request()?;
     let request = request.with_cancel(signals.first.clone());
-    let recording = order.begin_record(&request)?;
+    let count = order.setup.options.several_attempts();
+    let recordings = (0..count.map_or(1, NonZeroU8::get)).map(|_| order.begin_record(&request));
+    let recordings = recordings.collect::<Result<Vec<_>, _>>()?;
+    let runs: Vec<_> = recordings.iter().map(Recording::run).collect();
 
-    let (mut unanswered, cancel) = (Some(recording.run()), signals.first.clone());
-    let delegation = order
-        .delegation(provider, request, &signals)?
-        .recorded(recording)
-        .on_progress(move |progress| {
+    let (isolation, mut recordings) = (order.isolation()?, recordings.into_iter());
+    let unstarted = Arc::new(AtomicUsize::new(runs.len()));
+    let mut make = |request| {
+        let delegation = order::delegation(
+            Arc::clone(&provider),
+            request,
+            isolation.clone(),
+            recordings.next(),
+            &signals,
+        );
+        let (mut unstarted, runs, cancel) =
+            (Some(Arc::clone(&unstarted)), runs.clone(), signals.first.clone());
+        delegation.on_progress(move |progress| {
             if matches!(progress, Progress::Starting | Progress::Answered(_))
-                && let Some(run) = unanswered.take()
-                && answer(&Answer::Started(run)).is_err()
+                && unstarted.take().is_some_and(|count| count.fetch_sub(1, Ordering::Relaxed) == 1)
+                && answer(&Answer::Started(runs.clone())).is_err()
             {
                 // Whoever asked for it has given up, and will never learn its number.
                 cancel.cancel();
             }
-        });
-    delegation.run().await?;
+        })
+    };
+    match count {
+        Some(count) => drop(run_attempts(request, count, make).await?),
+        None => drop(make(request).run().await?),
+    }
     Ok(())
 }
 

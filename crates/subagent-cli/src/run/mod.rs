@@ -1,5 +1,6 @@
 //! `subagent run` and `subagent reply`.
 
+mod attempts;
 mod detach;
 mod order;
 mod output;
@@ -9,7 +10,7 @@ mod report;
 mod status;
 
 use subagent_core::{Capability, Events, RunResult, StoredResult};
-use subagent_host::{Delegation, Ending, Progress, RecordError};
+use subagent_host::{Delegation, Ending, Progress};
 use tokio::sync::oneshot;
 
 pub(crate) use self::detach::own;
@@ -69,24 +70,28 @@ async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Re
         let prompt = Prompt::new(status.clone());
         request = request.with_approvals(move |approval| prompt.clone().ask(approval));
     }
+    if let Some(count) = order.setup.options.several_attempts() {
+        let exit = attempts::run_and_report(
+            &order,
+            (provider, request),
+            count,
+            (format, status),
+            &signals,
+        )
+        .await;
+        input::warn_of_unread_stdin();
+        return exit;
+    }
     let shows_activity = status.is_some() && provider.capabilities().contains(Capability::Events);
     let events = (args.events || shows_activity).then(|| request.subscribe());
 
-    let recording = match order.record.then(|| order.begin_record(&request)).transpose() {
-        Ok(recording) => recording,
-        Err(error) if matches!(error.downcast_ref(), Some(RecordError::NoReply(..))) => {
-            return Err(error);
-        }
-        Err(error) => {
-            tell(format_args!("warning: this run is not recorded: {error:#}"));
-            None
-        }
+    // A reply without its record would leave its copy to nobody.
+    let recording = match order.setup.reply_to {
+        Some(_) => Some(order.begin_record(&request)?),
+        None => order.try_record(&request),
     };
     let run = recording.as_ref().map(|recording| recording.run());
-    let mut delegation = order.delegation(provider, request, &signals)?;
-    if let Some(recording) = recording {
-        delegation = delegation.recorded(recording);
-    }
+    let delegation = order::delegation(provider, request, order.isolation()?, recording, &signals);
     let waits_for_edits = order.setup.worktree && format != Format::Answer;
     let exit = run_and_report(
         delegation,

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use subagent_core::{ConversationId, Provider, Request, Workspace};
-use subagent_host::{Agent, Delegation, Profile, Recorder, Recording, Setup};
+use subagent_host::{Agent, Delegation, Isolation, Profile, Recorder, Recording, Setup};
 use subagent_worktree::Store;
 
 use crate::args::{ReplyArgs, RunArgs, ShapeArgs};
 use crate::signals::Signals;
+use crate::terminal::tell;
 use crate::{history, input, settings};
 
 pub(super) struct Order {
@@ -45,7 +46,15 @@ impl Order {
         let task_limit = agent.with_overrides(setup.overrides.clone())?.provider()?.task_limit();
         let workspace = args.place.workspace()?;
         check_stdin(args.task.as_deref(), &args.shape)?;
-        setup.options = settings::options(&args.limits, &args.shape)?.over(agent.options());
+        let checks = settings::check_options(&args.checks).over(agent.options());
+        if let Some(problem) = checks.problem(setup.worktree) {
+            bail!("{problem}; see --worktree");
+        }
+        ensure!(
+            setup.patch.is_none() || checks.several_attempts().is_none(),
+            "--patch cannot hold several attempts; use `subagent diff`"
+        );
+        setup.options = settings::options(&args.limits, &args.shape)?.over(&checks);
         let task = task(args.task.as_deref(), task_limit)?;
         Ok(Self { profile, setup, task, workspace, record })
     }
@@ -88,18 +97,37 @@ impl Order {
         Ok(Recorder::new(records, self.setup.clone(), Some(&self.agent()?)).begin(request)?)
     }
 
-    pub(super) fn delegation(
-        &self,
-        provider: Arc<dyn Provider>,
-        request: Request,
-        signals: &Signals,
-    ) -> anyhow::Result<Delegation> {
-        let delegation = Delegation::new(provider, request).with_force_kill(signals.second.clone());
-        if self.setup.worktree {
-            return Ok(delegation.in_copy(self.setup.isolation(Store::in_user_state()?)));
-        }
-        Ok(delegation)
+    /// The record, if one is wanted. One that cannot be made costs the run only a warning.
+    pub(super) fn try_record(&self, request: &Request) -> Option<Recording> {
+        let recording = self.record.then(|| self.begin_record(request))?;
+        recording
+            .inspect_err(|error| tell(format_args!("warning: this run is not recorded: {error:#}")))
+            .ok()
     }
+
+    pub(super) fn isolation(&self) -> anyhow::Result<Option<Isolation>> {
+        if !self.setup.worktree {
+            return Ok(None);
+        }
+        Ok(Some(self.setup.isolation(Store::in_user_state()?, Some(&self.agent()?))))
+    }
+}
+
+pub(super) fn delegation(
+    provider: Arc<dyn Provider>,
+    request: Request,
+    isolation: Option<Isolation>,
+    recording: Option<Recording>,
+    signals: &Signals,
+) -> Delegation {
+    let mut delegation = Delegation::new(provider, request).with_force_kill(signals.second.clone());
+    if let Some(isolation) = isolation {
+        delegation = delegation.in_copy(isolation);
+    }
+    if let Some(recording) = recording {
+        delegation = delegation.recorded(recording);
+    }
+    delegation
 }
 
 fn check_stdin(task: Option<&str>, shape: &ShapeArgs) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use serde::Serialize;
-use subagent_core::{CancellationToken, Event};
+use subagent_core::CancellationToken;
 use tokio::io::AsyncWriteExt;
 
 use super::{Report, last_line};
@@ -33,7 +33,7 @@ impl Output {
         Self { format, cancelled, outcome: Ok(()) }
     }
 
-    pub(super) async fn event(&mut self, event: &Event) {
+    pub(super) async fn event(&mut self, event: &impl Serialize) {
         if self.format == Format::Events {
             self.json_line(event).await;
         }

@@ -19,9 +19,14 @@ pub(crate) async fn present_recorded(ending: &Ending, run: u64, format: Format) 
 
 /// Prints the result, and tells the operator what they should know beside it.
 pub(super) async fn result(ending: &Ending, run: Option<u64>, output: &mut Output) -> Exit {
-    let result = &ending.result;
+    report(ending, Report::new(ending, run), output).await
+}
+
+/// The same with a report of the caller's.
+pub(super) async fn report(ending: &Ending, report: Report, output: &mut Output) -> Exit {
+    let (result, run) = (&ending.result, report.run);
     let mut exit = Exit::of(result);
-    if let Err(error) = output.finish(&Report::new(ending, run)).await {
+    if let Err(error) = output.finish(&report).await {
         tell(format_args!("error: cannot write to stdout: {error}"));
         exit.mark_failed();
     }
@@ -53,6 +58,9 @@ pub(super) async fn result(ending: &Ending, run: Option<u64>, output: &mut Outpu
 /// Tells the operator of the teardown, and of what changed and what became of it.
 pub(super) fn aftermath(ending: &Ending, run: Option<u64>) -> Exit {
     let mut exit = Exit::Completed;
+    if let Some(last) = ending.checks.last().filter(|last| last.passed) {
+        tell(format_args!("the check passed, in round {}", last.round));
+    }
     if let Some(edits) = &ending.edits {
         summarise(edits, ending.result.sandbox == Some(Sandbox::ReadOnly));
     }

@@ -2,8 +2,8 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use subagent_core::StoredResult;
-use subagent_host::{ChangesReport, Ending};
+use subagent_core::{StopReason, StoredResult, Usage};
+use subagent_host::{ChangesReport, CheckRound, Ending};
 
 /// The outcome of a delegation.
 #[derive(Serialize, JsonSchema)]
@@ -11,17 +11,47 @@ use subagent_host::{ChangesReport, Ending};
 pub(crate) struct Report {
     /// The run's number, if it was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    run: Option<u64>,
+    pub(super) run: Option<u64>,
     #[serde(flatten)]
     pub(super) result: StoredResult,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<ChangesReport>,
+    /// Each run of the check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    checks: Vec<CheckRound>,
+    /// Every attempt, if there were several. The rest is about the chosen one, but for the usage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) attempts: Vec<AttemptReport>,
+}
+
+/// One of several attempts.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename = "Attempt", rename_all = "camelCase")]
+pub(super) struct AttemptReport {
+    run: Option<u64>,
+    stop_reason: StopReason,
+    usage: Option<Usage>,
+    changes: Option<ChangesReport>,
+    checks: Vec<CheckRound>,
+}
+
+impl AttemptReport {
+    pub(super) fn new(ending: &Ending, run: Option<u64>) -> Self {
+        let Report { result, changes, checks, .. } = Report::new(ending, run);
+        Self { run, stop_reason: result.stop_reason, usage: result.usage, changes, checks }
+    }
 }
 
 impl Report {
     pub(crate) fn new(ending: &Ending, run: Option<u64>) -> Self {
         let changes = ending.edits.as_ref().map(|edits| edits.changes.clone());
-        Self { run, result: ending.result.clone().for_parent(), changes }
+        Self {
+            run,
+            result: ending.result.clone().for_parent(),
+            changes,
+            checks: ending.checks.clone(),
+            attempts: Vec::new(),
+        }
     }
 }
 

@@ -48,6 +48,11 @@ impl StatusLine {
     }
 
     pub(super) fn update(&self, event: &Event) {
+        self.update_for("", event);
+    }
+
+    /// Shows an event after the words on whose it is.
+    pub(super) fn update_for(&self, whose: &str, event: &Event) {
         let detail = match event {
             Event::CommandStarted { command, .. } => Some(command.as_str()),
             Event::FileChange { paths, .. } => paths.first().map(String::as_str),
@@ -59,7 +64,7 @@ impl StatusLine {
             }
             _ => None,
         };
-        self.0.set_message(match detail {
+        let activity = match detail {
             Some(detail) => {
                 format!(
                     "{}: {}",
@@ -68,6 +73,7 @@ impl StatusLine {
                 )
             }
             None => event.activity().to_owned(),
-        });
+        };
+        self.0.set_message(format!("{whose}{activity}"));
     }
 }

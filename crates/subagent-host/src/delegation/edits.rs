@@ -7,6 +7,8 @@ use subagent_core::lifecycle::Ended;
 use subagent_core::{CancellationToken, Provider, Request};
 use subagent_worktree::{Changes, Error, Store, Worktree};
 
+use crate::Checks;
+
 /// Where a copy is made, and what is done with its edits. By default they are only kept.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -19,6 +21,8 @@ pub struct Isolation {
     pub patch: Option<PathBuf>,
     /// The [kept copy](Worktree::kept_as) to go on in, in place of a new one.
     pub copy: Option<String>,
+    /// The commands that prepare the copy and check its edits.
+    pub checks: Option<Checks>,
 }
 
 /// The edits of a run in a copy.
@@ -67,7 +71,7 @@ pub enum Hold {
 impl Isolation {
     /// A copy in `store`.
     pub fn new(store: Store) -> Self {
-        Self { store, apply: false, patch: None, copy: None }
+        Self { store, apply: false, patch: None, copy: None, checks: None }
     }
 
     /// Makes or reenters the copy, and moves `request` there.

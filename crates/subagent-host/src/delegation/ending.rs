@@ -8,6 +8,7 @@ use subagent_core::StoredResult;
 use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange};
 
 use super::{Edits, Fate, Hold, Outcome};
+use crate::CheckRound;
 
 /// How a delegation ended. It has causes and paths, so it is for the operator.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Ending {
     pub errors: Vec<String>,
     /// The edits, if the agent worked in a copy and they were collected.
     pub edits: Option<EditsReport>,
+    /// Each run of the check.
+    #[serde(default)]
+    pub checks: Vec<CheckRound>,
 }
 
 /// The edits of a delegation, and what became of them.
@@ -71,6 +75,7 @@ pub struct FileReport {
 impl From<&Outcome> for Ending {
     fn from(outcome: &Outcome) -> Self {
         let mut ending = Self::of(StoredResult::for_operator(&outcome.result));
+        ending.checks.clone_from(&outcome.checks);
         if let Err(failure) = &outcome.teardown {
             ending.errors.push(format!(
                 "{failure}\n  cause: {}",
@@ -101,7 +106,7 @@ impl From<&Outcome> for Ending {
 impl Ending {
     /// The ending of a run without edits, whose teardown is not over or went well.
     pub fn of(result: StoredResult) -> Self {
-        Self { result, errors: Vec::new(), edits: None }
+        Self { result, errors: Vec::new(), edits: None, checks: Vec::new() }
     }
 }
 

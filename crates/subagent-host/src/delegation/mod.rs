@@ -1,28 +1,32 @@
 //! The life of one delegation.
 //!
 //! ```text
-//! check ─► copy? ─► start ─► turn ─► dispose ─► collect? ─► apply? ─► outcome
+//! copy? ─► set-up? ─► start ─► turn ─► check? ─► dispose ─► collect? ─► apply? ─► outcome
+//!                               ▲        │
+//!                               └ repair ┘
 //! ```
 
+mod attempts;
 mod edits;
 mod ending;
+mod repair;
+mod steps;
 mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 
-use subagent_core::lifecycle::{Hooks, run_to_end};
 use subagent_core::session::Ready;
 use subagent_core::{
     CancellationToken, Capability, Diagnostic, Provider, Request, RequestError, RunResult,
-    StartError,
 };
-use subagent_worktree::ErrorKind;
 
+pub use self::attempts::{Attempts, run_attempts};
 pub use self::edits::{Edits, Fate, Hold, Isolation};
 pub use self::ending::{ChangesReport, EditsReport, Ending, FileReport};
+use self::steps::carry_out;
 use self::watch::Watch;
-use crate::Recording;
+use crate::{CheckRound, Recording};
 
 /// One task for one provider, and what is to become of its edits.
 ///
@@ -61,6 +65,8 @@ pub struct Outcome {
     pub read_only: bool,
     /// What it changed, if it worked in a copy, or why that could not be collected.
     pub edits: Option<Result<Edits, subagent_worktree::Error>>,
+    /// Each run of the check.
+    pub checks: Vec<CheckRound>,
 }
 
 /// Why a delegation was not begun. Any other failure is an [`Outcome`].
@@ -91,6 +97,7 @@ impl Delegation {
         let watch = Watch {
             observer: Box::new(|_| {}),
             recording: None,
+            entrant: None,
             force_kill: CancellationToken::new(),
         };
         Self { provider, request, isolation: None, watch }
@@ -159,49 +166,6 @@ impl Delegation {
         recording.tidy().await;
         Ok(outcome)
     }
-}
-
-async fn carry_out(
-    provider: &dyn Provider,
-    mut request: Request,
-    isolation: Option<Isolation>,
-    watch: &mut Watch,
-) -> Result<Outcome, DelegationError> {
-    let cancel = request.cancellation().clone();
-    let mut copy = None;
-    if let Some(isolation) = isolation {
-        match isolation.enter(provider, request).await {
-            Ok((worktree, moved)) => {
-                watch.entered(&worktree);
-                copy = Some((isolation, worktree));
-                request = moved;
-            }
-            Err(error) => return without_a_copy(error, watch),
-        }
-    }
-
-    (watch.observer)(Progress::Starting);
-    let ended = run_to_end(provider, request, watch).await?;
-    let edits = match copy {
-        Some((isolation, worktree)) => Some(isolation.settle(worktree, &ended, &cancel).await),
-        None => None,
-    };
-    let read_only = ended.ready.is_some_and(|ready| ready.read_only);
-    Ok(Outcome { result: ended.result, teardown: ended.teardown, read_only, edits })
-}
-
-/// The end of a delegation whose copy could not be made.
-fn without_a_copy(
-    error: subagent_worktree::Error,
-    watch: &mut Watch,
-) -> Result<Outcome, DelegationError> {
-    if error.kind() == ErrorKind::NotInRepository {
-        return Err(DelegationError::NotInRepository(error));
-    }
-    tracing::warn!(%error, "no copy was made");
-    let result = RunResult::try_from(StartError::from(error))?;
-    watch.on_result(&result);
-    Ok(Outcome { result, teardown: Ok(()), read_only: false, edits: None })
 }
 
 impl fmt::Debug for Delegation {

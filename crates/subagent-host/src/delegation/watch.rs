@@ -7,16 +7,32 @@ use subagent_core::session::async_trait;
 use subagent_core::{CancellationToken, Run, RunResult, StoredResult};
 use subagent_worktree::Worktree;
 
+use super::attempts::Entrant;
 use super::{Ending, Progress};
 use crate::Recording;
 
 pub(super) struct Watch {
     pub(super) observer: Box<dyn FnMut(Progress<'_>) + Send>,
     pub(super) recording: Option<Arc<Recording>>,
+    /// Its place among other attempts, if it is one.
+    pub(super) entrant: Option<Entrant>,
     pub(super) force_kill: CancellationToken,
 }
 
 impl Watch {
+    pub(super) fn ready(&mut self, run: &Run) {
+        (self.observer)(Progress::Ready(run.ready()));
+        if let (Some(recording), Some(conversation)) = (&self.recording, &run.ready().conversation)
+        {
+            recording.update(|summary| summary.conversation = Some(conversation.clone()));
+        }
+    }
+
+    /// Whether this delegation may apply its edits. Among attempts, only the first to pass may.
+    pub(super) fn may_apply(&self, has_passed: bool) -> bool {
+        self.entrant.as_ref().is_none_or(|entrant| has_passed && entrant.claim())
+    }
+
     pub(super) fn entered(&mut self, worktree: &Worktree) {
         for warning in worktree.warnings() {
             (self.observer)(Progress::Warning(warning));
@@ -33,11 +49,7 @@ impl Watch {
 #[async_trait]
 impl Hooks for Watch {
     async fn converse(&mut self, run: &Run) -> RunResult {
-        (self.observer)(Progress::Ready(run.ready()));
-        if let (Some(recording), Some(conversation)) = (&self.recording, &run.ready().conversation)
-        {
-            recording.update(|summary| summary.conversation = Some(conversation.clone()));
-        }
+        self.ready(run);
         run.result().await
     }
 

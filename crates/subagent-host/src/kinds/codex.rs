@@ -258,7 +258,7 @@ impl Kind for CodexSettings {
     }
 }
 
-async fn install_pinned(announce: &Announce) -> Result<Runtime, InstallError> {
+pub(crate) async fn install_pinned(announce: &Announce) -> Result<Runtime, InstallError> {
     let runtime = Runtime::in_user_cache()?;
     if !runtime.is_installed() {
         announce(&format!("installing Codex {} with npm (once; about 300 MB)", Runtime::VERSION));

@@ -91,7 +91,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) overrides: &'a Overrides,
 }
 
-type Announce = dyn Fn(&str) + Send + Sync;
+pub(crate) type Announce = dyn Fn(&str) + Send + Sync;
 
 /// What a host lays over a provider's keys in the profile. `Debug` shows none of it, and only the
 /// keys are serialized, not the variables.

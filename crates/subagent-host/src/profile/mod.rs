@@ -135,6 +135,7 @@ impl Profile {
     pub fn tools(&self) -> Result<Vec<ToolSettings>, ProfileError> {
         if let ([only], []) = (&self.agents[..], &self.tools[..])
             && only.kind.is_offered_unasked()
+            && only.options.problem(false).is_none()
         {
             return Ok(vec![ToolSettings {
                 name: format!("subagent_{}", only.name),

@@ -89,13 +89,19 @@ pub(super) fn tool(
     let agent = find(agents, provider.get_ref()).map_err(|e| source.error(provider.span(), e))?;
     let options: Options = source.read(table)?;
     check_options(&options, agent).map_err(|problem| source.error(table.span(), problem))?;
+    let options = options.over(&agent.options);
+    if let Some(problem) = options.problem(isolation == Some(Isolation::Worktree)) {
+        return Err(
+            source.error(table.span(), Problem::Invalid(format!("{problem}; see `isolation`")))
+        );
+    }
     Ok(ToolSettings {
         place: source.place(tool_name.span()),
         name: tool_name.into_inner(),
         provider: provider.into_inner(),
         description,
         in_copy: isolation == Some(Isolation::Worktree),
-        options: options.over(&agent.options),
+        options,
         disabled,
     })
 }

@@ -49,14 +49,7 @@ pub struct Recorder {
 impl Recorder {
     /// A recorder for runs of `setup`. The credentials that `agent` is given are masked.
     pub fn new(records: Records, setup: Setup, agent: Option<&Agent>) -> Self {
-        let mut secrets = Settings::default();
-        for (name, value) in agent.map(Agent::variables).unwrap_or_default() {
-            secrets.set_env(name, value);
-        }
-        for secret in agent.map(Agent::other_secrets).unwrap_or_default() {
-            secrets.add_secret(secret);
-        }
-        Self { records, setup, secrets }
+        Self { records, setup, secrets: agent.map(Agent::secrets).unwrap_or_default() }
     }
 
     /// Gives a run of `request` its number and its record.

@@ -44,6 +44,7 @@ impl Record {
             }
         }
         setup.overrides.env = env;
+        setup.options.attempts = None;
         setup.copy.clone_from(&self.summary().copy);
         (setup.resume, setup.reply_to, setup.patch, setup.tool) =
             (Some(conversation), Some(run), None, None);

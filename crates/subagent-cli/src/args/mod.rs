@@ -1,7 +1,9 @@
 //! The command line.
 
+mod history;
+
 use std::ffi::OsString;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU8, NonZeroU64};
 use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
@@ -9,6 +11,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use subagent_codex::PermissionMode;
 use subagent_core::Workspace;
 use subagent_host::{Grace, Limit};
+
+pub(crate) use self::history::{ListArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs};
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
                           task, 124 timed out, 130 cancelled by a signal.";
@@ -52,7 +56,11 @@ pub(crate) enum Command {
     /// Serve the profile's tools over MCP, on stdin and stdout
     Mcp(McpArgs),
     /// Run real Codex and its real sandbox against a scripted local model; no key needed
-    Demo,
+    Demo {
+        /// Show an edit that fails a check, is repaired, and is applied
+        #[arg(long)]
+        check: bool,
+    },
     /// Fetch the pinned Codex (about 300 MB) with npm, and print its path
     Install,
     /// Check the set-up without calling a model
@@ -98,87 +106,6 @@ impl PlaceArgs {
     pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
         self.folder.workspace()
     }
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct RunRef {
-    /// The run's number, or `last` for this workspace's latest
-    pub(crate) run: String,
-
-    #[command(flatten)]
-    pub(crate) place: WorkspaceArgs,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct ListArgs {
-    #[command(flatten)]
-    pub(crate) place: WorkspaceArgs,
-
-    /// List the runs of every workspace
-    #[arg(long)]
-    pub(crate) all: bool,
-
-    /// The most runs to list [default: 50, or with --all no limit]
-    #[arg(long, value_name = "N")]
-    pub(crate) limit: Option<usize>,
-
-    /// Print one JSON array
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct ShowArgs {
-    #[command(flatten)]
-    pub(crate) run: RunRef,
-
-    /// Print one JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-
-    /// Print the events as JSON lines, the result last
-    #[arg(long)]
-    pub(crate) events: bool,
-
-    /// Go on until the run is over
-    #[arg(short, long)]
-    pub(crate) follow: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct WaitArgs {
-    #[command(flatten)]
-    pub(crate) run: RunRef,
-
-    /// Print the result as one JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct ReplyArgs {
-    #[command(flatten)]
-    pub(crate) run: RunRef,
-
-    /// What to do next, as one argument. Read from stdin only if absent or `-`
-    pub(crate) task: Option<String>,
-
-    #[command(flatten)]
-    pub(crate) output: OutputArgs,
-
-    /// Give the agent a variable again; a record keeps only the names. Repeatable
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    pub(crate) env: Vec<String>,
-
-    /// Apply the edits, the earlier ones included, if the run completes
-    #[arg(long)]
-    pub(crate) apply: bool,
-
-    #[command(flatten, next_help_heading = "Limits")]
-    pub(crate) limits: LimitArgs,
-
-    #[command(flatten, next_help_heading = "Shaping the run")]
-    pub(crate) shape: ShapeArgs,
 }
 
 #[derive(Debug, Args)]
@@ -263,6 +190,40 @@ pub(crate) struct RunArgs {
 
     #[command(flatten, next_help_heading = "Transactional edits")]
     pub(crate) edits: EditArgs,
+
+    #[command(flatten, next_help_heading = "Checked edits, with --worktree")]
+    pub(crate) checks: CheckArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CheckArgs {
+    /// A shell command that the edits must pass; it runs in the copy, in a sandbox
+    #[arg(long, value_name = "CMD")]
+    pub(crate) check: Option<String>,
+
+    /// How often the agent may repair edits that fail the check [default: 2]
+    #[arg(long, value_name = "N")]
+    pub(crate) repairs: Option<u8>,
+
+    /// The limit of each check, and of the set-up [default: 10m]
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) check_timeout: Option<Limit>,
+
+    /// Let the check use the network
+    #[arg(long)]
+    pub(crate) check_network: bool,
+
+    /// Run the check and the set-up, and so code that the agent wrote, with all of your rights
+    #[arg(long)]
+    pub(crate) dangerously_check_without_sandbox: bool,
+
+    /// A shell command that prepares a new copy, in the same sandbox but with the network
+    #[arg(long, value_name = "CMD")]
+    pub(crate) setup: Option<String>,
+
+    /// Work in N copies at once; with a check, the first to pass wins
+    #[arg(long, value_name = "N")]
+    pub(crate) attempts: Option<NonZeroU8>,
 }
 
 #[derive(Debug, Args)]

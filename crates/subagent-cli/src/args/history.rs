@@ -1,0 +1,86 @@
+//! The arguments of the commands for recorded runs.
+
+use clap::Args;
+
+use super::{LimitArgs, OutputArgs, ShapeArgs, WorkspaceArgs};
+
+#[derive(Debug, Args)]
+pub(crate) struct RunRef {
+    /// The run's number, or `last` for this workspace's latest
+    pub(crate) run: String,
+
+    #[command(flatten)]
+    pub(crate) place: WorkspaceArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ListArgs {
+    #[command(flatten)]
+    pub(crate) place: WorkspaceArgs,
+
+    /// List the runs of every workspace
+    #[arg(long)]
+    pub(crate) all: bool,
+
+    /// The most runs to list [default: 50, or with --all no limit]
+    #[arg(long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
+
+    /// Print one JSON array
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ShowArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// Print one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+
+    /// Print the events as JSON lines, the result last
+    #[arg(long)]
+    pub(crate) events: bool,
+
+    /// Go on until the run is over
+    #[arg(short, long)]
+    pub(crate) follow: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WaitArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReplyArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// What to do next, as one argument. Read from stdin only if absent or `-`
+    pub(crate) task: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
+
+    /// Give the agent a variable again; a record keeps only the names. Repeatable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(crate) env: Vec<String>,
+
+    /// Apply the edits, the earlier ones included, if the run completes
+    #[arg(long)]
+    pub(crate) apply: bool,
+
+    #[command(flatten, next_help_heading = "Limits")]
+    pub(crate) limits: LimitArgs,
+
+    #[command(flatten, next_help_heading = "Shaping the run")]
+    pub(crate) shape: ShapeArgs,
+}
