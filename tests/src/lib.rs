@@ -1,6 +1,7 @@
 //! What the test tiers share. They look at processes through `/proc`, so they need Linux.
 
 mod api;
+pub mod checks;
 pub mod conformance;
 pub mod mcp;
 pub mod npm;

@@ -2,6 +2,7 @@
 
 mod answers;
 mod audit;
+mod checks;
 mod classes;
 mod command;
 mod containment;

@@ -1,0 +1,129 @@
+//! Checked edits, made by Codex.
+
+use std::fs;
+
+use fixture_responses::{CodexHome, Reply};
+use serde_json::json;
+use subagent_tests::checks::{self, run};
+use subagent_tests::real::{Outcome, Rig};
+use subagent_tests::repo::{DIRTY, sh, visible_files};
+
+subagent_tests::check_scenarios!(on_codex);
+
+async fn rig() -> Rig {
+    let rig = Rig::respond(checks::model(|command| Reply::shell_call(command))).await;
+    rig.save_profile(rig.provider_row() + "permissionMode = 'workspace-write'");
+    rig
+}
+
+/// The user's own settings allow everything, which must not reach the check.
+async fn on_codex(scenario: impl AsyncFnOnce(Rig)) {
+    scenario(rig().await.configure("sandbox_mode = 'danger-full-access'")).await;
+}
+
+#[tokio::test]
+async fn the_operators_mistakes_are_not_the_agents_to_repair() {
+    let rig = rig().await;
+    sh(&rig.workspace(), DIRTY);
+    let task = "echo 1 > answer THEN true";
+    let failed = run(&rig, &["--setup=echo no lock file; exit 4", task]).await;
+    failed.assert_failure(1, "no lock file");
+    assert_eq!(failed.json()["failure"]["category"], "setup-failed");
+    Outcome::of(rig.subagent().args(["run", "--check=true", task]))
+        .await
+        .assert_failure(2, "--worktree");
+    run(&rig, &["--check= ", task]).await.assert_failure(2, "must not be empty");
+    assert_eq!(rig.model.requests().len(), 0);
+
+    let missing = run(&rig, &["--check=no-such-program", task]).await;
+    missing.assert_failure(1, "no-such-program: not found");
+    assert_eq!(missing.json()["failure"]["category"], "check-not-run");
+    assert_eq!(rig.finish().await.len(), 2);
+}
+
+#[tokio::test]
+async fn without_a_sandbox_no_model_is_called_unless_the_risk_is_taken() {
+    let rig = rig().await;
+    sh(&rig.workspace(), DIRTY);
+    // Codex prefers a bubblewrap on the path to its own.
+    let broken = "echo \"bwrap: No permissions to create new namespace\" >&2; exit 1";
+    let help = "[ \"$1\" = --help ] && echo --argv0 --perms --as-pid-1 && exit";
+    sh(
+        &rig.folder(),
+        &format!("mkdir bin; printf '#!/bin/sh\n{help}\n{broken}' > bin/bwrap; chmod +x bin/*"),
+    );
+    let path = format!("{}/bin:{}", rig.folder().display(), std::env::var("PATH").unwrap());
+    let checked = async |more: &[&str]| {
+        let mut command = rig.subagent();
+        command.env("PATH", &path).args([
+            "run",
+            "--worktree",
+            "--json",
+            "--check=true",
+            "true THEN true",
+        ]);
+        Outcome::of(command.args(more)).await
+    };
+    assert_eq!(checked(&[]).await.json()["failure"]["category"], "no-sandbox");
+    assert_eq!(rig.model.requests().len(), 0);
+    checked(&["--dangerously-check-without-sandbox"]).await.assert_failure(0, "the check passed");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn the_output_is_masked_and_a_reply_is_checked_but_not_set_up_again() {
+    let rig = rig().await;
+    sh(&rig.workspace(), DIRTY);
+    let check = "--check=cat answer; test $(cat ignored | wc -l) = 1 && grep -q 42 answer";
+    let task = format!("echo ${} > answer THEN true", CodexHome::KEY_NAME);
+    let first =
+        run(&rig, &["--keep", "--setup=echo >> ignored", "--repairs=1", check, &task]).await;
+    first.assert_failure(1, "[masked]");
+    let told = rig.model.requests().pop().unwrap();
+    assert!(!told.user_texts().concat().contains(CodexHome::KEY), "{told:?}");
+
+    let reply =
+        Outcome::of(rig.subagent().args(["reply", "1", "true THEN echo 42 > answer"])).await;
+    reply.assert_failure(0, "the check passed");
+    assert_eq!(fs::read_to_string(rig.workspace().join("answer")).unwrap(), "42\n");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn attempts_without_a_check_are_only_listed_and_share_their_limits() {
+    let rig = rig().await;
+    sh(&rig.workspace(), DIRTY);
+    let before = visible_files(&rig.workspace());
+    let task = "echo {n} > answer THEN true";
+    let listed = run(&rig, &["--attempts=3", task]).await;
+    listed.assert_failure(0, "3: completed; files changed: 1");
+    assert_eq!(listed.json()["usage"]["inputTokens"], 21);
+
+    let spent =
+        run(&rig, &["--attempts=2", "--check=false", "--token-budget=25", task]).await.json();
+    assert_eq!(spent["failure"]["category"], json!("token-budget"));
+    let late = run(&rig, &["--check=sleep 2; false", "--repairs=200", "--timeout=5s", task]).await;
+    late.assert_failure(124, "category: timeout");
+    assert_eq!(visible_files(&rig.workspace()), before);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn the_documented_check_forbids_changing_the_tests() {
+    let rig = rig().await;
+    sh(&rig.workspace(), "git init -q; mkdir tests; echo 1 > tests/a; git add .; git commit -qm a");
+    let check = r#"--check=test -z "$(git status --porcelain -- tests)""#;
+    for task in ["echo 2 > tests/a THEN git add .; git commit -qm b", "touch tests/b THEN true"] {
+        run(&rig, &[check, task]).await.assert_failure(1, "check-failed");
+    }
+    run(&rig, &[check, "touch source THEN true"]).await.success();
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn the_demo_repairs_an_edit_without_a_key() {
+    let rig = Rig::start([]).await;
+    let demo = Outcome::of(subagent_tests::subagent(rig.home()).args(["demo", "--check"])).await;
+    demo.assert_failure(0, "answer.txt in the checkout holds 42");
+    rig.finish().await;
+}
