@@ -19,6 +19,7 @@ use tracing::{Instrument, Span, field};
 use crate::config::Config;
 use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
+use crate::home;
 use crate::spares::Spares;
 use crate::thread::{OpenThread, ThreadPlan};
 use crate::turn::{Action, Machine, TurnOptions};
@@ -140,7 +141,11 @@ impl Session for CodexSession {
         if let Some(line) = self.machine.as_mut().and_then(Machine::interruption) {
             self.codex.child.send(&line);
         }
-        self.codex.close(hurry).await
+        let closed = self.codex.close(hurry).await;
+        if let Some(machine) = &self.machine {
+            home::remove_shell_snapshots(&self.config.child, machine.thread_id());
+        }
+        closed
     }
 
     fn diagnostic(&self, category: &'static str) -> Diagnostic {
