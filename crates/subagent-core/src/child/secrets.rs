@@ -10,8 +10,14 @@ const MIN_SECRET_BYTES: usize = 8;
 /// Whether a variable that was given to the agent may be a secret. Not every one has a telling
 /// name, but masking `1` or the home directory would make a cause unreadable.
 pub(super) fn may_be_secret(name: &OsStr, value: &OsStr) -> bool {
-    proc_tree::is_credential(name)
-        || (value.len() >= MIN_SECRET_BYTES && !Path::new(value).is_absolute())
+    proc_tree::is_credential(name) || (value.len() >= MIN_SECRET_BYTES && !is_path(value))
+}
+
+/// Whether `value` begins with a folder that exists. A key in base64 can begin with a slash too.
+fn is_path(value: &OsStr) -> bool {
+    let path = Path::new(value);
+    let top = path.ancestors().filter(|folder| folder.parent().is_some()).last();
+    path.is_absolute() && top.is_none_or(Path::exists)
 }
 
 /// Replaces every secret in `text`, also where secrets overlap or are escaped as in JSON.
@@ -68,6 +74,7 @@ mod tests {
         let secret = |name, value| may_be_secret(OsStr::new(name), OsStr::new(value));
         assert!(secret("api_key", "x"));
         assert!(secret("AUTH", "hunter2hunter2"));
+        assert!(secret("DSN", "/fakeZZ+9aB/x=="));
         assert!(!secret("RUST_LOG", "warn"));
         assert!(!may_be_secret(OsStr::new("HOME"), std::env::current_dir().unwrap().as_os_str()));
     }
