@@ -61,7 +61,9 @@ pub(crate) fn next_step(remedy: &Remedy) -> String {
 /// `text` without escape sequences, and without control characters but for newline and tab.
 pub(crate) fn plain(text: &str) -> String {
     let printable = anstream::adapter::strip_str(text).flat_map(str::chars);
-    printable.filter(|&c| !c.is_control() || c == '\n' || c == '\t').collect()
+    // An override of the direction could make a command read as another.
+    let is_hidden = |c: char| c.is_control() || matches!(c, '\u{202d}' | '\u{202e}');
+    printable.filter(|&c| !is_hidden(c) || c == '\n' || c == '\t').collect()
 }
 
 /// `text` with all that is invisible spelt out, for when hiding a character would mislead.
@@ -79,7 +81,7 @@ mod tests {
 
     #[test]
     fn plain_text_keeps_layout_and_loses_escapes() {
-        assert_eq!(plain("\x1b]0;title\x07a\x1b[2J\tb\r\n\u{9b}語"), "a\tb\n語");
+        assert_eq!(plain("\x1b]0;title\x07a\x1b[2J\tb\r\n\u{9b}\u{202e}語"), "a\tb\n語");
     }
 
     #[test]

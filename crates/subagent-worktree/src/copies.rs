@@ -34,6 +34,11 @@ impl Store {
         Ok((worktree, request))
     }
 
+    /// Whether the kept copy of that [id](Worktree::kept_as) is still there.
+    pub fn has_copy(&self, id: &str) -> bool {
+        Folder::path_of(&self.copies(), id).is_some_and(|path| path.join("files").exists())
+    }
+
     /// Saves the edits of that [id](Worktree::id), if their host has left them in their copy.
     ///
     /// # Errors

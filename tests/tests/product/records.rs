@@ -170,7 +170,7 @@ async fn records_are_private_hold_no_credential_and_show_as_text() {
     let shown = subagent(&rig, &["show", "1"]).await;
     assert!(shown.success().contains("[masked]") && !shown.stdout.contains('\x1b'), "{shown:?}");
 
-    subagent(&rig, &["reply", "1", "echo $MINE"]).await.assert_failure(2, "given MINE");
+    subagent(&rig, &["reply", "1", "echo $MINE"]).await.assert_failure(2, "no value is kept for MINE");
     assert!(
         subagent(&rig, &["reply", "1", "--env=MINE=other", "echo $MINE"])
             .await
@@ -191,5 +191,20 @@ async fn mcp_calls_are_recorded_and_their_ids_never_repeat() {
         host.disconnect().await.success();
         assert!(subagent(&rig, &["wait", id]).await.success().contains(id));
     }
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_checkout_is_one_workspace_and_a_lost_copy_is_refused_at_once() {
+    let rig = shell_model().await;
+    sh(&rig.workspace(), DIRTY);
+    subagent(&rig, &["run", "-C", "sub", "--worktree", "--keep", WRITE, ": > new"]).await.success();
+    assert!(subagent(&rig, &["diff", "last"]).await.success().contains("sub/new"));
+    let snapshots = fs::read_dir(rig.home().join(".codex/shell_snapshots")).unwrap();
+    assert_eq!(snapshots.count(), 0, "they hold the key");
+
+    fs::remove_dir_all(&copies(&state(&rig))[0]).unwrap();
+    subagent(&rig, &["reply", "1", "--detach", "ls"]).await.assert_failure(2, "its copy is gone");
+    subagent(&rig, &["apply", "last"]).await.assert_failure(0, "the edits of run 1");
     rig.finish().await;
 }

@@ -30,7 +30,7 @@ pub(crate) fn list(args: ListArgs) -> anyhow::Result<Exit> {
         describe::print(
             format!("{}\n", rows.iter().map(summary_json).collect::<Value>()).as_bytes(),
         )
-    } else if rows.is_empty() {
+    } else if rows.is_empty() && limit > 0 {
         tell(if args.all {
             "no run is recorded"
         } else {
@@ -75,6 +75,9 @@ fn line(record: &Record, with_workspace: bool) -> String {
         .chars()
         .take(TITLE_CHARACTERS)
         .collect();
+    if let Some(run) = summary.reply_to {
+        title = format!("(reply to {run}) {title}");
+    }
     if with_workspace {
         title += &format!("  ({})", plain(&summary.workspace).replace('\n', " "));
     }

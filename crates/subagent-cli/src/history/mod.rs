@@ -36,6 +36,11 @@ impl RunRef {
         Ok(Some(latest.context("this workspace has no recorded run")??.summary().run))
     }
 
+    /// The run's number, or else the id that was given.
+    fn name(&self) -> anyhow::Result<String> {
+        Ok(self.number(&records(None)?)?.map_or_else(|| self.run.clone(), |run| run.to_string()))
+    }
+
     pub(crate) fn open(&self) -> anyhow::Result<Record> {
         let records = records(None)?;
         let number = self.number(&records)?;
@@ -65,7 +70,11 @@ pub(crate) async fn wait(args: WaitArgs) -> anyhow::Result<Exit> {
         tell(warning);
     }
     let format = if args.json { Format::Json } else { Format::Answer };
-    Ok(run::present_recorded(&record.ending().await?, record.summary().run, format).await)
+    let ending = record.ending().await?;
+    if ending.result.text().contains("[masked]") {
+        tell("values that were passed to the agent are masked in a recorded answer");
+    }
+    Ok(run::present_recorded(&ending, record.summary().run, format).await)
 }
 
 pub(crate) async fn stop(args: RunRef) -> anyhow::Result<Exit> {
@@ -103,18 +112,26 @@ pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow:
         tell("no file changed");
         return Ok(Exit::Completed);
     };
+    let name = args.name()?;
     let cancel = Signals::listen()?.first;
     // An apply would end one that was cut short by itself, but would not say so.
     recovery::finish_applies(&Workspace::open(changes.checkout())?, &cancel).await;
+    let was_applied = changes.is_applied();
     let (outcome, verb) = match direction {
         Direction::Apply => (changes.apply_unless(&cancel).await, "applied"),
         Direction::Undo => (changes.undo(&cancel).await, "undid"),
     };
     Ok(match outcome {
+        Ok(()) if was_applied && matches!(direction, Direction::Apply) => {
+            tell(format_args!(
+                "the checkout has the edits of run {name}, which were applied before"
+            ));
+            Exit::Completed
+        }
         Ok(()) => {
             let (count, checkout) = (changes.files().len(), changes.checkout().display());
             let files = if count == 1 { "file" } else { "files" };
-            tell(format_args!("{verb} the edits to {count} {files} in {checkout}"));
+            tell(format_args!("{verb} the edits of run {name} to {count} {files} in {checkout}"));
             if matches!(direction, Direction::Apply) && changes.has_stash() {
                 tell("the agent left a stash or a branch; if work of yours is missing, undo this");
             }
@@ -127,12 +144,16 @@ pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow:
 
 pub(crate) async fn remove(args: RunRef) -> anyhow::Result<Exit> {
     let records = records(None)?;
+    let name = args.name()?;
     let removed = match args.number(&records)? {
         Some(number) => records.remove(number).await,
         None => records.store().open(&args.run)?.discard().map_err(Into::into),
     };
     match removed {
-        Ok(()) => Ok(Exit::Completed),
+        Ok(()) => {
+            tell(format_args!("removed run {name}, with any edits and the means to undo them"));
+            Ok(Exit::Completed)
+        }
         Err(error @ (RecordError::Io { .. } | RecordError::Edits(_))) => {
             Ok(Exit::after_telling(error))
         }

@@ -1,7 +1,7 @@
 //! `subagent show`.
 
 use serde_json::json;
-use subagent_core::{Event, Status};
+use subagent_core::{Event, Status, StopReason};
 use subagent_host::{Ending, Record, RunState};
 
 use super::list::{duration, now, span, summary_json};
@@ -122,6 +122,9 @@ fn conclusion(Ending { result, errors, edits, .. }: &Ending) -> String {
             text += &format!("\n{title}\n{}", indented(&body));
         }
     };
+    if result.stop_reason == StopReason::Aborted {
+        section("Ending", "it was stopped before it was done".to_owned());
+    }
     section("Answer", result.text().into_owned());
     let failures: Vec<_> =
         explain_failure(result).into_iter().chain(errors.iter().cloned()).collect();

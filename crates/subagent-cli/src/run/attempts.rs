@@ -62,6 +62,7 @@ pub(super) async fn run_and_report(
     };
 
     let mut output = Output::new(format, signals.first.clone());
+    output.is_for_a_copy = true;
     let relaying = async {
         if let Some(status) = &status {
             status.show();

@@ -35,8 +35,7 @@ pub(crate) struct Screen {
     events: Option<Events>,
     /// The run's number, if it is recorded.
     run: Option<u64>,
-    /// Whether the report holds the edits, and so has to wait for them.
-    waits_for_edits: bool,
+    in_copy: bool,
 }
 
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
@@ -92,13 +91,10 @@ async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Re
     };
     let run = recording.as_ref().map(|recording| recording.run());
     let delegation = order::delegation(provider, request, order.isolation()?, recording, &signals);
-    let waits_for_edits = order.setup.worktree && format != Format::Answer;
-    let exit = run_and_report(
-        delegation,
-        Screen { format, status, events, run, waits_for_edits },
-        &signals,
-    )
-    .await?;
+    let in_copy = order.setup.worktree;
+    let exit =
+        run_and_report(delegation, Screen { format, status, events, run, in_copy }, &signals)
+            .await?;
     // Not before the run, when the writer may not have begun.
     input::warn_of_unread_stdin();
     Ok(exit)
@@ -110,11 +106,14 @@ pub(crate) async fn run_and_report(
     screen: Screen,
     signals: &Signals,
 ) -> anyhow::Result<Exit> {
-    let Screen { format, status, events, run, waits_for_edits } = screen;
+    let Screen { format, status, events, run, in_copy } = screen;
+    // A report in JSON holds the edits.
+    let waits_for_edits = in_copy && format != Format::Answer;
     let (answer, answered) = oneshot::channel();
     let delegation = delegation.on_progress(observer(status.clone(), answer));
 
     let mut output = Output::new(format, signals.first.clone());
+    output.is_for_a_copy = in_copy;
     let showing = async {
         relay(events, status.as_ref(), &mut output).await;
         match answered.await {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use subagent_core::{ConversationId, Provider, Request, Workspace};
 use subagent_host::{Agent, Delegation, Isolation, Profile, Recorder, Recording, Setup};
 use subagent_worktree::Store;
@@ -62,8 +62,7 @@ impl Order {
     pub(super) fn of_reply(args: &ReplyArgs) -> anyhow::Result<Self> {
         let record = args.run.open()?;
         let env = args.env.iter().map(|flag| settings::variable(flag)).collect::<Result<_, _>>()?;
-        let mut setup =
-            record.reply(env).context("see `--keep` of `run`, and `--env` of `reply`")?;
+        let mut setup = record.reply(env)?;
         setup.overrides.on_install = settings::terminal_overrides(false).on_install;
         setup.overrides.single_run = true;
         setup.apply |= args.apply;

@@ -23,6 +23,8 @@ pub(crate) enum Format {
 
 pub(super) struct Output {
     pub(super) format: Format,
+    /// Whether the agent works in a copy, where `--resume` cannot follow it.
+    pub(super) is_for_a_copy: bool,
     cancelled: CancellationToken,
     /// The first error. Nothing is written after it.
     outcome: io::Result<()>,
@@ -30,7 +32,7 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn new(format: Format, cancelled: CancellationToken) -> Self {
-        Self { format, cancelled, outcome: Ok(()) }
+        Self { format, is_for_a_copy: false, cancelled, outcome: Ok(()) }
     }
 
     pub(super) async fn event(&mut self, event: &impl Serialize) {

@@ -14,6 +14,7 @@ const LISTED_FILES: usize = 100;
 /// Prints all that `run` would have, and gives its exit code.
 pub(crate) async fn present_recorded(ending: &Ending, run: u64, format: Format) -> Exit {
     let mut output = Output::new(format, CancellationToken::new());
+    output.is_for_a_copy = ending.edits.is_some();
     result(ending, Some(run), &mut output).await.or(aftermath(ending, Some(run)))
 }
 
@@ -44,10 +45,12 @@ pub(super) async fn report(ending: &Ending, report: Report, output: &mut Output)
             tell("the run did not complete, so the answer on stdout may be partial");
         }
         if let Some(conversation) = &result.conversation {
-            tell(format_args!("continue with --resume {}", conversation.as_str()));
+            if !output.is_for_a_copy {
+                tell(format_args!("continue with --resume {}", conversation.as_str()));
+            }
             if let Some(run) = run {
                 tell(format_args!(
-                    "`subagent reply {run}` continues with the same options, and in any copy"
+                    "`subagent reply {run} TASK` goes on from here, with the same options"
                 ));
             }
         }

@@ -50,7 +50,7 @@ impl Records {
         Record::open(self.clone(), run)
     }
 
-    /// The runs in `workspace`, or in all workspaces, newest first. Each is read only when it is
+    /// The runs in `workspace` and the rest of its git checkout, or all runs, newest first. Each is read only when it is
     /// reached, and one that cannot be read is an error in its place.
     pub fn list(
         &self,
@@ -80,8 +80,10 @@ impl Records {
         self.folder.join(run.to_string())
     }
 
-    /// The file with the numbers of a workspace's runs, one a line.
+    /// The file with the numbers of a workspace's runs, one a line. A git checkout has one for all its folders.
     fn index_of(&self, workspace: &Path) -> PathBuf {
+        let checkout = workspace.ancestors().find(|folder| folder.join(".git").exists());
+        let workspace = checkout.unwrap_or(workspace);
         self.folder
             .join("workspaces")
             .join(disk::stable_name(workspace.as_os_str().as_encoded_bytes()))

@@ -21,7 +21,11 @@ impl Record {
             return Err(RecordError::Running(run));
         }
         let conversation = self.summary().conversation.clone();
-        let conversation = conversation.ok_or_else(|| refusal("its conversation was not kept"))?;
+        let conversation =
+            conversation.ok_or_else(|| refusal("its conversation was not kept; see `--keep`"))?;
+        if self.summary().copy.as_ref().is_some_and(|id| !self.records.store.has_copy(id)) {
+            return Err(refusal("its copy is gone; its saved edits can still be applied"));
+        }
         let asked = self.asked()?;
         let mut setup: Setup = serde_json::from_value(asked.setup)
             .map_err(|error| refusal(&format!("its options cannot be read: {error}")))?;
@@ -29,19 +33,21 @@ impl Record {
             return Err(refusal("its settings held a credential, which the record does not keep"));
         }
 
+        let mut missing = Vec::new();
         for variable in asked.variables {
             if env.iter().any(|(name, _)| *name == variable.name) {
                 continue;
             }
             match std::env::var_os(&variable.name).filter(|_| !variable.replaced_the_hosts) {
                 Some(value) => env.push((variable.name, value)),
-                None => {
-                    let name = variable.name;
-                    return Err(refusal(&format!(
-                        "it was given {name}, whose value is not kept; give that again"
-                    )));
-                }
+                None => missing.push(variable.name),
             }
+        }
+        if !missing.is_empty() {
+            let names = missing.join(", ");
+            return Err(refusal(&format!(
+                "no value is kept for {names}; give that again with `--env`"
+            )));
         }
         setup.overrides.env = env;
         setup.options.attempts = None;
