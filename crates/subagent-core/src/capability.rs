@@ -34,10 +34,14 @@ pub enum Capability {
     Approvals,
     /// [`Request::with_image`](crate::Request::with_image).
     Images,
+    /// [`Request::read_only`](crate::Request::read_only).
+    ReadOnly,
+    /// [`Request::as_review`](crate::Request::as_review).
+    Review,
 }
 
 impl Capability {
-    pub(crate) const ALL: [Self; 14] = [
+    pub(crate) const ALL: [Self; 16] = [
         Self::InheritsContext,
         Self::Events,
         Self::Usage,
@@ -52,6 +56,8 @@ impl Capability {
         Self::Resume,
         Self::Approvals,
         Self::Images,
+        Self::ReadOnly,
+        Self::Review,
     ];
 }
 
@@ -72,6 +78,8 @@ impl fmt::Display for Capability {
             Self::Resume => "keeping and resuming conversations",
             Self::Approvals => "approvals",
             Self::Images => "images",
+            Self::ReadOnly => "a run that is certain to be read-only",
+            Self::Review => "a reviewer of its own",
         })
     }
 }

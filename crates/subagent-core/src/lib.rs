@@ -22,6 +22,7 @@ mod provider;
 mod registry;
 mod request;
 mod result;
+mod review;
 mod run;
 pub mod session;
 mod stored;
@@ -48,6 +49,7 @@ pub use provider::Provider;
 pub use registry::{Registry, RegistryError};
 pub use request::Request;
 pub use result::{Block, ConversationId, RunResult, StopReason, Usage};
+pub use review::{Finding, Location, Review, ReviewVerdict};
 pub use run::{Run, RunId};
 pub use stored::{StoredFailure, StoredResult};
 #[cfg(feature = "structured")]

@@ -25,6 +25,8 @@ pub enum NoticeKind {
     SettingOverridden,
     /// The agent's settings name a variable that was kept from it.
     VariableWithheld,
+    /// The answer to a review cannot be read as findings.
+    ReviewUnreadable,
 }
 
 impl NoticeKind {
@@ -36,6 +38,7 @@ impl NoticeKind {
             Self::McpServerNotReady => "one of the agent's MCP servers was not available",
             Self::SettingOverridden => "the agent ran with other settings than were asked for",
             Self::VariableWithheld => "a variable that the agent's settings name was kept from it",
+            Self::ReviewUnreadable => "the review is only text, so do not take it for a clean one",
         }
     }
 }

@@ -46,6 +46,8 @@ pub struct Request {
     effort: Option<String>,
     disabled_tools: Vec<ToolKind>,
     pub(crate) follow_ups: bool,
+    read_only: bool,
+    review: bool,
     keep: bool,
     resume: Option<ConversationId>,
 }
@@ -85,6 +87,8 @@ impl Request {
             effort: None,
             disabled_tools: Vec::new(),
             follow_ups: false,
+            read_only: false,
+            review: false,
             keep: false,
             resume: None,
         }
@@ -185,6 +189,18 @@ impl Request {
     pub fn without_tool(mut self, tool: ToolKind) -> Self {
         self.disabled_tools.push(tool);
         self
+    }
+
+    /// Lets the agent write nothing and ask for nothing, whatever its provider's mode.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// Gives the task, which names a change, to the agent's own reviewer. That is
+    /// [read-only](Self::read_only). The answer is the JSON of a [`Review`](crate::Review) with the
+    /// reviewer's own paths or, if it gave no such thing, its text.
+    pub fn as_review(self) -> Self {
+        Self { review: true, ..self.read_only() }
     }
 
     /// Keeps the agent alive after a turn, for [`Run::follow_up`](crate::Run::follow_up).
@@ -340,6 +356,8 @@ impl Request {
             (Capability::Resume, self.keep),
             (Capability::Approvals, self.approver.is_some()),
             (Capability::Images, !self.images.is_empty()),
+            (Capability::ReadOnly, self.read_only),
+            (Capability::Review, self.review),
         ]
         .into_iter()
         .filter_map(|(capability, needed)| needed.then_some(capability))

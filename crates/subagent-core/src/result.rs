@@ -6,7 +6,9 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Diagnostic, Notice, NoticeKind, RequestError, Sandbox, StartError, StoredResult};
+use crate::{
+    Diagnostic, Notice, NoticeKind, RequestError, Review, Sandbox, StartError, StoredResult,
+};
 
 /// Why a turn ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -119,6 +121,7 @@ pub struct RunResult {
     diagnostic: Option<Diagnostic>,
     /// Whether the request had an output schema.
     pub(crate) is_structured: bool,
+    review: Option<Box<Review>>,
     notices: Vec<Notice>,
     pub(crate) sandbox: Option<Sandbox>,
     pub(crate) usage: Option<Usage>,
@@ -137,6 +140,7 @@ impl RunResult {
             output,
             diagnostic,
             is_structured: false,
+            review: None,
             notices: Vec::new(),
             sandbox: None,
             usage: None,
@@ -198,6 +202,18 @@ impl RunResult {
         let Block::Text { text } =
             self.output.first().filter(|_| self.is_structured && self.is_completed())?;
         serde_json::from_str(text).ok()
+    }
+
+    /// Puts `review`, and its text, in the place of the answer that it was read from.
+    #[must_use]
+    pub fn with_review(self, review: Review) -> Self {
+        let output = vec![Block::Text { text: review.to_string() }];
+        Self { output, is_structured: false, review: Some(Box::new(review)), ..self }
+    }
+
+    /// The findings of a review whose answer a host could read.
+    pub fn review(&self) -> Option<&Review> {
+        self.review.as_deref()
     }
 
     /// Adds a block of the host's own after the answer.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::result::{self, Block};
 use crate::{
-    ConversationId, Diagnostic, FailureClass, Notice, NoticeKind, Remedy, RunResult, Sandbox,
-    StopReason, Usage,
+    ConversationId, Diagnostic, FailureClass, Notice, NoticeKind, Remedy, Review, RunResult,
+    Sandbox, StopReason, Usage,
 };
 
 /// The outcome of a delegation.
@@ -29,6 +29,9 @@ pub struct StoredResult {
     /// The answer to an output schema, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<serde_json::Value>,
+    /// The findings of a review, if its answer could be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
     /// What blocked or changed the run without failing it, as fixed labels.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<NoticeKind>,
@@ -89,6 +92,7 @@ impl StoredResult {
     /// Like `from`, with the operator's cause and next step too.
     pub fn for_operator(result: &RunResult) -> Self {
         let mut stored = Self::from(result);
+        stored.review = result.review().cloned();
         stored.notice_details = result.notices().to_vec();
         if let (Some(failure), Some(diagnostic)) = (&mut stored.failure, result.diagnostic()) {
             failure.cause = diagnostic.operator_cause().map(str::to_owned);
@@ -101,6 +105,9 @@ impl StoredResult {
     #[must_use]
     pub fn for_parent(mut self) -> Self {
         self.notice_details.clear();
+        for finding in self.review.iter_mut().flat_map(|review| &mut review.findings) {
+            finding.excerpt.clear();
+        }
         if let Some(failure) = &mut self.failure {
             (failure.cause, failure.remedy) = (None, None);
         }
@@ -115,10 +122,11 @@ impl StoredResult {
 
 impl From<&RunResult> for StoredResult {
     fn from(result: &RunResult) -> Self {
-        Self {
+        let stored = Self {
             stop_reason: result.stop_reason(),
             output: result.output().to_vec(),
             value: result.value(),
+            review: result.review().cloned(),
             notices: result.notice_kinds(),
             notice_details: Vec::new(),
             sandbox: result.sandbox(),
@@ -126,7 +134,8 @@ impl From<&RunResult> for StoredResult {
             failure: result.diagnostic().map(StoredFailure::from),
             usage: result.usage(),
             conversation: result.conversation().cloned(),
-        }
+        };
+        stored.for_parent()
     }
 }
 
