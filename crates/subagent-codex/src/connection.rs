@@ -15,13 +15,13 @@ use crate::index_lock::IndexLock;
 use crate::notices::Startup;
 use crate::permission::{Denial, StderrDenials};
 use crate::replies::{Question, encoded};
+use crate::turn::RAW_RESPONSE;
 use crate::{home, login, teardown};
 
 const CLIENT_NAME: &str = "subagent";
 
 /// Notifications that no run reads, and that are no sign of progress either.
-const UNHEARD: [&str; 6] = [
-    "rawResponse/completed",
+const UNHEARD: [&str; 5] = [
     "remoteControl/status/changed",
     "serverRequest/resolved",
     "thread/started",
@@ -41,6 +41,8 @@ const DELTAS: [&str; 6] = [
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Listening {
+    /// To deltas, and to the usage of each response.
+    ToAReview,
     ToDeltas,
     ToItemsOnly,
 }
@@ -159,7 +161,8 @@ impl Connection {
     async fn initialize(&mut self) -> Result<(), Diagnostic> {
         let mut capabilities = InitializeCapabilities::default();
         let deltas = DELTAS.into_iter().filter(|_| self.listening == Listening::ToItemsOnly);
-        let unheard = UNHEARD.into_iter().chain(deltas).map(str::to_owned);
+        let responses = (self.listening != Listening::ToAReview).then_some(RAW_RESPONSE);
+        let unheard = responses.into_iter().chain(UNHEARD).chain(deltas).map(str::to_owned);
         capabilities.opt_out_notification_methods = Some(unheard.collect());
         capabilities.experimental_api = Some(true);
         let client = ClientInfo::new(CLIENT_NAME.to_owned(), env!("CARGO_PKG_VERSION").to_owned());

@@ -278,11 +278,17 @@ impl Provider for CodexProvider {
             Resume,
             Approvals,
             Images,
+            ReadOnly,
+            Review,
         ])
     }
 
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
-        let (config, spares) = (Arc::clone(&self.config), Arc::downgrade(&self.spares));
+        let (mut config, spares) = (Arc::clone(&self.config), Arc::downgrade(&self.spares));
+        if request.needs(Capability::ReadOnly) {
+            let config = Arc::make_mut(&mut config);
+            (config.mode, config.added_dirs) = (PermissionMode::ReadOnly, Vec::new());
+        }
         Ok(Box::new(CodexSession::new(config, spares, request)?))
     }
 

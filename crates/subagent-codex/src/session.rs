@@ -56,7 +56,20 @@ impl CodexSession {
             ));
         }
         let watched = request.needs(Capability::Events) || request.idle_timeout().is_some();
-        let listening = if watched { Listening::ToDeltas } else { Listening::ToItemsOnly };
+        let is_review = request.needs(Capability::Review);
+        let is_plain = request.images().is_empty()
+            && request.output_schema().is_none()
+            && request.resumes().is_none();
+        let listening = match (is_review, watched) {
+            (true, _) if !is_plain => {
+                return Err(RequestError::Invalid(
+                    "a review takes no image or output schema, and resumes no conversation",
+                ));
+            }
+            (true, _) => Listening::ToAReview,
+            (false, true) => Listening::ToDeltas,
+            (false, false) => Listening::ToItemsOnly,
+        };
         Ok(Self {
             plan: ThreadPlan::new(Arc::clone(&config), request)?,
             options: TurnOptions::new(&config, request),
@@ -72,7 +85,8 @@ impl CodexSession {
 
     /// Tries a warm spare, and falls back to a new process.
     async fn open_thread(&mut self) -> Result<OpenThread, Diagnostic> {
-        if let Some(spares) = self.spares.upgrade()
+        if self.listening != Listening::ToAReview
+            && let Some(spares) = self.spares.upgrade()
             && let Some(spare) = spares.take(&self.plan.workspace).await
         {
             self.codex = spare;

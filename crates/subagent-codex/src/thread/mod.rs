@@ -38,6 +38,8 @@ pub(crate) struct ThreadPlan {
     model: Option<String>,
     persona: Option<String>,
     switches: Map<String, Value>,
+    /// The settings of a review, which has no `turn/start` to take them.
+    review_keys: Map<String, Value>,
     resume: Option<String>,
     keep: bool,
     mcp_limit: Duration,
@@ -58,7 +60,16 @@ impl ThreadPlan {
     pub(crate) fn new(config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
         // A late server must cost a notice, not the start.
         let start_limit = request.startup_timeout().min(request.timeout().unwrap_or(Duration::MAX));
+        let mut review_keys = Map::new();
+        if request.needs(Capability::Review) {
+            let keys =
+                [("review_model", request.model()), ("model_reasoning_effort", request.effort())];
+            review_keys.extend(
+                keys.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))),
+            );
+        }
         Ok(Self {
+            review_keys,
             workspace: request.workspace().clone(),
             origin: request.origin().cloned(),
             model: request.model().map(str::to_owned),
@@ -170,6 +181,7 @@ impl ThreadPlan {
         let config = &self.config;
         let mut keys = config.profile.0.clone();
         keys.extend(self.switches.clone());
+        keys.extend(self.review_keys.clone());
         if let Some(origin) = &self.origin {
             keys.extend(trust::for_copy(user, origin));
         }

@@ -10,6 +10,7 @@ mod answer;
 mod approvals;
 mod events;
 mod notifications;
+mod review;
 #[cfg(test)]
 pub(crate) mod tests;
 mod usage;
@@ -18,8 +19,8 @@ use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
 use codex_appserver_proto::types::{
-    LocalImageUserInput, TextUserInput, TurnInterruptParams, TurnStartParams, TurnSteerParams,
-    UserInput,
+    CustomReviewTarget, LocalImageUserInput, ReviewStartParams, ReviewTarget, TextUserInput,
+    TurnInterruptParams, TurnStartParams, TurnSteerParams, UserInput,
 };
 use codex_appserver_proto::{ClientMethod, Frame, RequestId, decode_response};
 use serde_json::Value;
@@ -33,6 +34,8 @@ use subagent_core::{
 
 use self::answer::AnswerChoice;
 use self::approvals::{OpenApprovals, Ticket};
+pub(crate) use self::review::RAW_RESPONSE;
+use self::review::ReviewState;
 use self::usage::UsageMeter;
 use crate::PermissionMode;
 use crate::config::Config;
@@ -58,6 +61,8 @@ pub(crate) struct TurnOptions {
     output_schema: Option<Value>,
     startup_timeout: Duration,
     wants_events: bool,
+    /// Whether the next turn is a review.
+    review: bool,
 }
 
 impl TurnOptions {
@@ -74,6 +79,7 @@ impl TurnOptions {
             output_schema: request.strict_output_schema().cloned(),
             startup_timeout: request.startup_timeout(),
             wants_events: request.needs(Capability::Events),
+            review: request.needs(Capability::Review),
         }
     }
 }
@@ -128,6 +134,7 @@ struct TurnState {
     displaced: bool,
     denial: Option<Denial>,
     approvals: OpenApprovals,
+    review: Option<ReviewState>,
 }
 
 #[derive(Debug)]
@@ -194,13 +201,24 @@ impl Machine {
             self.turn = TurnState::default();
         }
         self.turn.begun = true;
+        let call = if std::mem::take(&mut self.options.review) {
+            self.turn.review = Some(ReviewState::default());
+            let target = ReviewTarget::Custom(CustomReviewTarget::new(input.join("\n\n")));
+            self.call(&ReviewStartParams::new(target, self.thread_id.clone()))
+        } else {
+            self.start_turn(input)
+        };
+        self.phase = Phase::Starting { call, held: Vec::new(), held_bytes: 0 };
+        self.act(Action::SetTimer(Some(self.options.startup_timeout)));
+    }
+
+    fn start_turn(&mut self, input: Vec<String>) -> RequestId {
         let mut params = TurnStartParams::new(text_input(input), self.thread_id.clone());
         let images = self.options.images.drain(..).map(LocalImageUserInput::new);
         params.input.extend(images.map(UserInput::LocalImage));
         params.effort.clone_from(&self.options.effort);
         params.output_schema.clone_from(&self.options.output_schema);
-        self.phase = Phase::Starting { call: self.call(&params), held: Vec::new(), held_bytes: 0 };
-        self.act(Action::SetTimer(Some(self.options.startup_timeout)));
+        self.call(&params)
     }
 
     pub(crate) fn receive(&mut self, line: &[u8]) {
@@ -253,7 +271,9 @@ impl Machine {
 
     /// The `turn/interrupt` for the live turn, if there is one.
     pub(crate) fn interruption(&mut self) -> Option<Vec<u8>> {
-        let params = TurnInterruptParams::new(self.thread_id.clone(), self.turn_id()?.to_owned());
+        let ours = self.turn_id()?;
+        let turn_id = self.turn.review.as_ref().map_or(ours, |review| &review.inner_turn);
+        let params = TurnInterruptParams::new(self.thread_id.clone(), turn_id.to_owned());
         Some(self.calls.encode(&params).1)
     }
 
@@ -262,6 +282,7 @@ impl Machine {
             Phase::Starting { call, held, .. } if *call == id => std::mem::take(held),
             _ => return self.act(Action::Replied { id, taken: outcome.is_ok() }),
         };
+        // The reply to `review/start` has the same `turn`.
         let decode =
             |result| decode_response::<TurnStartParams>(result).map_err(|e| error_chain(&e));
         let turn_id = match outcome.and_then(decode) {

@@ -13,7 +13,7 @@ use subagent_core::child::error_chain;
 use subagent_core::session::Ending;
 use subagent_core::{Diagnostic, Event, Notice, NoticeKind, Remedy};
 
-use super::{Action, Failing, Held, Machine, Phase, events};
+use super::{Action, Failing, Held, Machine, Phase, RAW_RESPONSE, events};
 use crate::PermissionMode;
 use crate::failure::{self, Stage};
 use crate::notices;
@@ -33,11 +33,10 @@ impl Machine {
             return;
         }
         if let (notices::RAW_ITEM, Some(params)) = (method, params) {
-            return self.notice(notices::of_raw_item(
-                params,
-                self.confinement,
-                &self.options.settings,
-            ));
+            self.notice(notices::of_raw_item(params, self.confinement, &self.options.settings));
+            if self.turn.review.is_none() {
+                return;
+            }
         }
         let bytes = method.len() + params.map_or(0, |params| params.get().len());
         let held =
@@ -46,7 +45,11 @@ impl Machine {
             return;
         }
         match ServerNotification::decode(method, params) {
-            Ok(notification) => self.handle(notification),
+            Ok(notification) => {
+                if let Some(notification) = self.review(notification) {
+                    self.handle(notification);
+                }
+            }
             Err(error) => self.malformed(method, params, &error),
         }
     }
@@ -63,6 +66,7 @@ impl Machine {
             | notices::CONFIG_WARNING
             | notices::MCP_STATUS
             | notices::RAW_ITEM => true,
+            RAW_RESPONSE => self.turn.review.is_some(),
             "item/started" => self.options.wants_events || self.options.mode == PermissionMode::Ask,
             "item/agentMessage/delta" | "turn/plan/updated" | "warning" => {
                 self.options.wants_events

@@ -26,14 +26,25 @@ impl UsageMeter {
             let grown = before.as_ref().map(|before| count(&total).saturating_sub(count(before)));
             u64::try_from(grown.unwrap_or(count(&last))).unwrap_or(0)
         };
-        let mut usage = Usage::default();
-        usage.input_tokens = growth(|tokens| tokens.input_tokens);
-        usage.cached_input_tokens = growth(|tokens| tokens.cached_input_tokens);
-        usage.output_tokens = growth(|tokens| tokens.output_tokens);
-        usage.reasoning_tokens = growth(|tokens| tokens.reasoning_output_tokens);
+        let usage = counted(growth);
         if self.0.len() < MAX_THREADS {
             self.0.insert(report.thread_id, total);
         }
         (before.is_some() || !from_the_past).then_some(usage)
     }
+}
+
+/// The tokens of one response.
+pub(super) fn of_response(tokens: &TokenUsageBreakdown) -> Usage {
+    counted(|count| u64::try_from(count(tokens)).unwrap_or(0))
+}
+
+/// Usage with what `measure` makes of each of Codex's counts.
+fn counted(measure: impl Fn(fn(&TokenUsageBreakdown) -> i64) -> u64) -> Usage {
+    let mut usage = Usage::default();
+    usage.input_tokens = measure(|tokens| tokens.input_tokens);
+    usage.cached_input_tokens = measure(|tokens| tokens.cached_input_tokens);
+    usage.output_tokens = measure(|tokens| tokens.output_tokens);
+    usage.reasoning_tokens = measure(|tokens| tokens.reasoning_output_tokens);
+    usage
 }
