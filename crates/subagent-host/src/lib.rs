@@ -9,6 +9,7 @@ mod kinds;
 mod options;
 mod profile;
 mod records;
+mod review;
 mod setup;
 mod text;
 mod values;
@@ -29,6 +30,7 @@ pub use profile::{Profile, ProfileError, ProfileErrorKind, ServerSettings, ToolS
 pub use records::{
     Footprint, Record, RecordError, Recorder, Recording, Records, Retention, RunState, Summary,
 };
+pub use review::Change;
 pub use setup::Setup;
 pub use text::{TextError, read_text};
 pub use values::{Grace, Limit, Schema, ValueError};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use subagent_core::{ConversationId, Request, Workspace};
-use subagent_worktree::Store;
+use subagent_worktree::{Store, Target};
 
 use crate::{Agent, Checks, Isolation, Options, Overrides};
 
@@ -23,6 +23,12 @@ pub struct Setup {
     pub overrides: Overrides,
     /// The options, with those of the provider and the tool.
     pub options: Options,
+    /// What is reviewed, if it is a review.
+    pub review: Option<Target>,
+    /// The priority from which a review's findings fail it.
+    pub fail_on: Option<u8>,
+    /// Whether the agent may write nothing, whatever its mode.
+    pub read_only: bool,
     /// Whether the agent works in a copy.
     pub worktree: bool,
     /// Whether the edits of that copy are applied.
@@ -40,9 +46,21 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Makes it a review of `target`, and drops the options that a review cannot have.
+    pub fn make_review(&mut self, target: Target) {
+        (self.review, self.read_only, self.worktree, self.apply) =
+            (Some(target), true, false, false);
+        let options = &mut self.options;
+        (options.output_schema, options.images, options.shell) = (None, None, None);
+        (options.check, options.setup, options.attempts) = (None, None, None);
+    }
+
     /// The request for `task`.
     pub fn request(&self, task: impl Into<String>, workspace: Workspace) -> Request {
-        let request = self.options.request(task, workspace);
+        let mut request = self.options.request(task, workspace);
+        if self.read_only {
+            request = request.read_only();
+        }
         match &self.resume {
             Some(conversation) => request.resume(conversation.clone()),
             None if self.keep => request.keep(),

@@ -31,7 +31,7 @@ pub enum ErrorKind {
     Other,
     /// There is no apply to undo.
     NotApplied,
-    /// The store has no edits or copy of that id.
+    /// The store has no edits or copy of that id, or the repository no such revision.
     NotFound,
 }
 
@@ -39,7 +39,7 @@ pub enum ErrorKind {
 pub(crate) enum Cause {
     #[error(transparent)]
     Refused(RequestError),
-    #[error("a worktree needs a workspace in a git repository: {0}")]
+    #[error("a worktree or a review needs a workspace in a git repository: {0}")]
     NotInRepository(String),
     #[error("cancelled before the checkout was touched")]
     Cancelled,
@@ -70,6 +70,10 @@ pub(crate) enum Cause {
     NotApplied,
     #[error("an apply of these edits is not over")]
     InUse,
+    #[error("the repository has no commit {0:?}")]
+    NoSuchCommit(String),
+    #[error("HEAD shares no history with {0:?}; a shallow clone needs `git fetch --unshallow`")]
+    Unrelated(String),
     #[error("the copy {0} is gone")]
     NoSuchCopy(String),
     #[error("another run is in that copy")]
@@ -102,7 +106,10 @@ impl Error {
             }
             Cause::Reverted { failure, .. } => failure.kind(),
             Cause::NotApplied => ErrorKind::NotApplied,
-            Cause::NoSuchEdits(_) | Cause::NoSuchCopy(_) => ErrorKind::NotFound,
+            Cause::NoSuchEdits(_)
+            | Cause::NoSuchCopy(_)
+            | Cause::NoSuchCommit(_)
+            | Cause::Unrelated(_) => ErrorKind::NotFound,
             Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
             _ => ErrorKind::Other,
         }

@@ -6,6 +6,7 @@ mod checkout;
 mod collect;
 mod copies;
 mod copy;
+mod diff;
 mod error;
 #[cfg(feature = "fault-injection")]
 mod fault;
@@ -18,6 +19,7 @@ mod store;
 mod worktree;
 
 pub use changes::{ChangeKind, Changes, FileChange};
+pub use diff::{Diff, Target};
 pub use error::{Error, ErrorKind};
 pub use store::{Outcome, Store};
 pub use worktree::Worktree;

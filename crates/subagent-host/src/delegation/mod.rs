@@ -26,7 +26,7 @@ pub use self::edits::{Edits, Fate, Hold, Isolation};
 pub use self::ending::{ChangesReport, EditsReport, Ending, FileReport};
 use self::steps::carry_out;
 use self::watch::Watch;
-use crate::{CheckRound, Recording};
+use crate::{Change, CheckRound, Recording};
 
 /// One task for one provider, and what is to become of its edits.
 ///
@@ -98,6 +98,7 @@ impl Delegation {
             observer: Box::new(|_| {}),
             recording: None,
             entrant: None,
+            review: None,
             force_kill: CancellationToken::new(),
         };
         Self { provider, request, isolation: None, watch }
@@ -106,6 +107,13 @@ impl Delegation {
     /// Has the agent work in a copy of the checkout.
     pub fn in_copy(self, isolation: Isolation) -> Self {
         Self { isolation: Some(isolation), ..self }
+    }
+
+    /// Makes it a review of `change`, whose [task](Change::task) the request has. That is always
+    /// read-only, and the findings are in [`RunResult::review`].
+    pub fn reviewing(mut self, change: Change) -> Self {
+        self.watch.review = Some(change);
+        self
     }
 
     /// Records each step, and lets another process stop it through the record.

@@ -12,10 +12,18 @@ use crate::checks::{CheckRound, Checks, Runner};
 
 pub(super) async fn carry_out(
     provider: &dyn Provider,
-    request: Request,
-    isolation: Option<Isolation>,
+    mut request: Request,
+    mut isolation: Option<Isolation>,
     watch: &mut Watch,
 ) -> Result<Outcome, DelegationError> {
+    if let Some(change) = &watch.review {
+        // A review writes nothing, so it needs no copy.
+        isolation = None;
+        request = match change.ask(provider, request).await {
+            Ok(request) => request,
+            Err(error) => return never_started(error.into(), watch),
+        };
+    }
     let Some(mut isolation) = isolation else {
         (watch.observer)(Progress::Starting);
         return Ok(outcome(run_to_end(provider, request, watch).await?));

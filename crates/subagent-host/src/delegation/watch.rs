@@ -9,13 +9,15 @@ use subagent_worktree::Worktree;
 
 use super::attempts::Entrant;
 use super::{Ending, Progress};
-use crate::Recording;
+use crate::{Change, Recording};
 
 pub(super) struct Watch {
     pub(super) observer: Box<dyn FnMut(Progress<'_>) + Send>,
     pub(super) recording: Option<Arc<Recording>>,
     /// Its place among other attempts, if it is one.
     pub(super) entrant: Option<Entrant>,
+    /// The change, if it is a review.
+    pub(super) review: Option<Change>,
     pub(super) force_kill: CancellationToken,
 }
 
@@ -50,7 +52,11 @@ impl Watch {
 impl Hooks for Watch {
     async fn converse(&mut self, run: &Run) -> RunResult {
         self.ready(run);
-        run.result().await
+        let result = run.result().await;
+        match &self.review {
+            Some(change) => change.read(result).await,
+            None => result,
+        }
     }
 
     fn on_result(&mut self, result: &RunResult) {

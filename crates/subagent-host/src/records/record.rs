@@ -14,7 +14,7 @@ use subagent_worktree::{Changes, ErrorKind};
 
 use super::Records;
 use super::disk::{self, At, RecordError};
-use crate::{EditsReport, Ending};
+use crate::{EditsReport, Ending, Setup};
 
 /// How often a lock or a file of another process is looked at. Neither can be awaited.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -83,7 +83,7 @@ impl fmt::Display for RunState {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Asked {
     pub(super) task: Vec<String>,
-    /// A [`Setup`](crate::Setup). It is read only for a reply, so that it cannot hide the task.
+    /// A [`Setup`]. It is read only when needed, so that it cannot hide the task.
     pub(super) setup: serde_json::Value,
     pub(super) variables: Vec<Variable>,
 }
@@ -141,6 +141,15 @@ impl Record {
     /// If the record is damaged.
     pub fn task(&self) -> Result<Vec<String>, RecordError> {
         Ok(self.asked()?.task)
+    }
+
+    /// How it was set up, without the values of its variables.
+    ///
+    /// # Errors
+    ///
+    /// If the record is damaged, or a file that it names is gone.
+    pub fn setup(&self) -> Result<Setup, RecordError> {
+        serde_json::from_value(self.asked()?.setup).at(&self.folder.join(disk::REQUEST))
     }
 
     pub(super) fn asked(&self) -> Result<Asked, RecordError> {

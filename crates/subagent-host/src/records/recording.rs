@@ -22,7 +22,7 @@ const MAX_EVENT_BYTES: usize = 8 << 20;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_WARNINGS: usize = 32;
 /// The keys whose values are our own labels and ids. A very short key could be found in them.
-const UNMASKED_KEYS: [&str; 13] = [
+const UNMASKED_KEYS: [&str; 15] = [
     "category",
     "change",
     "class",
@@ -30,12 +30,14 @@ const UNMASKED_KEYS: [&str; 13] = [
     "hold",
     "id",
     "kind",
+    "location",
     "notices",
     "permissionMode",
     "sandbox",
     "status",
     "stopReason",
     "type",
+    "verdict",
 ];
 
 /// Records runs that have the same set-up.

@@ -27,8 +27,7 @@ impl Record {
             return Err(refusal("its copy is gone; its saved edits can still be applied"));
         }
         let asked = self.asked()?;
-        let mut setup: Setup = serde_json::from_value(asked.setup)
-            .map_err(|error| refusal(&format!("its options cannot be read: {error}")))?;
+        let mut setup = self.setup()?;
         if serde_json::to_string(&setup.overrides).is_ok_and(|json| json.contains("[masked]")) {
             return Err(refusal("its settings held a credential, which the record does not keep"));
         }
@@ -50,7 +49,7 @@ impl Record {
             )));
         }
         setup.overrides.env = env;
-        setup.options.attempts = None;
+        (setup.options.attempts, setup.review, setup.fail_on) = (None, None, None);
         setup.copy.clone_from(&self.summary().copy);
         (setup.resume, setup.reply_to, setup.patch, setup.tool) =
             (Some(conversation), Some(run), None, None);
