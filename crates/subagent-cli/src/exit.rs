@@ -12,6 +12,8 @@ pub(crate) enum Exit {
     Completed = 0,
     Failed = 1,
     Usage = 2,
+    /// A review has a finding that `--fail-on` names.
+    Findings = 3,
     TimedOut = 124,
     Cancelled = 130,
 }

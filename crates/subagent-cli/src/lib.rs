@@ -44,6 +44,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
     let exit = runtime.block_on(async {
         match command {
             Command::Run(args) => run::run(*args).await,
+            Command::Review(args) => run::review(*args).await,
             Command::Reply(args) => run::reply(*args).await,
             Command::Own => Ok(run::own().await),
             Command::List(args) => history::list(args),

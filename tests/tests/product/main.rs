@@ -20,6 +20,7 @@ mod mcp;
 mod npm;
 mod permissions;
 mod records;
+mod review;
 mod setups;
 mod spares;
 mod stopping;

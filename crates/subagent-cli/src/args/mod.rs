@@ -1,6 +1,7 @@
 //! The command line.
 
 mod history;
+mod review;
 
 use std::ffi::OsString;
 use std::num::{NonZeroU8, NonZeroU64};
@@ -13,9 +14,10 @@ use subagent_core::Workspace;
 use subagent_host::{Grace, Limit};
 
 pub(crate) use self::history::{ListArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs};
+pub(crate) use self::review::ReviewArgs;
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
-                          task, 124 timed out, 130 cancelled by a signal.";
+                          task, 3 a review has findings, 124 timed out, 130 cancelled by a signal.";
 
 /// Hand a task to OpenAI Codex and get back one answer
 #[derive(Debug, Parser)]
@@ -30,6 +32,9 @@ pub(crate) enum Command {
     /// Run one delegation and print its answer
     #[command(after_help = EXIT_CODES)]
     Run(Box<RunArgs>),
+    /// Review a change, read-only, and print the findings
+    #[command(after_help = EXIT_CODES)]
+    Review(Box<ReviewArgs>),
     /// Continue a run that was kept, with its options, as a new run
     #[command(after_help = EXIT_CODES)]
     Reply(Box<ReplyArgs>),

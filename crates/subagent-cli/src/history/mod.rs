@@ -74,7 +74,7 @@ pub(crate) async fn wait(args: WaitArgs) -> anyhow::Result<Exit> {
     if ending.result.text().contains("[masked]") {
         tell("values that were passed to the agent are masked in a recorded answer");
     }
-    Ok(run::present_recorded(&ending, record.summary().run, format).await)
+    Ok(run::present_recorded(&ending, &record, format).await)
 }
 
 pub(crate) async fn stop(args: RunRef) -> anyhow::Result<Exit> {

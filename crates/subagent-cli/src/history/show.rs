@@ -8,7 +8,7 @@ use super::list::{duration, now, span, summary_json};
 use crate::args::ShowArgs;
 use crate::describe;
 use crate::exit::Exit;
-use crate::run::{Report, file_lines, last_line};
+use crate::run::{Report, file_lines, for_terminal, last_line};
 use crate::terminal::{explain_failure, explain_notice, plain};
 
 pub(crate) async fn show(args: ShowArgs) -> anyhow::Result<Exit> {
@@ -125,7 +125,10 @@ fn conclusion(Ending { result, errors, edits, .. }: &Ending) -> String {
     if result.stop_reason == StopReason::Aborted {
         section("Ending", "it was stopped before it was done".to_owned());
     }
-    section("Answer", result.text().into_owned());
+    section(
+        "Answer",
+        result.review.as_ref().map_or_else(|| result.text().into_owned(), for_terminal),
+    );
     let failures: Vec<_> =
         explain_failure(result).into_iter().chain(errors.iter().cloned()).collect();
     section("Failure", failures.join("\n"));

@@ -8,7 +8,7 @@ use subagent_core::{Capability, Provider, Request};
 use subagent_host::{Attempts, Ending, Progress, run_attempts};
 use tokio::sync::mpsc;
 
-use super::order::{self, Order};
+use super::order::Order;
 use super::output::{Format, Output};
 use super::report::AttemptReport;
 use super::status::StatusLine;
@@ -45,7 +45,7 @@ pub(super) async fn run_and_report(
             }
             let recording = order.try_record(&request);
             runs.push(recording.as_ref().map(|recording| recording.run()));
-            let delegation = order::delegation(
+            let delegation = order.delegation(
                 Arc::clone(&provider),
                 request,
                 isolation.clone(),

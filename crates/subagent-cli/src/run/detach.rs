@@ -12,13 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use subagent_core::Workspace;
 use subagent_host::{Limit, Profile, Progress, Recording, Setup, run_attempts};
 
-use super::{Format, Order, order};
+use super::{Format, Order};
 use crate::describe;
 use crate::exit::Exit;
 use crate::signals::Signals;
@@ -108,8 +108,10 @@ async fn run_the_order() -> anyhow::Result<()> {
         serde_json::from_reader(std::io::stdin().lock())?;
     (setup.overrides.env, setup.overrides.single_run) = (env, true);
     let profile = Profile::load(setup.profile.as_deref())?;
-    let order =
-        Order { profile, setup, task, workspace: Workspace::open(workspace)?, record: true };
+    let workspace = Workspace::open(workspace)?;
+    let mut order = Order { profile, setup, task, workspace, record: true, change: None };
+    order.find_change().await?;
+    ensure!(order.setup.review.is_none() || order.change.is_some(), "the change is gone");
     let signals = Signals::listen()?;
     let (provider, request) = order.request()?;
     let request = request.with_cancel(signals.first.clone());
@@ -121,7 +123,7 @@ async fn run_the_order() -> anyhow::Result<()> {
     let (isolation, mut recordings) = (order.isolation()?, recordings.into_iter());
     let unstarted = Arc::new(AtomicUsize::new(runs.len()));
     let mut make = |request| {
-        let delegation = order::delegation(
+        let delegation = order.delegation(
             Arc::clone(&provider),
             request,
             isolation.clone(),

@@ -7,6 +7,7 @@ mod output;
 mod present;
 mod prompt;
 mod report;
+mod review;
 mod status;
 
 use subagent_core::{Capability, Events, RunResult, StoredResult};
@@ -20,6 +21,7 @@ use self::output::Output;
 pub(crate) use self::present::{file_lines, present_recorded};
 use self::prompt::Prompt;
 pub(crate) use self::report::{Report, last_line};
+pub(crate) use self::review::{for_terminal, review};
 use self::status::StatusLine;
 use crate::args::{OutputArgs, ReplyArgs, RunArgs};
 use crate::exit::Exit;
@@ -36,6 +38,7 @@ pub(crate) struct Screen {
     /// The run's number, if it is recorded.
     run: Option<u64>,
     in_copy: bool,
+    fail_on: Option<u8>,
 }
 
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
@@ -49,11 +52,7 @@ pub(crate) async fn reply(args: ReplyArgs) -> anyhow::Result<Exit> {
 async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Result<Exit> {
     settings::tell_of_unset_variables(&order.agent()?);
     let (provider, request) = order.request()?;
-    let format = match (args.events, args.json) {
-        (true, _) => Format::Events,
-        (_, true) => Format::Json,
-        _ => Format::Answer,
-    };
+    let format = Format::of(args);
     if args.detach {
         recovery::finish_applies(&order.workspace, &Default::default()).await;
         let exit = detach::detach(order, format)?;
@@ -90,11 +89,14 @@ async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Re
         None => order.try_record(&request),
     };
     let run = recording.as_ref().map(|recording| recording.run());
-    let delegation = order::delegation(provider, request, order.isolation()?, recording, &signals);
-    let in_copy = order.setup.worktree;
-    let exit =
-        run_and_report(delegation, Screen { format, status, events, run, in_copy }, &signals)
-            .await?;
+    let delegation = order.delegation(provider, request, order.isolation()?, recording, &signals);
+    let (in_copy, fail_on) = (order.setup.worktree, order.setup.fail_on);
+    let exit = run_and_report(
+        delegation,
+        Screen { format, status, events, run, in_copy, fail_on },
+        &signals,
+    )
+    .await?;
     // Not before the run, when the writer may not have begun.
     input::warn_of_unread_stdin();
     Ok(exit)
@@ -106,14 +108,14 @@ pub(crate) async fn run_and_report(
     screen: Screen,
     signals: &Signals,
 ) -> anyhow::Result<Exit> {
-    let Screen { format, status, events, run, in_copy } = screen;
+    let Screen { format, status, events, run, in_copy, fail_on } = screen;
     // A report in JSON holds the edits.
     let waits_for_edits = in_copy && format != Format::Answer;
     let (answer, answered) = oneshot::channel();
     let delegation = delegation.on_progress(observer(status.clone(), answer));
 
     let mut output = Output::new(format, signals.first.clone());
-    output.is_for_a_copy = in_copy;
+    (output.is_for_a_copy, output.fail_on) = (in_copy, fail_on);
     let showing = async {
         relay(events, status.as_ref(), &mut output).await;
         match answered.await {

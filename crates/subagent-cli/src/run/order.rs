@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use subagent_core::{ConversationId, Provider, Request, Workspace};
-use subagent_host::{Agent, Delegation, Isolation, Profile, Recorder, Recording, Setup};
+use subagent_host::{Agent, Change, Delegation, Isolation, Profile, Recorder, Recording, Setup};
 use subagent_worktree::Store;
 
-use crate::args::{ReplyArgs, RunArgs, ShapeArgs};
+use crate::args::{AgentArgs, OutputArgs, PlaceArgs, ReplyArgs, ReviewArgs, RunArgs, ShapeArgs};
 use crate::signals::Signals;
 use crate::terminal::tell;
 use crate::{history, input, settings};
@@ -19,34 +19,49 @@ pub(super) struct Order {
     pub(super) task: String,
     pub(super) workspace: Workspace,
     pub(super) record: bool,
+    /// What is reviewed.
+    pub(super) change: Option<Change>,
 }
 
 impl Order {
-    /// Mistakes in the flags are reported before stdin is used up.
-    pub(super) fn of_run(args: &RunArgs) -> anyhow::Result<Self> {
-        let profile = Profile::load(args.place.config.as_deref())?;
-        let agent = settings::pick_agent(&profile, args.agent.provider.as_deref())?;
-        let record = profile.records_runs() && !args.no_record;
+    /// What `run` and `review` share, without a task or options.
+    fn begin(
+        place: &PlaceArgs,
+        args: &AgentArgs,
+        output: &OutputArgs,
+        no_record: bool,
+    ) -> anyhow::Result<Self> {
+        let profile = Profile::load(place.config.as_deref())?;
+        let agent = settings::pick_agent(&profile, args.provider.as_deref())?;
+        let record = profile.records_runs() && !no_record;
         ensure!(
-            record || !args.output.detach,
+            record || !output.detach,
             "--detach needs a record, which is all that is left of the run"
         );
+        let mut setup = Setup::default();
+        setup.profile = place.config.as_ref().map(std::path::absolute).transpose()?;
+        setup.provider = agent.name().to_owned();
+        setup.overrides = settings::overrides(args)?;
+        setup.options = agent.options().clone();
+        let workspace = place.workspace()?;
+        Ok(Self { profile, setup, task: String::new(), workspace, record, change: None })
+    }
+
+    /// Mistakes in the flags are reported before stdin is used up.
+    pub(super) fn of_run(args: &RunArgs) -> anyhow::Result<Self> {
+        let mut order = Self::begin(&args.place, &args.agent, &args.output, args.no_record)?;
+        let task_limit = order.agent()?.provider()?.task_limit();
+        let (setup, record) = (&mut order.setup, order.record);
         ensure!(
             record || !(args.conversation.keep && args.edits.worktree),
             "--keep with --worktree needs a record, since only `subagent reply` can go on in the copy"
         );
-        let mut setup = Setup::default();
-        setup.profile = args.place.config.as_ref().map(std::path::absolute).transpose()?;
-        setup.provider = agent.name().to_owned();
-        setup.overrides = settings::overrides(&args.agent)?;
         (setup.worktree, setup.apply, setup.keep) =
             (args.edits.worktree, args.edits.apply, args.conversation.keep);
         setup.patch = args.edits.patch.as_deref().map(destination).transpose()?;
         setup.resume = args.conversation.resume.clone().map(ConversationId::new);
-        let task_limit = agent.with_overrides(setup.overrides.clone())?.provider()?.task_limit();
-        let workspace = args.place.workspace()?;
         check_stdin(args.task.as_deref(), &args.shape)?;
-        let checks = settings::check_options(&args.checks).over(agent.options());
+        let checks = settings::check_options(&args.checks).over(&setup.options);
         if let Some(problem) = checks.problem(setup.worktree) {
             bail!("{problem}; see --worktree");
         }
@@ -55,8 +70,35 @@ impl Order {
             "--patch cannot hold several attempts; use `subagent diff`"
         );
         setup.options = settings::options(&args.limits, &args.shape)?.over(&checks);
-        let task = task(args.task.as_deref(), task_limit)?;
-        Ok(Self { profile, setup, task, workspace, record })
+        order.task = task(args.task.as_deref(), task_limit)?;
+        Ok(order)
+    }
+
+    /// Its task is only the focus, until the change is found.
+    pub(super) fn of_review(args: &ReviewArgs) -> anyhow::Result<Self> {
+        let ShapeArgs { image, output_schema, no_shell, .. } = &args.shape;
+        ensure!(
+            image.is_empty()
+                && output_schema.is_none()
+                && !no_shell
+                && args.agent.add_dir.is_empty(),
+            "a review takes none of --image, --output-schema, --no-shell and --add-dir"
+        );
+        let mut order = Self::begin(&args.place, &args.agent, &args.output, args.no_record)?;
+        let setup = &mut order.setup;
+        setup.options = settings::options(&args.limits, &args.shape)?.over(&setup.options);
+        (setup.keep, setup.fail_on) = (args.keep, args.fail_on);
+        setup.make_review(args.target());
+        order.task = args.focus.clone().unwrap_or_default();
+        Ok(order)
+    }
+
+    /// Looks up what is to be reviewed, if it is a review.
+    pub(super) async fn find_change(&mut self) -> anyhow::Result<()> {
+        if let Some(target) = self.setup.review.clone() {
+            self.change = Change::find(&self.workspace, target).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn of_reply(args: &ReplyArgs) -> anyhow::Result<Self> {
@@ -73,7 +115,7 @@ impl Order {
         check_stdin(args.task.as_deref(), &args.shape)?;
         setup.options = settings::options(&args.limits, &args.shape)?.over(&setup.options);
         let task = task(args.task.as_deref(), task_limit)?;
-        Ok(Self { profile, setup, task, workspace, record: true })
+        Ok(Self { profile, setup, task, workspace, record: true, change: None })
     }
 
     pub(super) fn agent(&self) -> anyhow::Result<Agent> {
@@ -110,23 +152,28 @@ impl Order {
         }
         Ok(Some(self.setup.isolation(Store::in_user_state()?, Some(&self.agent()?))))
     }
-}
 
-pub(super) fn delegation(
-    provider: Arc<dyn Provider>,
-    request: Request,
-    isolation: Option<Isolation>,
-    recording: Option<Recording>,
-    signals: &Signals,
-) -> Delegation {
-    let mut delegation = Delegation::new(provider, request).with_force_kill(signals.second.clone());
-    if let Some(isolation) = isolation {
-        delegation = delegation.in_copy(isolation);
+    pub(super) fn delegation(
+        &self,
+        provider: Arc<dyn Provider>,
+        request: Request,
+        isolation: Option<Isolation>,
+        recording: Option<Recording>,
+        signals: &Signals,
+    ) -> Delegation {
+        let mut delegation =
+            Delegation::new(provider, request).with_force_kill(signals.second.clone());
+        if let Some(isolation) = isolation {
+            delegation = delegation.in_copy(isolation);
+        }
+        if let Some(recording) = recording {
+            delegation = delegation.recorded(recording);
+        }
+        if let Some(change) = &self.change {
+            delegation = delegation.reviewing(change.clone());
+        }
+        delegation
     }
-    if let Some(recording) = recording {
-        delegation = delegation.recorded(recording);
-    }
-    delegation
 }
 
 fn check_stdin(task: Option<&str>, shape: &ShapeArgs) -> anyhow::Result<()> {

@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use serde::Serialize;
-use subagent_core::CancellationToken;
+use subagent_core::{CancellationToken, StoredResult};
 use tokio::io::AsyncWriteExt;
 
-use super::{Report, last_line};
+use super::{Report, for_terminal, last_line};
+use crate::args::OutputArgs;
 use crate::terminal;
 
 /// How long a write may wait for its reader once a signal has asked us to end.
@@ -21,10 +22,22 @@ pub(crate) enum Format {
     Events,
 }
 
+impl Format {
+    pub(super) fn of(args: &OutputArgs) -> Self {
+        match (args.events, args.json) {
+            (true, _) => Self::Events,
+            (_, true) => Self::Json,
+            _ => Self::Answer,
+        }
+    }
+}
+
 pub(super) struct Output {
     pub(super) format: Format,
     /// Whether the agent works in a copy, where `--resume` cannot follow it.
     pub(super) is_for_a_copy: bool,
+    /// The priority from which a review's findings fail it.
+    pub(super) fail_on: Option<u8>,
     cancelled: CancellationToken,
     /// The first error. Nothing is written after it.
     outcome: io::Result<()>,
@@ -32,7 +45,7 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn new(format: Format, cancelled: CancellationToken) -> Self {
-        Self { format, is_for_a_copy: false, cancelled, outcome: Ok(()) }
+        Self { format, is_for_a_copy: false, fail_on: None, cancelled, outcome: Ok(()) }
     }
 
     pub(super) async fn event(&mut self, event: &impl Serialize) {
@@ -42,14 +55,19 @@ impl Output {
     }
 
     /// Prints the result. A reader that left early, like `head`, is no error.
-    pub(super) async fn finish(&mut self, report: &Report) -> io::Result<()> {
-        let result = &report.result;
+    pub(super) async fn finish(
+        &mut self,
+        report: &Report,
+        result: &StoredResult,
+    ) -> io::Result<()> {
         match self.format {
             Format::Json => self.json_line(report).await,
             Format::Events => self.line(last_line(report)).await,
             Format::Answer if result.output.is_empty() => {}
             Format::Answer if io::stdout().is_terminal() => {
-                self.line(terminal::plain(&result.text())).await;
+                let text =
+                    result.review.as_ref().map_or_else(|| result.text().into_owned(), for_terminal);
+                self.line(terminal::plain(&text)).await;
             }
             Format::Answer => self.line(result.text().into_owned()).await,
         }

@@ -1,10 +1,10 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
 use subagent_core::{CancellationToken, Sandbox, StopReason};
-use subagent_host::{ChangesReport, EditsReport, Ending, FileReport, Hold};
+use subagent_host::{ChangesReport, EditsReport, Ending, FileReport, Hold, Record};
 
-use super::Report;
 use super::output::{Format, Output};
+use super::{Report, review};
 use crate::exit::Exit;
 use crate::terminal::{explain_failure, explain_notice, tell};
 
@@ -12,8 +12,10 @@ use crate::terminal::{explain_failure, explain_notice, tell};
 const LISTED_FILES: usize = 100;
 
 /// Prints all that `run` would have, and gives its exit code.
-pub(crate) async fn present_recorded(ending: &Ending, run: u64, format: Format) -> Exit {
+pub(crate) async fn present_recorded(ending: &Ending, record: &Record, format: Format) -> Exit {
+    let run = record.summary().run;
     let mut output = Output::new(format, CancellationToken::new());
+    output.fail_on = record.setup().ok().and_then(|setup| setup.fail_on);
     output.is_for_a_copy = ending.edits.is_some();
     result(ending, Some(run), &mut output).await.or(aftermath(ending, Some(run)))
 }
@@ -27,7 +29,7 @@ pub(super) async fn result(ending: &Ending, run: Option<u64>, output: &mut Outpu
 pub(super) async fn report(ending: &Ending, report: Report, output: &mut Output) -> Exit {
     let (result, run) = (&ending.result, report.run);
     let mut exit = Exit::of(result);
-    if let Err(error) = output.finish(&report).await {
+    if let Err(error) = output.finish(&report, result).await {
         tell(format_args!("error: cannot write to stdout: {error}"));
         exit.mark_failed();
     }
@@ -55,7 +57,10 @@ pub(super) async fn report(ending: &Ending, report: Report, output: &mut Output)
             }
         }
     }
-    exit
+    match output.fail_on {
+        Some(priority) if is_completed => exit.or(review::gate(result, priority)),
+        _ => exit,
+    }
 }
 
 /// Tells the operator of the teardown, and of what changed and what became of it.

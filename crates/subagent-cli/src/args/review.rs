@@ -1,0 +1,74 @@
+//! The arguments of `subagent review`.
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use subagent_worktree::Target;
+
+use super::{AgentArgs, LimitArgs, OutputArgs, PlaceArgs, ShapeArgs};
+
+#[derive(Debug, Args)]
+#[command(
+    mut_arg("image", hidden),
+    mut_arg("output_schema", hidden),
+    mut_arg("no_shell", hidden),
+    mut_arg("add_dir", hidden),
+    mut_arg("permission_mode", hidden)
+)]
+pub(crate) struct ReviewArgs {
+    /// What to pay attention to
+    pub(crate) focus: Option<String>,
+
+    /// Review what has changed since HEAD parted from REF [default: the uncommitted changes]
+    #[arg(long, value_name = "REF", conflicts_with = "commit")]
+    base: Option<String>,
+
+    /// Review one commit
+    #[arg(long, value_name = "REV")]
+    commit: Option<String>,
+
+    /// Exit with 3 if a finding is this bad or worse, and with 1 if the review cannot be read
+    #[arg(long, value_name = "PRIORITY", ignore_case = true, value_parser = priorities())]
+    pub(crate) fail_on: Option<u8>,
+
+    #[command(flatten)]
+    pub(crate) place: PlaceArgs,
+
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
+
+    /// Keep no record of the review
+    #[arg(long)]
+    pub(crate) no_record: bool,
+
+    /// Store the conversation, for `subagent reply`
+    #[arg(long)]
+    pub(crate) keep: bool,
+
+    #[command(flatten, next_help_heading = "Agent")]
+    pub(crate) agent: AgentArgs,
+
+    #[command(flatten, next_help_heading = "Limits")]
+    pub(crate) limits: LimitArgs,
+
+    #[command(flatten, next_help_heading = "Shaping the run")]
+    pub(crate) shape: ShapeArgs,
+}
+
+impl ReviewArgs {
+    pub(crate) fn target(&self) -> Target {
+        match (self.base.clone(), self.commit.clone()) {
+            (Some(base), _) => Target::Base(base),
+            (_, Some(commit)) => Target::Commit(commit),
+            _ => Target::Uncommitted,
+        }
+    }
+}
+
+/// Leaves a flag of `run` that makes no sense for a review out of the help.
+fn hidden(flag: clap::Arg) -> clap::Arg {
+    flag.hide(true)
+}
+
+fn priorities() -> impl TypedValueParser<Value = u8> {
+    PossibleValuesParser::new(["P0", "P1", "P2", "P3"]).try_map(|name| name[1..].parse::<u8>())
+}
