@@ -72,7 +72,7 @@ async fn each_target_is_shown_to_the_reviewer() {
     }
     let first = &rig.finish().await[0];
     assert!(first.user_texts().last().unwrap().contains("Focus: Locking"));
-    assert!(first.body()["instructions"].as_str().unwrap().contains("overall_correctness"));
+    assert!(first.body().to_string().contains("overall_correctness"));
     assert_eq!((first.model(), &first.body()["reasoning"]["effort"]), ("m", &json!("high")));
 }
 

@@ -7,13 +7,7 @@ use subagent_worktree::Target;
 use super::{AgentArgs, LimitArgs, OutputArgs, PlaceArgs, ShapeArgs};
 
 #[derive(Debug, Args)]
-#[command(
-    mut_arg("image", hidden),
-    mut_arg("output_schema", hidden),
-    mut_arg("no_shell", hidden),
-    mut_arg("add_dir", hidden),
-    mut_arg("permission_mode", hidden)
-)]
+#[command(mut_args = hide_if_senseless)]
 pub(crate) struct ReviewArgs {
     /// What to pay attention to
     pub(crate) focus: Option<String>,
@@ -65,8 +59,10 @@ impl ReviewArgs {
 }
 
 /// Leaves a flag of `run` that makes no sense for a review out of the help.
-fn hidden(flag: clap::Arg) -> clap::Arg {
-    flag.hide(true)
+fn hide_if_senseless(flag: clap::Arg) -> clap::Arg {
+    let senseless = ["image", "output_schema", "no_shell", "add_dir", "permission_mode"];
+    let is_senseless = senseless.contains(&flag.get_id().as_str());
+    flag.hide(is_senseless)
 }
 
 fn priorities() -> impl TypedValueParser<Value = u8> {

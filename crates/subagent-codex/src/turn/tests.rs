@@ -60,6 +60,7 @@ struct Driver {
 impl Driver {
     fn after(frames: impl IntoIterator<Item = Value>) -> Self {
         let options = TurnOptions {
+            review: false,
             images: Vec::new(),
             mode: PermissionMode::Never,
             settings: Settings::default(),
