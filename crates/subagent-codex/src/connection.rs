@@ -42,7 +42,7 @@ const DELTAS: [&str; 6] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Listening {
     /// To deltas, and to the usage of each response.
-    ToAReview,
+    ForAReview,
     ToDeltas,
     ToItemsOnly,
 }
@@ -161,7 +161,7 @@ impl Connection {
     async fn initialize(&mut self) -> Result<(), Diagnostic> {
         let mut capabilities = InitializeCapabilities::default();
         let deltas = DELTAS.into_iter().filter(|_| self.listening == Listening::ToItemsOnly);
-        let responses = (self.listening != Listening::ToAReview).then_some(RAW_RESPONSE);
+        let responses = (self.listening != Listening::ForAReview).then_some(RAW_RESPONSE);
         let unheard = responses.into_iter().chain(UNHEARD).chain(deltas).map(str::to_owned);
         capabilities.opt_out_notification_methods = Some(unheard.collect());
         capabilities.experimental_api = Some(true);

@@ -66,7 +66,7 @@ impl CodexSession {
                     "a review takes no image or output schema, and resumes no conversation",
                 ));
             }
-            (true, _) => Listening::ToAReview,
+            (true, _) => Listening::ForAReview,
             (false, true) => Listening::ToDeltas,
             (false, false) => Listening::ToItemsOnly,
         };
@@ -85,7 +85,7 @@ impl CodexSession {
 
     /// Tries a warm spare, and falls back to a new process.
     async fn open_thread(&mut self) -> Result<OpenThread, Diagnostic> {
-        if self.listening != Listening::ToAReview
+        if self.listening != Listening::ForAReview
             && let Some(spares) = self.spares.upgrade()
             && let Some(spare) = spares.take(&self.plan.workspace).await
         {
