@@ -8,8 +8,8 @@ pub enum Error {
     #[error("cannot listen on loopback")]
     Listen(#[source] io::Error),
 
-    /// The throwaway Codex home could not be created, read or written.
-    #[error("cannot access the throwaway Codex home")]
+    /// A throwaway home could not be created, read or written.
+    #[error("cannot access the throwaway home")]
     Home(#[source] io::Error),
 
     /// A Codex configuration is not valid TOML. Holds the parser's report.

@@ -8,11 +8,11 @@ use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
 
 use crate::server::{self, Script, Shared};
-use crate::{CodexHome, Error, Reply, Request};
+use crate::{ClaudeHome, CodexHome, Error, Reply, Request};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(60);
 
-/// A scripted Responses API server on a loopback port of its own.
+/// A scripted Responses and Messages API server on a loopback port of its own.
 ///
 /// It runs on the Tokio runtime that started it, so do not block that runtime while a client waits.
 /// Dropping it stops the server and closes every connection, held ones included, without checking
@@ -60,6 +60,16 @@ impl Fixture {
     /// Creates a throwaway Codex home whose model is this fixture.
     pub fn codex_home(&self) -> Result<CodexHome, Error> {
         CodexHome::new(&self.base_url)
+    }
+
+    /// The URL to give an Anthropic client, which adds `/v1` itself: `http://127.0.0.1:PORT`.
+    pub fn origin(&self) -> &str {
+        self.base_url.trim_end_matches("/v1")
+    }
+
+    /// Creates a throwaway Claude Code home whose model is this fixture.
+    pub fn claude_home(&self) -> Result<ClaudeHome, Error> {
+        ClaudeHome::new(self.origin())
     }
 
     /// The recorded requests, oldest first: the latest 256, or as many of them as fit in 64 MiB.

@@ -45,12 +45,14 @@ impl Log {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::request::Api;
 
     fn log_of(count: usize, size: usize) -> Log {
         let mut log = Log::default();
         for number in 0..count {
             let body = format!(r#"{{"model":"{number}"}}"#);
-            log.record(Request::parse(&Default::default(), body.as_bytes()).unwrap(), size);
+            let request = Request::parse(Api::Responses, &Default::default(), body.as_bytes());
+            log.record(request.unwrap(), size);
             log.report("surplus");
         }
         log

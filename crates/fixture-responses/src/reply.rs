@@ -4,12 +4,9 @@ use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Request;
-
-/// The longest that Codex waits for a command before it reports it as still running.
-const YIELD_TIME_MS: u32 = 30_000;
 
 /// What the model does in response to one request.
 ///
@@ -30,7 +27,8 @@ enum Step {
 #[derive(Debug)]
 pub(crate) enum Part {
     Message { pieces: Vec<String>, phase: Option<String> },
-    Call { namespace: Option<String>, name: String, arguments: String },
+    Call { namespace: Option<String>, name: String, arguments: Value },
+    Shell { command: String, escalated: bool },
     Usage(Usage),
     Ending(Ending),
 }
@@ -46,6 +44,8 @@ pub(crate) struct Usage {
 #[derive(Debug)]
 pub(crate) enum Ending {
     Completed,
+    MaxTokens,
+    Refusal,
     Failed { code: String, message: String },
     HttpError { status: u16, body: String },
     Cut,
@@ -82,43 +82,31 @@ impl Reply {
         Self::of(Part::Message { pieces, phase: Some("final_answer".into()) })
     }
 
-    /// A call of Codex's shell tool, which waits up to 30 seconds for the command.
+    /// A call of the agent's shell tool. In the Responses API that is Codex's `exec_command`, which
+    /// waits up to 30 seconds for the command. In the Messages API it is Claude Code's `Bash`.
     pub fn shell_call(command: impl Into<String>) -> Self {
-        let arguments = json!({"cmd": command.into(), "yield_time_ms": YIELD_TIME_MS});
-        Self::tool_call("exec_command", arguments)
+        Self::of(Part::Shell { command: command.into(), escalated: false })
     }
 
     /// A [`shell_call`](Self::shell_call) that asks to run outside the sandbox.
     pub fn escalated_shell_call(command: impl Into<String>) -> Self {
-        let arguments = json!({
-            "cmd": command.into(),
-            "yield_time_ms": YIELD_TIME_MS,
-            "sandbox_permissions": "require_escalated",
-            "justification": "The script asks to leave the sandbox.",
-        });
-        Self::tool_call("exec_command", arguments)
+        Self::of(Part::Shell { command: command.into(), escalated: true })
     }
 
     /// A call of any function tool.
     pub fn tool_call(name: impl Into<String>, arguments: Value) -> Self {
-        Self::of(Part::Call {
-            namespace: None,
-            name: name.into(),
-            arguments: arguments.to_string(),
-        })
+        Self::of(Part::Call { namespace: None, name: name.into(), arguments })
     }
 
     /// A call of a tool in a namespace. Codex puts an MCP server's tools in `mcp__SERVER`.
+    ///
+    /// The Messages API has no namespaces, so there the tool is `NAMESPACE__NAME`, as in Claude Code.
     pub fn namespaced_tool_call(
         namespace: impl Into<String>,
         name: impl Into<String>,
         arguments: Value,
     ) -> Self {
-        Self::of(Part::Call {
-            namespace: Some(namespace.into()),
-            name: name.into(),
-            arguments: arguments.to_string(),
-        })
+        Self::of(Part::Call { namespace: Some(namespace.into()), name: name.into(), arguments })
     }
 
     /// This HTTP status and body in place of a stream.
@@ -130,6 +118,8 @@ impl Reply {
     }
 
     /// Ends with `response.failed` and an error code such as `context_length_exceeded`.
+    ///
+    /// In the Messages API it ends with an `error` event of that type, such as `overloaded_error`.
     pub fn failed(code: impl Into<String>, message: impl Into<String>) -> Self {
         Self::of(Part::Ending(Ending::Failed { code: code.into(), message: message.into() }))
     }
@@ -162,13 +152,25 @@ impl Reply {
         self.and(Self::hold())
     }
 
-    /// Sends the items, then ends the stream without `response.completed`.
+    /// Sends the items, then ends the stream without `response.completed` or `message_stop`.
     pub fn then_cut(self) -> Self {
         self.and(Self::of(Part::Ending(Ending::Cut)))
     }
 
-    /// Reports these token counts in place of zeros. As in the API, `input` includes `cached` and
-    /// `output` includes `reasoning`.
+    /// Sends the items, then stops at the limit of output tokens: with the stop reason `max_tokens`
+    /// in the Messages API, and as incomplete for `max_output_tokens` in the Responses API.
+    pub fn then_max_tokens(self) -> Self {
+        self.and(Self::of(Part::Ending(Ending::MaxTokens)))
+    }
+
+    /// Sends the items, then refuses to go on: with the stop reason `refusal` in the Messages API,
+    /// and as incomplete for `content_filter` in the Responses API.
+    pub fn then_refusal(self) -> Self {
+        self.and(Self::of(Part::Ending(Ending::Refusal)))
+    }
+
+    /// Reports these token counts in place of zeros. As in the Responses API, `input` includes
+    /// `cached` and `output` includes `reasoning`. The Messages API reports `input` less `cached`.
     pub fn usage(self, input: u64, cached: u64, output: u64, reasoning: u64) -> Self {
         self.and(Self::of(Part::Usage(Usage { input, cached, output, reasoning })))
     }

@@ -5,23 +5,32 @@ use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use serde_json::Value;
 
+/// The API that a request came through.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Api {
+    Responses,
+    Messages,
+}
+
 /// One request that a client sent to the model. Clones share its body.
 #[derive(Clone)]
 pub struct Request {
+    pub(crate) api: Api,
     bearer: Option<String>,
     body: Arc<Value>,
 }
 
 impl Request {
-    pub(crate) fn parse(headers: &HeaderMap, body: &[u8]) -> serde_json::Result<Self> {
+    pub(crate) fn parse(api: Api, headers: &HeaderMap, body: &[u8]) -> serde_json::Result<Self> {
         let bearer = headers
             .get(AUTHORIZATION)
             .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))
+            .or_else(|| headers.get("x-api-key")?.to_str().ok())
             .map(str::to_owned);
-        Ok(Self { bearer, body: Arc::new(Value::Object(serde_json::from_slice(body)?)) })
+        Ok(Self { api, bearer, body: Arc::new(Value::Object(serde_json::from_slice(body)?)) })
     }
 
-    /// The key in the `Authorization: Bearer` header.
+    /// The key in the `Authorization: Bearer` header, or else in `x-api-key`.
     pub fn bearer(&self) -> Option<&str> {
         self.bearer.as_deref()
     }
@@ -36,9 +45,10 @@ impl Request {
         &self.body
     }
 
-    /// Every text with the role `user`, oldest first. Codex puts context of its own before the task.
+    /// Every text with the role `user`, oldest first. Codex and Claude Code put context of their
+    /// own before the task.
     pub fn user_texts(&self) -> Vec<&str> {
-        match &self.body["input"] {
+        match self.conversation() {
             Value::String(text) => vec![text],
             input => elements(input)
                 .filter(|item| item["role"] == "user")
@@ -47,12 +57,26 @@ impl Request {
         }
     }
 
-    /// What each function call so far returned, oldest first. Newlines join an output's parts.
+    /// What each function call so far returned, oldest call first. Newlines join an output's parts.
     pub fn tool_outputs(&self) -> Vec<String> {
-        elements(&self.body["input"])
-            .filter(|item| item["type"] == "function_call_output")
-            .map(|item| texts(&item["output"]).join("\n"))
-            .collect()
+        let items = elements(self.conversation());
+        match self.api {
+            Api::Responses => items
+                .filter(|item| item["type"] == "function_call_output")
+                .map(|item| texts(&item["output"]).join("\n"))
+                .collect(),
+            Api::Messages => {
+                let blocks =
+                    Vec::from_iter(items.flat_map(|message| elements(&message["content"])));
+                let mut results = blocks.clone();
+                results.retain(|block| block["type"] == "tool_result");
+                // Claude Code sends the results of parallel calls in the order in which they ended.
+                results.sort_by_cached_key(|result| {
+                    blocks.iter().position(|call| call["id"] == result["tool_use_id"])
+                });
+                results.iter().map(|result| texts(&result["content"]).join("\n")).collect()
+            }
+        }
     }
 
     /// The tools on offer. A namespace is followed by its members, and a tool without a name, such
@@ -63,6 +87,13 @@ impl Request {
             .filter_map(|tool| tool["name"].as_str().or(tool["type"].as_str()))
             .map(str::to_owned)
             .collect()
+    }
+
+    fn conversation(&self) -> &Value {
+        match self.api {
+            Api::Responses => &self.body["input"],
+            Api::Messages => &self.body["messages"],
+        }
     }
 }
 
@@ -82,12 +113,12 @@ fn elements(array: &Value) -> impl Iterator<Item = &Value> {
     array.as_array().into_iter().flatten()
 }
 
-/// The API takes content either as one string or as a list of typed parts.
+/// Both APIs take content either as one string or as a list of typed parts.
 fn texts(content: &Value) -> Vec<&str> {
     match content {
         Value::String(text) => vec![text],
         parts => elements(parts)
-            .filter(|part| part["type"] == "input_text")
+            .filter(|part| part["type"] == "input_text" || part["type"] == "text")
             .filter_map(|part| part["text"].as_str())
             .collect(),
     }
@@ -100,7 +131,7 @@ mod tests {
     use super::*;
 
     fn request(body: Value) -> Request {
-        Request::parse(&HeaderMap::new(), body.to_string().as_bytes()).unwrap()
+        Request::parse(Api::Responses, &HeaderMap::new(), body.to_string().as_bytes()).unwrap()
     }
 
     #[test]

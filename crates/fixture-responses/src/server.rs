@@ -21,9 +21,12 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::events::{self, Events, Transcript};
 use crate::log::{self, Log};
+use crate::messages::Message;
 use crate::reply::{Ending, Panicked, Part};
+use crate::request::Api;
+use crate::responses;
+use crate::transcript::{Events, Transcript};
 use crate::{Reply, Request};
 
 /// Gives the next reply, or `None` once the script has run out.
@@ -36,8 +39,13 @@ pub(crate) struct Shared {
 
 /// Serves until dropped. Unlike `axum::serve` it owns its connections, so they end with it.
 pub(crate) async fn serve(mut listener: TcpListener, shared: Arc<Shared>) {
+    let endpoint = |api| {
+        post(move |shared, headers, body| respond(api, shared, headers, body))
+            .fallback(unknown_route)
+    };
     let router = Router::new()
-        .route("/v1/responses", post(respond).fallback(unknown_route))
+        .route("/v1/responses", endpoint(Api::Responses))
+        .route("/v1/messages", endpoint(Api::Messages))
         .fallback(unknown_route)
         .layer(DefaultBodyLimit::max(log::MAX_BYTES))
         .with_state(shared);
@@ -59,6 +67,7 @@ async fn unknown_route(State(shared): State<Arc<Shared>>, method: Method, uri: U
 }
 
 async fn respond(
+    api: Api,
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
@@ -72,7 +81,7 @@ async fn respond(
         // A client that is cancelled in mid-upload has not departed from the script.
         Err(rejection) => return rejection.into_response(),
     };
-    let request = match Request::parse(&headers, &body) {
+    let request = match Request::parse(api, &headers, &body) {
         Ok(request) => request,
         Err(error) => {
             let problem = format!("a request body is not a JSON object: {error}");
@@ -109,7 +118,8 @@ impl Shared {
 }
 
 fn refusal(status: StatusCode, problem: &str) -> Response {
-    let error = json!({"error": {"type": "invalid_request_error", "message": problem}});
+    let error = json!({"type": "invalid_request_error", "message": problem});
+    let error = json!({"type": "error", "error": error});
     json_response(status, error.to_string())
 }
 
@@ -126,7 +136,7 @@ struct Playback {
 }
 
 impl Playback {
-    /// The first part decides between an HTTP error and a stream.
+    /// The first part decides between an HTTP error and a response.
     async fn start(mut self) -> Response {
         let first = self.next_part().await;
         let headers = AppendHeaders(std::mem::take(&mut self.reply.headers));
@@ -145,28 +155,68 @@ impl Playback {
             Ok(first) => first,
             Err(problem) => return refusal(StatusCode::BAD_REQUEST, &problem),
         };
-        let mut transcript = Transcript::new(self.number, self.request.model());
+        let (number, model) = (self.number, self.request.model());
+        let response = match self.request.api {
+            Api::Responses => {
+                let response = responses::Response::new(number, model);
+                self.stream(Box::new(response), first)
+            }
+            Api::Messages => {
+                let message = Message::new(number, model);
+                match self.request.body()["stream"].as_bool() {
+                    Some(true) => self.stream(Box::new(message), first),
+                    _ => self.whole(message, first).await,
+                }
+            }
+        };
+        (headers, response).into_response()
+    }
+
+    /// Sends `message` as one JSON body, once all of its parts are there.
+    async fn whole(mut self, mut message: Message, first: Option<Part>) -> Response {
+        let mut next = first;
+        while let Some(part) = next {
+            drop(message.push(part));
+            next = match self.later_part().await {
+                Ok(part) => part,
+                Err(problem) => return refusal(StatusCode::BAD_REQUEST, &problem),
+            };
+        }
+        let (status, body) = message.into_body().await;
+        json_response(status, body)
+    }
+
+    /// Sends each part as server-sent events, as soon as it is there.
+    fn stream(self, mut transcript: Box<dyn Transcript>, first: Option<Part>) -> Response {
+        let frame = transcript.frame();
         let opening = [Some(transcript.open()), first.map(|part| transcript.push(part))];
         let events = stream::iter(opening.into_iter().flatten()).flatten();
-        let frames = events::frame(events.chain(self.rest(transcript)).boxed());
+        let events = events.chain(self.rest(transcript)).enumerate();
+        let frames = events.map(move |(position, event)| frame(position, event));
         let body = Body::from_stream(frames.map(Ok::<_, Infallible>));
-        ([(CONTENT_TYPE, "text/event-stream")], headers, body).into_response()
+        ([(CONTENT_TYPE, "text/event-stream")], body).into_response()
     }
 
     /// The remaining events. A problem cuts the stream, as the status has already been sent.
-    fn rest(self, transcript: Transcript) -> Events {
+    fn rest(self, transcript: Box<dyn Transcript>) -> Events {
         let batches = stream::unfold(Some((self, transcript)), |state| async {
             let (mut playback, mut transcript) = state?;
-            match playback.next_part().await.ok()? {
-                Some(Part::Ending(Ending::HttpError { .. })) => {
-                    playback.report("has an HTTP error after the start of its stream");
-                    None
-                }
+            match playback.later_part().await.ok()? {
                 Some(part) => Some((transcript.push(part), Some((playback, transcript)))),
                 None => Some((transcript.close(), None)),
             }
         });
         batches.flatten().boxed()
+    }
+
+    /// A part after the first, when it is too late for an HTTP error.
+    async fn later_part(&mut self) -> Result<Option<Part>, String> {
+        match self.next_part().await? {
+            Some(Part::Ending(Ending::HttpError { .. })) => {
+                Err(self.report("has an HTTP error after the start of its stream"))
+            }
+            part => Ok(part),
+        }
     }
 
     async fn next_part(&mut self) -> Result<Option<Part>, String> {

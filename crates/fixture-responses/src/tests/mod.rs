@@ -1,5 +1,7 @@
 //! The whole fixture, as a client sees it over loopback.
 
+mod messages;
+
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -15,12 +17,14 @@ struct Client(BufReader<TcpStream>);
 
 impl Client {
     async fn send(fixture: &Fixture, route: &str, body: &str) -> Self {
-        let address = fixture.base_url().trim_start_matches("http://").trim_end_matches("/v1");
+        Self::send_with(fixture, route, "authorization: Bearer dummy", body).await
+    }
+
+    async fn send_with(fixture: &Fixture, route: &str, header: &str, body: &str) -> Self {
+        let address = fixture.origin().trim_start_matches("http://");
         let mut socket = TcpStream::connect(address).await.unwrap();
-        let request = format!(
-            "{route} HTTP/1.0\r\nauthorization: Bearer dummy\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        );
+        let request =
+            format!("{route} HTTP/1.0\r\n{header}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
         socket.write_all(request.as_bytes()).await.unwrap();
         Self(BufReader::new(socket))
     }
@@ -268,4 +272,16 @@ async fn waiting_for_requests_gives_up() {
     // Spawned to show that the handle and its futures are `Send`.
     let waiting = tokio::spawn(async { Fixture::start([]).await?.wait_for_requests(1).await });
     assert!(matches!(waiting.await.unwrap(), Err(Error::Timeout { expected: 1, received: 0 })));
+}
+
+#[tokio::test]
+async fn a_token_limit_and_a_refusal_leave_the_response_incomplete() {
+    for (reply, reason) in [
+        (Reply::answer("a").then_max_tokens(), "max_output_tokens"),
+        (Reply::answer("a").then_refusal(), "content_filter"),
+    ] {
+        let last = last_event_of(reply).await;
+        assert_eq!(last["type"], "response.incomplete");
+        assert_eq!(last["response"]["incomplete_details"]["reason"], reason);
+    }
 }

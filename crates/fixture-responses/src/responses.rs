@@ -2,15 +2,17 @@
 
 use std::time::UNIX_EPOCH;
 
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{self, StreamExt};
 use serde_json::{Value, json};
 
 use crate::reply::{Ending, Part, Usage};
+use crate::transcript::{Events, Transcript, server_sent};
 
-pub(crate) type Events = BoxStream<'static, Value>;
+/// The longest that Codex waits for a command before it reports it as still running.
+const YIELD_TIME_MS: u32 = 30_000;
 
 /// One response under way: what its closing event has to repeat.
-pub(crate) struct Transcript {
+pub(crate) struct Response {
     number: usize,
     model: String,
     created_at: u64,
@@ -19,7 +21,7 @@ pub(crate) struct Transcript {
     ending: Ending,
 }
 
-impl Transcript {
+impl Response {
     /// `number` keeps ids unique among the responses of one fixture.
     pub(crate) fn new(number: usize, model: &str) -> Self {
         Self {
@@ -30,46 +32,6 @@ impl Transcript {
             usage: Usage::default(),
             ending: Ending::Completed,
         }
-    }
-
-    pub(crate) fn open(&self) -> Events {
-        let events = ["response.created", "response.in_progress"]
-            .map(|kind| json!({"type": kind, "response": self.response("in_progress")}));
-        stream::iter(events).boxed()
-    }
-
-    pub(crate) fn push(&mut self, part: Part) -> Events {
-        match part {
-            Part::Message { pieces, phase } => return self.message(pieces, phase),
-            Part::Call { namespace, name, arguments } => {
-                return self.call(namespace, &name, &arguments);
-            }
-            Part::Usage(usage) => self.usage = usage,
-            Part::Ending(ending) => self.ending = ending,
-        }
-        stream::empty().boxed()
-    }
-
-    pub(crate) fn close(self) -> Events {
-        let (kind, status, error) = match &self.ending {
-            Ending::Completed => ("response.completed", "completed", Value::Null),
-            Ending::Failed { code, message } => {
-                ("response.failed", "failed", json!({"code": code, "message": message}))
-            }
-            Ending::Cut | Ending::HttpError { .. } => return stream::empty().boxed(),
-            Ending::Hold => return stream::pending().boxed(),
-        };
-        let Usage { input, cached, output, reasoning } = self.usage;
-        let mut response = self.response(status);
-        response["error"] = error;
-        response["usage"] = json!({
-            "input_tokens": input,
-            "input_tokens_details": {"cached_tokens": cached},
-            "output_tokens": output,
-            "output_tokens_details": {"reasoning_tokens": reasoning},
-            "total_tokens": input.saturating_add(output),
-        });
-        stream::iter([json!({"type": kind, "response": response})]).boxed()
     }
 
     fn response(&self, status: &str) -> Value {
@@ -164,11 +126,62 @@ impl Transcript {
     }
 }
 
-/// Numbers the events and frames them as server-sent events.
-pub(crate) fn frame(events: Events) -> BoxStream<'static, String> {
-    let frames = events.enumerate().map(|(sequence_number, mut event)| {
-        event["sequence_number"] = sequence_number.into();
-        format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
-    });
-    frames.boxed()
+impl Transcript for Response {
+    fn open(&self) -> Events {
+        let events = ["response.created", "response.in_progress"]
+            .map(|kind| json!({"type": kind, "response": self.response("in_progress")}));
+        stream::iter(events).boxed()
+    }
+
+    fn push(&mut self, part: Part) -> Events {
+        match part {
+            Part::Message { pieces, phase } => return self.message(pieces, phase),
+            Part::Call { namespace, name, arguments } => {
+                return self.call(namespace, &name, &arguments.to_string());
+            }
+            Part::Shell { command, escalated } => {
+                let mut arguments = json!({"cmd": command, "yield_time_ms": YIELD_TIME_MS});
+                if escalated {
+                    arguments["sandbox_permissions"] = "require_escalated".into();
+                    arguments["justification"] = "The script asks to leave the sandbox.".into();
+                }
+                return self.call(None, "exec_command", &arguments.to_string());
+            }
+            Part::Usage(usage) => self.usage = usage,
+            Part::Ending(ending) => self.ending = ending,
+        }
+        stream::empty().boxed()
+    }
+
+    fn close(self: Box<Self>) -> Events {
+        let incomplete = |reason| ("incomplete", "incomplete_details", json!({"reason": reason}));
+        let (status, field, cause) = match &self.ending {
+            Ending::Completed => ("completed", "error", Value::Null),
+            Ending::MaxTokens => incomplete("max_output_tokens"),
+            Ending::Refusal => incomplete("content_filter"),
+            Ending::Failed { code, message } => {
+                ("failed", "error", json!({"code": code, "message": message}))
+            }
+            Ending::Cut | Ending::HttpError { .. } => return stream::empty().boxed(),
+            Ending::Hold => return stream::pending().boxed(),
+        };
+        let Usage { input, cached, output, reasoning } = self.usage;
+        let mut response = self.response(status);
+        response[field] = cause;
+        response["usage"] = json!({
+            "input_tokens": input,
+            "input_tokens_details": {"cached_tokens": cached},
+            "output_tokens": output,
+            "output_tokens_details": {"reasoning_tokens": reasoning},
+            "total_tokens": input.saturating_add(output),
+        });
+        stream::iter([json!({"type": format!("response.{status}"), "response": response})]).boxed()
+    }
+
+    fn frame(&self) -> fn(usize, Value) -> String {
+        |sequence_number, mut event| {
+            event["sequence_number"] = sequence_number.into();
+            server_sent(&event)
+        }
+    }
 }
