@@ -1,5 +1,6 @@
 //! What the test tiers share. They look at processes through `/proc`, so they need Linux.
 
+pub mod agents;
 mod api;
 pub mod checks;
 pub mod conformance;

@@ -13,6 +13,10 @@ use crate::shell;
 /// The latest Codex that users of `codexPath` are covered for.
 const NEWEST_CODEX: &str = "0.177.3";
 
+/// Asks for the tests that wait out a host's time-out. They are `#[ignore]`d, so that a run without
+/// them names each and does not count it as passed.
+const SLOW: &str = "SUBAGENT_TEST_SLOW";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Tier {
     /// Logic without processes, property tests, and the examples in the docs
@@ -33,6 +37,8 @@ pub(crate) enum Tier {
     Newest,
     /// Real ACP agents against a scripted model
     Acp,
+    /// Real MCP hosts with scripted models; SUBAGENT_TEST_SLOW=1 also waits out their time-outs
+    Hosts,
     /// A real model; needs SUBAGENT_LIVE_URL, SUBAGENT_LIVE_MODEL and SUBAGENT_LIVE_KEY
     Live,
 }
@@ -54,6 +60,7 @@ impl Tier {
             Self::Release => &[&["--test=release"]],
             Self::Product | Self::Newest => &[&["--test=product"]],
             Self::Acp => &[&["--test=acp"]],
+            Self::Hosts => &[&["--test=hosts"]],
             Self::Live => &[&["--test=live"]],
         }
     }
@@ -127,6 +134,9 @@ fn run_tier(root: &Path, tier: Tier, codex: Option<&str>) -> Result<Tally> {
         let mut cargo = shell::cargo(root);
         // Always the whole workspace, so that all tiers share one build.
         cargo.args(["test", "--workspace", "--no-fail-fast"]).args(*targets);
+        if tier == Tier::Hosts && std::env::var_os(SLOW).is_some_and(|value| value == "1") {
+            cargo.args(["--", "--include-ignored"]);
+        }
         cargo.env_remove("SUBAGENT_TEST_CODEX").envs(codex.map(|v| ("SUBAGENT_TEST_CODEX", v)));
         let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
         for line in BufReader::new(child.stdout.take().context("no stdout")?).split(b'\n') {
