@@ -7,6 +7,7 @@ use codex_appserver_proto::{
     ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
 };
 use subagent_core::child::{Broken, Child, Command, error_chain};
+use subagent_core::json::shortened;
 use subagent_core::{CancellationToken, Diagnostic, FailureClass, Workspace, category};
 
 use crate::config::{Config, Program};
@@ -183,10 +184,10 @@ impl Connection {
         self.child.send(&line);
         loop {
             let line = match self.child.recv().await {
-                Ok(line) => line,
+                Ok(line) => shortened(line),
                 Err(broken) => return Err(self.explain(stage, broken).await),
             };
-            match Frame::parse(line) {
+            match Frame::parse(&line) {
                 Ok(Frame::Response { id, result }) if id == ours => {
                     let response = decode_response::<M>(result);
                     return response.map_err(|error| self.unknown(stage, &error_chain(&error)));
@@ -213,7 +214,7 @@ impl Connection {
 
     /// Handles a line that is no reply of ours: a request is refused, and a notification noted.
     fn overhear(&mut self, stage: Stage, line: &[u8]) -> Result<(), Diagnostic> {
-        match Frame::parse(line) {
+        match Frame::parse(&shortened(line)) {
             Ok(Frame::Request { id, method, params }) => {
                 match Question::decode(id, &method, params).and_then(Question::refuse) {
                     Ok((reply, denial)) => {

@@ -14,6 +14,8 @@ mod event;
 mod fake;
 mod image;
 pub mod jobs;
+#[doc(hidden)]
+pub mod json;
 pub mod lifecycle;
 mod notice;
 mod origin;

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use subagent_acp::{AcpProvider, Builder, Permission, StderrSink};
 use subagent_core::{Provider, Request, RunResult, StopReason};
-use subagent_tests::scripted::{FOLDER_VARIABLE, Rig, Script, Step};
-use subagent_tests::{binary, promptly};
+use subagent_tests::processes::memory_kib;
+use subagent_tests::scripted::{FOLDER_VARIABLE, Rig, Script, Step, Stream};
+use subagent_tests::{binary, promptly, subagent};
 
 pub fn reply(method: &str, result: Value) -> Step {
     Step::Respond { method: method.into(), frame: json!({"jsonrpc": "2.0", "result": result}) }
@@ -95,6 +96,35 @@ async fn half_an_emoji_loses_no_text_and_an_error_without_an_id_ends_the_turn() 
 
     let unread = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32700, "message": ""}});
     assert_eq!(run(&Rig::new(prompted().send(unread))).await.stop_reason(), StopReason::Error);
+}
+
+#[tokio::test]
+async fn a_message_of_millions_of_values_takes_little_memory_and_fails_nothing() {
+    let mut call = tool_call();
+    call["params"]["update"]["rawOutput"] = "@".into();
+    let call = format!("{call}\n");
+    let (head, tail) = call.split_once(r#""@""#).unwrap();
+    let script = prompted().stdout(format!("{head}[")).write(Stream::Stdout, "0,", 8_000_000);
+    let script = script.stdout(format!("0]{tail}"));
+    // The reply to a request shows that all before it has been read.
+    let script = script.ask(json!({"jsonrpc": "2.0", "id": 0, "method": "novel"})).mark("read");
+    let rig = stopping(script.await_mark("measured").send(chunk(None, "Done.")), "end_turn");
+    let profile = format!(
+        "[[provider]]\nkind = 'acp'\ncommand = {:?}\nenv.{FOLDER_VARIABLE} = {:?}",
+        binary("scripted-app-server"),
+        rig.file("")
+    );
+    std::fs::write(rig.file("profile.toml"), profile).unwrap();
+    let mut command = subagent(&rig.file(""));
+    command.current_dir(rig.workspace()).args(["run", "Look", "--config"]);
+    let host = command.arg(rig.file("profile.toml")).spawn().unwrap();
+
+    rig.reached("read").await;
+    let peak = memory_kib(host.id().unwrap(), "VmHWM") >> 10;
+    println!("peak: {peak} MiB");
+    assert!(peak < 128, "{peak} MiB");
+    rig.mark("measured");
+    assert_eq!(promptly(host.wait_with_output()).await.unwrap().stdout, b"Done.\n");
 }
 
 #[tokio::test]

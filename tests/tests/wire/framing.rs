@@ -3,7 +3,9 @@
 use std::io::Read;
 
 use subagent_codex::StderrSink;
-use subagent_tests::scripted::{Rig, Script, Step, Stream, frames};
+use subagent_tests::processes::memory_kib;
+use subagent_tests::scripted::frames::With;
+use subagent_tests::scripted::{Rig, Script, Step, Stream, TASK, frames};
 
 use crate::support::*;
 
@@ -52,6 +54,24 @@ async fn a_frame_of_32_mib_is_accepted() {
     let result = play(script.send(frames::turn_ended("completed"))).await;
     assert_eq!(result.diagnostic(), None);
     assert!(result.text() == "x".repeat(32 << 20));
+}
+
+#[tokio::test]
+async fn a_frame_of_millions_of_values_takes_little_memory_and_keeps_its_text() {
+    let frame = format!("{}\n", frames::answer("done").with("/params/item/novel", "@"));
+    let (head, tail) = frame.split_once(r#""@""#).unwrap();
+    let script = Script::in_turn().stdout(format!("{head}["));
+    let script = script.write(Stream::Stdout, "0,", 8_000_000).stdout(format!("0]{tail}"));
+    let script = script.ask(frames::request(0, frames::USER_INPUT)).mark("read");
+    let rig = Rig::new(script.await_mark("measured").send(frames::turn_ended("completed")));
+    let host = rig.command().arg(TASK).spawn().unwrap();
+
+    rig.reached("read").await;
+    let peak = memory_kib(host.id().unwrap(), "VmHWM") >> 10;
+    println!("peak: {peak} MiB");
+    assert!(peak < 128, "{peak} MiB");
+    rig.mark("measured");
+    Ended::of(&rig, host).await.assert(0, "done\n");
 }
 
 #[tokio::test]

@@ -26,6 +26,7 @@ use codex_appserver_proto::{ClientMethod, Frame, RequestId, decode_response};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use subagent_core::child::{Settings, error_chain};
+use subagent_core::json::shortened;
 use subagent_core::session::Ending;
 use subagent_core::{
     Approval, Capability, Diagnostic, Event, FailureClass, Notice, PermissionFact, Request, Usage,
@@ -222,7 +223,7 @@ impl Machine {
     }
 
     pub(crate) fn receive(&mut self, line: &[u8]) {
-        match Frame::parse(line) {
+        match Frame::parse(&shortened(line)) {
             Ok(Frame::Notification { method, params }) => self.notification(&method, params),
             Ok(Frame::Request { id, method, params }) => self.request(id, &method, params),
             Ok(Frame::Response { id, result }) => self.reply(id, Ok(result)),
