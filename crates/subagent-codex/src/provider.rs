@@ -8,7 +8,7 @@ use std::time::Duration;
 use subagent_core::child::{Settings, SettingsError, is_credential};
 use subagent_core::session::{Session, async_trait};
 use subagent_core::{
-    Capabilities, Capability, Diagnostic, Provider, Request, RequestError, Workspace,
+    Capabilities, Capability, Diagnostic, Provider, Request, RequestError, Sandbox, Workspace,
 };
 
 use crate::config::{Config, Hidden, Program};
@@ -294,6 +294,15 @@ impl Provider for CodexProvider {
 
     fn project_files(&self) -> &[&str] {
         &["AGENTS.md", "AGENTS.override.md", ".agents", ".codex"]
+    }
+
+    fn sandbox(&self) -> Option<Sandbox> {
+        match self.config.mode {
+            PermissionMode::ReadOnly => Some(Sandbox::ReadOnly),
+            PermissionMode::WorkspaceWrite => Some(Sandbox::WorkspaceWrite),
+            PermissionMode::DangerouslyBypassApprovalsAndSandbox => Some(Sandbox::FullAccess),
+            PermissionMode::Never | PermissionMode::Ask | PermissionMode::ApproveForMe => None,
+        }
     }
 
     fn warm(&self, workspace: &Workspace) {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use crate::session::Session;
 use crate::{
-    Capabilities, Request, RequestError, Run, RunResult, StartError, Workspace, lifecycle,
+    Capabilities, Request, RequestError, Run, RunResult, Sandbox, StartError, Workspace, lifecycle,
     supervisor,
 };
 
@@ -16,7 +16,7 @@ use crate::{
 /// Harnesses call [`run`](Self::run) or [`start`](Self::start). Providers implement the three
 /// required methods and inherit the rest: refusals, rollback, deadlines, results and disposal.
 ///
-/// A provider that wraps another forwards `task_limit`, `project_files`, `warm` and `shutdown` too, and may add to
+/// A provider that wraps another forwards `task_limit`, `project_files`, `sandbox`, `warm` and `shutdown` too, and may add to
 /// `start`. Leave `check` and `run` as they are: not every caller goes through them. To act between
 /// turns, wrap the [`Session`]: the deadline, the budget and the partial answer then cover it all.
 #[async_trait]
@@ -43,6 +43,11 @@ pub trait Provider: fmt::Debug + Send + Sync {
     /// instructions from. A copy has them even if git ignores them. The default is `AGENTS.md`.
     fn project_files(&self) -> &[&str] {
         &["AGENTS.md"]
+    }
+
+    /// The most that its agents can do, if its settings make that certain. The default is `None`.
+    fn sandbox(&self) -> Option<Sandbox> {
+        None
     }
 
     /// Prepares in the background for runs in `workspace`, if the provider is set up to.
@@ -111,6 +116,10 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
 
     fn project_files(&self) -> &[&str] {
         P::project_files(self)
+    }
+
+    fn sandbox(&self) -> Option<Sandbox> {
+        P::sandbox(self)
     }
 
     fn warm(&self, workspace: &Workspace) {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use subagent_codex::{CodexProvider, InstallError, PermissionMode, Runtime};
 use subagent_core::session::{Session, async_trait};
 use subagent_core::{
-    Capabilities, Diagnostic, Provider, Remedy, Request, RequestError, Run, StartError, Workspace,
+    Capabilities, Diagnostic, Provider, Remedy, Request, RequestError, Run, Sandbox, StartError,
+    Workspace,
 };
 
 use super::{AgentError, Announce, Kind, Launch};
@@ -299,6 +300,10 @@ impl Provider for InstallFirst {
 
     fn project_files(&self) -> &[&str] {
         self.codex.project_files()
+    }
+
+    fn sandbox(&self) -> Option<Sandbox> {
+        self.codex.sandbox()
     }
 
     fn warm(&self, workspace: &Workspace) {
