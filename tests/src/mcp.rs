@@ -15,6 +15,9 @@ pub struct Host {
     pub server: Child,
     /// The params of every progress notification so far.
     pub progress: Vec<Value>,
+    /// The server's reply to the handshake.
+    pub hello: Value,
+    root: Option<String>,
     input: ChildStdin,
     output: Lines<BufReader<ChildStdout>>,
     replies: HashMap<u64, Value>,
@@ -45,15 +48,28 @@ impl Reply {
 impl Host {
     /// Starts `command` and shakes hands.
     pub async fn connect(command: &mut Command) -> Self {
+        Self::offering(None, command).await
+    }
+
+    /// The same as a host that has this URI as its root.
+    pub async fn offering(root: Option<String>, command: &mut Command) -> Self {
+        let capabilities = if root.is_some() { json!({"roots": {}}) } else { json!({}) };
         let mut server = command.stdin(Stdio::piped()).spawn().unwrap();
         let input = server.stdin.take().unwrap();
         let output = BufReader::new(server.stdout.take().unwrap()).lines();
-        let mut host =
-            Self { server, progress: vec![], input, output, replies: HashMap::new(), last_id: 0 };
+        let mut host = Self {
+            server,
+            progress: vec![],
+            hello: Value::Null,
+            root,
+            input,
+            output,
+            replies: HashMap::new(),
+            last_id: 0,
+        };
         let client = json!({"name": "tests", "version": "0"});
-        let hello =
-            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-        host.request("initialize", hello).await;
+        let hello = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": client});
+        host.hello = host.request("initialize", hello).await["result"].take();
         host.notify("notifications/initialized", json!({})).await;
         host
     }
@@ -92,6 +108,15 @@ impl Host {
         self.write(json!({"jsonrpc": "2.0", "method": method, "params": params})).await;
     }
 
+    /// Waits for one more progress notification.
+    pub async fn next_progress(&mut self) -> &Value {
+        let count = self.progress.len();
+        while self.progress.len() == count {
+            self.read().await;
+        }
+        &self.progress[count]
+    }
+
     /// Closes the connection, and waits for the server to exit.
     pub async fn disconnect(self) -> Outcome {
         drop(self.input);
@@ -116,12 +141,20 @@ impl Host {
             if let Some(reply) = self.replies.remove(&id) {
                 return reply;
             }
-            let line = promptly(self.output.next_line()).await.unwrap().expect("the server left");
-            let mut message: Value = line.parse().unwrap();
-            match message["id"].as_u64() {
-                Some(id) => _ = self.replies.insert(id, message),
-                None => self.progress.push(message["params"].take()),
+            self.read().await;
+        }
+    }
+
+    async fn read(&mut self) {
+        let line = promptly(self.output.next_line()).await.unwrap().expect("the server left");
+        let mut message: Value = line.parse().unwrap();
+        match message["id"].as_u64() {
+            _ if message["method"] == "roots/list" => {
+                let roots = json!({"roots": [{"uri": self.root}]});
+                self.write(json!({"jsonrpc": "2.0", "id": message["id"], "result": roots})).await;
             }
+            Some(id) => _ = self.replies.insert(id, message),
+            None => self.progress.push(message["params"].take()),
         }
     }
 }

@@ -61,12 +61,7 @@ async fn try_check_demo() -> anyhow::Result<Exit> {
     let request = setup.request(CHECK_TASK, workspace.clone()).with_cancel(signals.first.clone());
     let isolation = setup.isolation(Store::at(folder.path().join("store"))?, Some(&agent));
     let delegation = Delegation::new(agent.provider()?, request).in_copy(isolation);
-    let exit = run::run_and_report(
-        delegation.with_force_kill(signals.second.clone()),
-        Screen::default(),
-        &signals,
-    )
-    .await?;
+    let exit = run::run_and_report(delegation, Screen::default(), &signals).await?;
     if exit == Exit::Completed {
         let answer = std::fs::read_to_string(workspace.path().join("answer.txt"))?;
         tell(format_args!(
@@ -97,7 +92,6 @@ async fn try_demo() -> anyhow::Result<Exit> {
 
     let request = Request::new(TASK, Workspace::open(folder.path())?);
     let delegation = Delegation::new(codex, request.with_cancel(signals.first.clone()));
-    let delegation = delegation.with_force_kill(signals.second.clone());
     let exit = run::run_and_report(delegation, Screen::default(), &signals).await?;
     if exit == Exit::Completed {
         let requests = model.finish().await?;

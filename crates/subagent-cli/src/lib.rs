@@ -8,6 +8,7 @@ mod describe;
 mod doctor;
 mod exit;
 mod history;
+mod init;
 mod input;
 mod install;
 mod log;
@@ -46,7 +47,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Run(args) => run::run(*args).await,
             Command::Review(args) => run::review(*args).await,
             Command::Reply(args) => run::reply(*args).await,
-            Command::Own => Ok(run::own().await),
+            Command::Own => run::own().await,
             Command::List(args) => history::list(args),
             Command::Show(args) => history::show(args).await,
             Command::Wait(args) => history::wait(args).await,
@@ -56,6 +57,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Undo(args) => history::apply_or_undo(args, Direction::Undo).await,
             Command::Remove(args) => history::remove(args).await,
             Command::Mcp(args) => mcp::serve(args).await,
+            Command::Init => Ok(init::init()),
             Command::Doctor(args) => doctor::doctor(args).await,
             Command::Login(args) => login::login(args).await,
             Command::Schema { subject } => Ok(describe::schema(subject)),

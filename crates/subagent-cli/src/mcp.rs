@@ -1,23 +1,24 @@
 //! `subagent mcp`.
 
-use std::sync::Arc;
-
 use anyhow::anyhow;
-use subagent_core::{Provider, Workspace};
-use subagent_host::{Agent, Checks, Profile, Recorder, Setup};
+use subagent_core::Workspace;
+use subagent_host::{Agent, Delegator, Profile};
 use subagent_mcp::{Server, Tool};
-use subagent_worktree::Store;
 
 use crate::args::McpArgs;
 use crate::exit::Exit;
 use crate::signals::Signals;
 use crate::terminal::tell;
-use crate::{history, recovery, settings};
+use crate::{history, recovery, run, settings};
 
 pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     let profile = Profile::load(args.place.config.as_deref())?;
     let workspace = args.place.workspace()?;
-    let (server, in_use) = server(&profile, workspace.clone(), args.verbose, !args.no_record)?;
+    let (mut server, in_use) = server(&profile, workspace.clone(), args.verbose, !args.no_record)?;
+    let is_placed = args.place.names_a_workspace() || !is_no_project(&workspace);
+    if !is_placed {
+        server = server.in_hosts_root();
+    }
     for (agent, _) in &in_use {
         settings::tell_of_unset_variables(agent);
     }
@@ -27,11 +28,13 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     let prepares = server.may_delegate();
     let preparing = async {
         if prepares {
-            for (agent, provider) in &in_use {
+            for (agent, delegator) in &in_use {
                 if let Err(error) = agent.install().await {
                     tell(format_args!("error: {:#}", anyhow!(error)));
                 }
-                provider.warm(&workspace);
+                if is_placed {
+                    delegator.provider().warm(&workspace);
+                }
             }
         }
         // Dropping the runs kills what the first signal was waiting for.
@@ -42,8 +45,8 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
         outcome = serving => outcome,
         () = preparing => Ok(()),
     };
-    for (_, provider) in &in_use {
-        signals.second.run_until_cancelled(provider.shutdown()).await;
+    for (_, delegator) in &in_use {
+        signals.second.run_until_cancelled(delegator.provider().shutdown()).await;
     }
     Ok(match outcome {
         Err(error) => Exit::after_telling(anyhow!(error)),
@@ -52,8 +55,14 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     })
 }
 
+/// Whether `workspace` is `/` or the home directory, where some hosts start every server.
+fn is_no_project(workspace: &Workspace) -> bool {
+    let home = std::env::home_dir().and_then(|home| Workspace::open(home).ok());
+    workspace.path().parent().is_none() || home.is_some_and(|home| home.path() == workspace.path())
+}
+
 /// The providers that some tool delegates to. Tools share one, and so its spares.
-type InUse = Vec<(Agent, Arc<dyn Provider>)>;
+type InUse = Vec<(Agent, Delegator)>;
 
 /// The server that `profile` describes.
 pub(crate) fn server(
@@ -69,43 +78,36 @@ pub(crate) fn server(
     if let Some(limit) = profile.server().foreground_limit {
         server = server.with_foreground_limit(limit);
     }
-
     let records = history::records(Some(profile)).ok().filter(|_| record && profile.records_runs());
+    if let Some(records) = &records {
+        server = server.with_records(records.clone());
+    }
+
     let mut in_use = InUse::new();
     for row in profile.tools()? {
-        let provider = match in_use.iter().find(|(agent, _)| agent.name() == row.provider) {
-            Some((_, provider)) => Arc::clone(provider),
+        if row.needs_records() && records.is_none() {
+            return Err(row
+                .error("keep, apply = false and outliveHost need records, which are off")
+                .into());
+        }
+        let delegator = match in_use.iter().find(|(agent, _)| agent.name() == row.setup.provider) {
+            Some((_, delegator)) => delegator.clone(),
             None => {
-                let agent = profile.agent(Some(&row.provider))?;
+                let agent = profile.agent(Some(&row.setup.provider))?;
                 let agent = agent.with_overrides(settings::terminal_overrides(verbose))?;
-                let provider = agent.provider()?;
-                in_use.push((agent, Arc::clone(&provider)));
-                provider
+                let delegator = Delegator::of(agent.clone())?;
+                in_use.push((agent, delegator.clone()));
+                delegator
             }
         };
-        let options = row.options.clone();
-        let mut tool =
-            Tool::new(&row.name, provider).map_request(move |request| options.apply_to(request));
+        let mut tool = Tool::of(&row.name, delegator.with_setup(row.setup.clone())?);
         if let Some(description) = &row.description {
             tool = tool.with_description(description);
         }
-        if let Some(records) = &records {
-            let mut setup = Setup::default();
-            setup.profile = profile.path().map(std::path::absolute).transpose()?;
-            (setup.provider, setup.tool) = (row.provider.clone(), Some(row.name.clone()));
-            (setup.options, setup.worktree, setup.apply) =
-                (row.options.clone(), row.in_copy, row.in_copy);
-            tool = tool.recorded(Recorder::new(
-                records.clone(),
-                setup,
-                Some(profile.agent(Some(&row.provider))?),
-            ));
-        }
-        if row.in_copy {
-            let checks = Checks::of(&row.options, Some(profile.agent(Some(&row.provider))?));
-            tool = tool
-                .in_worktree(Store::in_user_state()?)
-                .with_checks(checks, row.options.several_attempts());
+        if row.outlives_host {
+            // Found now, since an upgrade may replace this program while it serves.
+            let program = std::env::current_exe()?;
+            tool = tool.outliving_host(move || run::owner(program.clone()));
         }
         server.add(tool).map_err(|error| row.error(error))?;
     }

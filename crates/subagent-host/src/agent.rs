@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use subagent_core::child::{Settings, is_credential};
 use subagent_core::{Provider, Workspace};
 
 use crate::kinds::{Kind, Launch};
-use crate::{AgentError, Check, Grace, Options, Overrides};
+use crate::{AgentError, Check, Grace, Options, Overrides, Setup};
 
 /// The checked settings of one `[[provider]]`. `Debug` shows only its name and kind.
 #[derive(Clone)]
@@ -35,6 +35,17 @@ impl Agent {
     /// The options of its runs.
     pub fn options(&self) -> &Options {
         &self.options
+    }
+
+    /// The set-up of a plain run, as a provider of the profile in that file.
+    pub fn setup(&self, profile: Option<&Path>) -> Setup {
+        Setup {
+            profile: profile
+                .map(|path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned())),
+            provider: self.name.clone(),
+            options: self.options.clone(),
+            ..Setup::default()
+        }
     }
 
     /// The same agent under `overrides`, in place of any earlier ones.

@@ -4,6 +4,8 @@ mod agent;
 mod checks;
 mod checkup;
 mod delegation;
+mod delegator;
+mod detach;
 mod inputs;
 mod kinds;
 mod options;
@@ -18,9 +20,11 @@ pub use agent::Agent;
 pub use checks::{CheckRound, Checks};
 pub use checkup::{Check, Verdict};
 pub use delegation::{
-    Attempts, ChangesReport, Delegation, DelegationError, Edits, EditsReport, Ending, Fate,
-    FileReport, Hold, Isolation, Outcome, Progress, run_attempts,
+    ApplyFailure, Attempts, ChangesReport, Delegation, DelegationError, Edits, EditsReport, Ending,
+    Fate, FileReport, Hold, Isolation, Outcome, Progress, run_attempts,
 };
+pub use delegator::Delegator;
+pub use detach::{DetachError, detach, own_detached};
 pub use inputs::{Attachment, ImageFile};
 #[cfg(feature = "codex")]
 pub use kinds::codex::CodexSettings;

@@ -19,6 +19,8 @@ pub struct Setup {
     pub provider: String,
     /// The MCP tool that was called, if any.
     pub tool: Option<String>,
+    /// A few words of the caller's that name the run.
+    pub label: Option<String>,
     /// What is laid over the provider's keys.
     pub overrides: Overrides,
     /// The options, with those of the provider and the tool.

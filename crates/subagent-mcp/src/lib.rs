@@ -1,8 +1,11 @@
 #![doc = include_str!("../README.md")]
 
 mod arguments;
+mod call;
+mod catalog;
 mod handler;
-mod isolated;
+mod hosts;
+mod reply;
 mod server;
 mod tool;
 

@@ -10,10 +10,11 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{RoleServer, ServiceExt};
 use subagent_core::jobs::{JobLimits, Jobs};
 use subagent_core::{CancellationToken, Workspace};
+use subagent_host::Records;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Tool;
-use crate::arguments::{JOB_KILL, JOB_LIST, JOB_OUTPUT};
+use crate::catalog::{JOB_APPLY, JOB_DIFF, JOB_KILL, JOB_LIST, JOB_OUTPUT};
 use crate::handler::Handler;
 
 const MAX_NAME_LENGTH: usize = 64;
@@ -24,9 +25,11 @@ const MAX_NAME_LENGTH: usize = 64;
 pub struct Server {
     pub(crate) workspace: Workspace,
     pub(crate) tools: Vec<Tool>,
-    pub(crate) foreground_limit: Duration,
+    pub(crate) foreground_limit: Option<Duration>,
     pub(crate) max_depth: u32,
-    job_limits: JobLimits,
+    pub(crate) job_limits: JobLimits,
+    pub(crate) records: Option<Records>,
+    pub(crate) prefers_hosts_root: bool,
 }
 
 /// Why a tool was not added.
@@ -36,7 +39,7 @@ pub enum ToolNameError {
     /// Model endpoints would refuse the name.
     #[error("the tool name {0:?} must be 1 to {MAX_NAME_LENGTH} ASCII letters, digits, `_` or `-`")]
     Invalid(String),
-    /// Another tool has the name, perhaps one of the three for jobs.
+    /// Another tool has the name, perhaps one of those for jobs.
     #[error("there is already a tool named {0:?}")]
     Taken(String),
 }
@@ -52,7 +55,9 @@ impl Server {
         Self {
             workspace,
             tools: Vec::new(),
-            foreground_limit: Duration::from_secs(240),
+            foreground_limit: None,
+            records: None,
+            prefers_hosts_root: false,
             max_depth: 1,
             job_limits: JobLimits::default(),
         }
@@ -73,14 +78,22 @@ impl Server {
         if ours.chain([JOB_OUTPUT, JOB_KILL, JOB_LIST]).any(|taken| taken == name) {
             return Err(ToolNameError::Taken(tool.name));
         }
+        // These two names are free for as long as no tool proposes edits.
+        let all = || self.tools.iter().chain([&tool]);
+        if let Some(clash) = all().find(|other| [JOB_DIFF, JOB_APPLY].contains(&&*other.name))
+            && all().any(Tool::proposes)
+        {
+            return Err(ToolNameError::Taken(clash.name.clone()));
+        }
         self.tools.push(tool);
         Ok(())
     }
 
     /// Sets how long a foreground call may take before it becomes a job and returns its id. Hosts
-    /// abandon long calls without cancelling them. The default is 4 minutes.
+    /// abandon long calls without cancelling them. The default fits the host that names
+    /// itself, and is otherwise 4 minutes.
     pub fn with_foreground_limit(self, limit: Duration) -> Self {
-        Self { foreground_limit: limit, ..self }
+        Self { foreground_limit: Some(limit), ..self }
     }
 
     /// Sets the [depth](subagent_core::delegation_depth) at which calls are refused. With the
@@ -92,6 +105,16 @@ impl Server {
     /// Sets how many calls run and wait, and how many results are kept.
     pub fn with_job_limits(self, job_limits: JobLimits) -> Self {
         Self { job_limits, ..self }
+    }
+
+    /// Records each call. Its job is then named after the run's number, and later servers can read it.
+    pub fn with_records(self, records: Records) -> Self {
+        Self { records: Some(records), ..self }
+    }
+
+    /// Works in the first root that the host offers. Without one, it keeps its workspace and logs a warning.
+    pub fn in_hosts_root(self) -> Self {
+        Self { prefers_hosts_root: true, ..self }
     }
 
     /// Whether calls would be let through at this process's depth.
@@ -114,7 +137,7 @@ impl Server {
         let jobs = Arc::new(Jobs::new(self.job_limits));
         let gone = CancellationToken::new();
         let transport = Watched { inner: AsyncRwTransport::new(input, output), gone: gone.clone() };
-        let handler = Handler { server: self, jobs: Arc::clone(&jobs) };
+        let handler = Handler::new(self, Arc::clone(&jobs));
         let service = match handler.serve_with_ct(transport, stop.child_token()).await {
             Ok(service) => service,
             Err(ServerInitializeError::Cancelled | ServerInitializeError::ConnectionClosed(_)) => {

@@ -1,52 +1,41 @@
 //! One provider under one tool name.
 
 use std::fmt;
-use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::time::Duration;
 
-use subagent_core::jobs::{JobError, JobHandle, Jobs, Worker};
 use subagent_core::{Provider, Request, Workspace};
-use subagent_host::{Delegation, Isolation, Progress, Recorder, Recording, run_attempts};
-use tokio::sync::oneshot;
-
-use crate::isolated;
+use subagent_host::{Delegator, Setup};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
-const DEFAULT_DESCRIPTION: &str = "Delegate a self-contained task to a separate coding agent that \
-    works in this project's directory, and get back its final answer. The agent sees nothing of \
-    this conversation, so put all that it needs in the prompt. Calls may overlap.";
 
 /// A tool that delegates its prompt to a provider. Its runs are limited to one hour by default.
 #[must_use]
 pub struct Tool {
     pub(crate) name: String,
-    pub(crate) description: String,
-    pub(crate) provider: Arc<dyn Provider>,
-    isolation: Option<Isolation>,
-    pub(crate) attempts: Option<NonZeroU8>,
-    recorder: Option<Recorder>,
+    pub(crate) description: Option<String>,
+    pub(crate) delegator: Delegator,
+    /// Starts the owner of a background job, if those outlive the host.
+    pub(crate) owner: Option<Box<dyn Fn() -> std::process::Command + Send + Sync>>,
     shape: Box<dyn Fn(Request) -> Request + Send + Sync>,
 }
 
 impl Tool {
-    /// A tool with a general description.
+    /// A tool with a description of what it may do.
     pub fn new(name: impl Into<String>, provider: Arc<dyn Provider>) -> Self {
-        let description = DEFAULT_DESCRIPTION.to_owned();
-        Self {
-            name: name.into(),
-            description,
-            provider,
-            isolation: None,
-            attempts: None,
-            recorder: None,
-            shape: Box::new(|request| request),
-        }
+        Self::of(name, Delegator::new(provider))
+    }
+
+    /// A tool with all that the set-up of `delegator` asks for. Following up on a kept call, and
+    /// applying edits that were only proposed, need [`Server::with_records`](crate::Server::with_records).
+    pub fn of(name: impl Into<String>, delegator: Delegator) -> Self {
+        let shape = Box::new(|request| request);
+        Self { name: name.into(), description: None, delegator, owner: None, shape }
     }
 
     /// Sets what the parent model is told about the tool.
     pub fn with_description(self, description: impl Into<String>) -> Self {
-        Self { description: description.into(), ..self }
+        Self { description: Some(description.into()), ..self }
     }
 
     /// Passes each request through `shape`, after any earlier one, to set deadlines, a persona and
@@ -60,98 +49,36 @@ impl Tool {
     /// after the answer says how that went. A patch that is not applied is kept, and logged.
     #[cfg(feature = "worktree")]
     pub fn in_worktree(self, store: crate::Store) -> Self {
-        let mut isolation = Isolation::new(store);
-        isolation.apply = true;
-        Self { isolation: Some(isolation), ..self }
+        Self { delegator: self.delegator.in_copy(store), ..self }
     }
 
-    /// Has the edits of a tool [in a copy](Self::in_worktree) pass `checks`, in that many `attempts`.
-    #[cfg(feature = "worktree")]
-    pub fn with_checks(
-        mut self,
-        checks: Option<subagent_host::Checks>,
-        attempts: Option<NonZeroU8>,
+    /// Has its background jobs [detached](subagent_host::detach) to the command that `owner` gives.
+    /// That builds them from the profile and the set-up alone, without [`map_request`](Self::map_request).
+    pub fn outliving_host(
+        self,
+        owner: impl Fn() -> std::process::Command + Send + Sync + 'static,
     ) -> Self {
-        if let Some(isolation) = &mut self.isolation {
-            isolation.checks = checks;
-        }
-        Self { attempts, ..self }
+        Self { owner: Some(Box::new(owner)), ..self }
     }
 
-    /// Records each call. Its job is then named after the run's number, which never repeats.
-    pub fn recorded(self, recorder: Recorder) -> Self {
-        Self { recorder: Some(recorder), ..self }
+    pub(crate) fn setup(&self) -> &Setup {
+        self.delegator.setup()
     }
 
-    /// Starts a call, and also gives its number if it is recorded.
-    pub(crate) fn start(
-        &self,
-        jobs: &Jobs,
-        request: Request,
-    ) -> Result<(JobHandle, Option<u64>), JobError> {
-        let (provider, isolation) = (Arc::clone(&self.provider), self.isolation.clone());
-        provider.check(&request)?;
-        let (recorder, attempts) = (self.recorder.clone(), self.attempts);
-        let mut first = begin(recorder.as_ref(), &request);
-        let number = first.as_ref().map(Recording::run);
-        let job = jobs.spawn(request, async move |request: Request, worker: Worker| {
-            let is_isolated = isolation.is_some();
-            let mut make = move |request: Request| {
-                let recording = first.take().or_else(|| begin(recorder.as_ref(), &request));
-                let mut delegation = Delegation::new(Arc::clone(&provider), request);
-                if let Some(recording) = recording {
-                    delegation = delegation.recorded(recording);
-                }
-                match isolation.clone() {
-                    Some(isolation) => delegation.in_copy(isolation),
-                    None => delegation,
-                }
-            };
-            let outcome = match attempts {
-                _ if !is_isolated => return answer_early(make(request), worker).await,
-                Some(count) => run_attempts(request, count, make)
-                    .await
-                    .map(|mut all| all.outcomes.swap_remove(all.chosen)),
-                None => make(request).run().await,
-            };
-            worker.finish(isolated::for_parent(outcome));
-        })?;
-        Ok((job, number))
+    pub(crate) fn is_review(&self) -> bool {
+        self.setup().review.is_some()
     }
 
-    pub(crate) fn request(&self, prompt: String, workspace: Workspace) -> Request {
-        (self.shape)(Request::new(prompt, workspace).with_timeout(DEFAULT_TIMEOUT))
+    /// Whether its edits wait for `job_apply`.
+    pub(crate) fn proposes(&self) -> bool {
+        self.setup().worktree && !self.setup().apply
     }
-}
 
-/// The record of a call. One that cannot be made costs the call only a warning.
-fn begin(recorder: Option<&Recorder>, request: &Request) -> Option<Recording> {
-    recorder?
-        .begin(request)
-        .inspect_err(|error| tracing::warn!(%error, "a call is not recorded"))
-        .ok()
-}
-
-/// Runs a delegation without edits, whose answer need not wait for its teardown.
-async fn answer_early(delegation: Delegation, worker: Worker) {
-    let (answer, answered) = oneshot::channel();
-    let mut answer = Some(answer);
-    let delegation = delegation.on_progress(move |progress| {
-        if let Progress::Answered(result) = progress
-            && let Some(answer) = answer.take()
-        {
-            _ = answer.send(result.clone());
-        }
-    });
-    let handing_over = async {
-        match answered.await {
-            Ok(result) => worker.finish(result),
-            Err(_) => return Some(worker),
-        }
-        None
-    };
-    if let (Err(refusal), Some(worker)) = tokio::join!(delegation.run(), handing_over) {
-        worker.finish(refusal.into());
+    /// The request of one call, whose set-up is `setup`.
+    pub(crate) fn request(&self, setup: &Setup, task: String, workspace: Workspace) -> Request {
+        let request = setup.request(task, workspace);
+        let limit = request.timeout().unwrap_or(DEFAULT_TIMEOUT);
+        (self.shape)(request.with_timeout(limit))
     }
 }
 
@@ -159,7 +86,7 @@ impl fmt::Debug for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tool")
             .field("name", &self.name)
-            .field("provider", &self.provider)
+            .field("provider", self.delegator.provider())
             .finish_non_exhaustive()
     }
 }

@@ -178,7 +178,7 @@ async fn a_tool_applies_its_edits_and_a_conflict_loses_nothing() {
     open.send(()).unwrap();
     let conflict =
         "Second.\n\nNo file was applied: the edits conflict with changes made meanwhile.";
-    assert_eq!(host.finish(call).await.success(), conflict);
+    assert_eq!(host.finish(call).await.texts[0], conflict);
     assert_eq!(sh(&rig.workspace(), "cat one"), "mine\n");
 
     let patches = files(&rig.home().join(".local/state/subagent/patches"));

@@ -60,6 +60,8 @@ pub(crate) enum Command {
     Own,
     /// Serve the profile's tools over MCP, on stdin and stdout
     Mcp(McpArgs),
+    /// Write a starter profile if there is none, and print how to set up MCP hosts
+    Init,
     /// Run real Codex and its real sandbox against a scripted local model; no key needed
     Demo {
         /// Show an edit that fails a check, is repaired, and is applied
@@ -86,14 +88,14 @@ pub(crate) enum Subject {
 
 #[derive(Debug, Args)]
 pub(crate) struct WorkspaceArgs {
-    /// The workspace
-    #[arg(short = 'C', long, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
-    cwd: PathBuf,
+    /// The workspace [default: .]
+    #[arg(short = 'C', long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    cwd: Option<PathBuf>,
 }
 
 impl WorkspaceArgs {
     pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
-        Ok(Workspace::open(std::path::absolute(&self.cwd)?)?)
+        Ok(Workspace::open(std::path::absolute(self.cwd.as_deref().unwrap_or(".".as_ref()))?)?)
     }
 }
 
@@ -110,6 +112,10 @@ pub(crate) struct PlaceArgs {
 impl PlaceArgs {
     pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
         self.folder.workspace()
+    }
+
+    pub(crate) fn names_a_workspace(&self) -> bool {
+        self.folder.cwd.is_some()
     }
 }
 

@@ -1,10 +1,9 @@
 //! `--attempts`: several runs of one task, shown as one.
 
 use std::num::NonZeroU8;
-use std::sync::Arc;
 
 use serde_json::json;
-use subagent_core::{Capability, Provider, Request};
+use subagent_core::{Capability, Request};
 use subagent_host::{Attempts, Ending, Progress, run_attempts};
 use tokio::sync::mpsc;
 
@@ -22,12 +21,11 @@ const EVENT_QUEUE_LENGTH: usize = 64;
 
 pub(super) async fn run_and_report(
     order: &Order,
-    (provider, request): (Arc<dyn Provider>, Request),
+    request: Request,
     count: NonZeroU8,
     (format, status): (Format, Option<StatusLine>),
     signals: &Signals,
 ) -> anyhow::Result<Exit> {
-    let isolation = order.isolation()?;
     let (sender, mut events) = mpsc::channel(EVENT_QUEUE_LENGTH);
     let mut runs = Vec::new();
     let attempting = async {
@@ -35,7 +33,7 @@ pub(super) async fn run_and_report(
         let sender = sender;
         let make = |mut request: Request| {
             let attempt = runs.len() + 1;
-            if provider.capabilities().contains(Capability::Events) {
+            if order.delegator.provider().capabilities().contains(Capability::Events) {
                 let (mut own, sender) = (request.subscribe(), sender.clone());
                 tokio::spawn(async move {
                     while let Some(event) = own.next().await {
@@ -45,13 +43,10 @@ pub(super) async fn run_and_report(
             }
             let recording = order.try_record(&request);
             runs.push(recording.as_ref().map(|recording| recording.run()));
-            let delegation = order.delegation(
-                Arc::clone(&provider),
-                request,
-                isolation.clone(),
-                recording,
-                signals,
-            );
+            let delegation = order
+                .delegator
+                .delegation(request, recording)
+                .with_force_kill(signals.second.clone());
             // Every copy has the same warnings.
             delegation.on_progress(move |progress| match progress {
                 Progress::Warning(warning) if attempt == 1 => tell(warning),

@@ -14,7 +14,7 @@ use subagent_core::{Capability, Events, RunResult, StoredResult};
 use subagent_host::{Delegation, Ending, Progress};
 use tokio::sync::oneshot;
 
-pub(crate) use self::detach::own;
+pub(crate) use self::detach::{own, owner};
 use self::order::Order;
 pub(crate) use self::output::Format;
 use self::output::Output;
@@ -27,7 +27,7 @@ use crate::args::{OutputArgs, ReplyArgs, RunArgs};
 use crate::exit::Exit;
 use crate::signals::Signals;
 use crate::terminal::tell;
-use crate::{input, recovery, settings};
+use crate::{input, recovery};
 
 /// How a delegation is shown.
 #[derive(Default)]
@@ -50,17 +50,16 @@ pub(crate) async fn reply(args: ReplyArgs) -> anyhow::Result<Exit> {
 }
 
 async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Result<Exit> {
-    settings::tell_of_unset_variables(&order.agent()?);
-    let (provider, request) = order.request()?;
+    let (provider, request) = (order.delegator.provider(), order.request()?);
     let format = Format::of(args);
     if args.detach {
         recovery::finish_applies(&order.workspace, &Default::default()).await;
-        let exit = detach::detach(order, format)?;
+        let exit = detach::detach(order, format).await?;
         input::warn_of_unread_stdin();
         return Ok(exit);
     }
 
-    let signals = Signals::listen()?;
+    let (setup, signals) = (order.delegator.setup(), Signals::listen()?);
     recovery::finish_applies(&order.workspace, &signals.first).await;
     let mut request = request.with_cancel(signals.first.clone());
     let status = if args.events || verbose { None } else { StatusLine::on_terminal() };
@@ -68,15 +67,9 @@ async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Re
         let prompt = Prompt::new(status.clone());
         request = request.with_approvals(move |approval| prompt.clone().ask(approval));
     }
-    if let Some(count) = order.setup.options.several_attempts() {
-        let exit = attempts::run_and_report(
-            &order,
-            (provider, request),
-            count,
-            (format, status),
-            &signals,
-        )
-        .await;
+    if let Some(count) = setup.options.several_attempts() {
+        let exit =
+            attempts::run_and_report(&order, request, count, (format, status), &signals).await;
         input::warn_of_unread_stdin();
         return exit;
     }
@@ -84,13 +77,13 @@ async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Re
     let events = (args.events || shows_activity).then(|| request.subscribe());
 
     // A reply without its record would leave its copy to nobody.
-    let recording = match order.setup.reply_to {
+    let recording = match setup.reply_to {
         Some(_) => Some(order.begin_record(&request)?),
         None => order.try_record(&request),
     };
     let run = recording.as_ref().map(|recording| recording.run());
-    let delegation = order.delegation(provider, request, order.isolation()?, recording, &signals);
-    let (in_copy, fail_on) = (order.setup.worktree, order.setup.fail_on);
+    let delegation = order.delegator.delegation(request, recording);
+    let (in_copy, fail_on) = (setup.worktree, setup.fail_on);
     let exit = run_and_report(
         delegation,
         Screen { format, status, events, run, in_copy, fail_on },
@@ -112,7 +105,9 @@ pub(crate) async fn run_and_report(
     // A report in JSON holds the edits.
     let waits_for_edits = in_copy && format != Format::Answer;
     let (answer, answered) = oneshot::channel();
-    let delegation = delegation.on_progress(observer(status.clone(), answer));
+    let delegation = delegation
+        .with_force_kill(signals.second.clone())
+        .on_progress(observer(status.clone(), answer));
 
     let mut output = Output::new(format, signals.first.clone());
     (output.is_for_a_copy, output.fail_on) = (in_copy, fail_on);

@@ -1,30 +1,39 @@
 //! What `run` and `reply` were asked to do.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use subagent_core::{ConversationId, Provider, Request, Workspace};
-use subagent_host::{Agent, Change, Delegation, Isolation, Profile, Recorder, Recording, Setup};
-use subagent_worktree::Store;
+use subagent_core::{ConversationId, Request, Workspace};
+use subagent_host::{Delegator, Profile, Recording, Setup};
 
 use crate::args::{AgentArgs, OutputArgs, PlaceArgs, ReplyArgs, ReviewArgs, RunArgs, ShapeArgs};
-use crate::signals::Signals;
 use crate::terminal::tell;
 use crate::{history, input, settings};
 
 pub(super) struct Order {
-    pub(super) profile: Profile,
-    pub(super) setup: Setup,
+    profile: Profile,
+    pub(super) delegator: Delegator,
     pub(super) task: String,
     pub(super) workspace: Workspace,
-    pub(super) record: bool,
-    /// What is reviewed.
-    pub(super) change: Option<Change>,
+    record: bool,
 }
 
 impl Order {
-    /// What `run` and `review` share, without a task or options.
+    /// An order without a task.
+    fn new(
+        profile: Profile,
+        setup: Setup,
+        workspace: Workspace,
+        record: bool,
+    ) -> anyhow::Result<Self> {
+        let agent =
+            profile.agent(Some(&setup.provider))?.with_overrides(setup.overrides.clone())?;
+        settings::tell_of_unset_variables(&agent);
+        let delegator = Delegator::of(agent)?.with_setup(setup)?;
+        Ok(Self { profile, delegator, task: String::new(), workspace, record })
+    }
+
+    /// What `run` and `review` share.
     fn begin(
         place: &PlaceArgs,
         args: &AgentArgs,
@@ -32,30 +41,25 @@ impl Order {
         no_record: bool,
     ) -> anyhow::Result<Self> {
         let profile = Profile::load(place.config.as_deref())?;
-        let agent = settings::pick_agent(&profile, args.provider.as_deref())?;
+        let mut setup = settings::pick_agent(&profile, args.provider.as_deref())?
+            .setup(place.config.as_deref());
         let record = profile.records_runs() && !no_record;
         ensure!(
             record || !output.detach,
             "--detach needs a record, which is all that is left of the run"
         );
-        let mut setup = Setup::default();
-        setup.profile = place.config.as_ref().map(std::path::absolute).transpose()?;
-        setup.provider = agent.name().to_owned();
         setup.overrides = settings::overrides(args)?;
-        setup.options = agent.options().clone();
-        let workspace = place.workspace()?;
-        Ok(Self { profile, setup, task: String::new(), workspace, record, change: None })
+        Self::new(profile, setup, place.workspace()?, record)
     }
 
     /// Mistakes in the flags are reported before stdin is used up.
     pub(super) fn of_run(args: &RunArgs) -> anyhow::Result<Self> {
-        let mut order = Self::begin(&args.place, &args.agent, &args.output, args.no_record)?;
-        let task_limit = order.agent()?.provider()?.task_limit();
-        let (setup, record) = (&mut order.setup, order.record);
+        let order = Self::begin(&args.place, &args.agent, &args.output, args.no_record)?;
         ensure!(
-            record || !(args.conversation.keep && args.edits.worktree),
+            order.record || !(args.conversation.keep && args.edits.worktree),
             "--keep with --worktree needs a record, since only `subagent reply` can go on in the copy"
         );
+        let mut setup = order.delegator.setup().clone();
         (setup.worktree, setup.apply, setup.keep) =
             (args.edits.worktree, args.edits.apply, args.conversation.keep);
         setup.patch = args.edits.patch.as_deref().map(destination).transpose()?;
@@ -70,8 +74,7 @@ impl Order {
             "--patch cannot hold several attempts; use `subagent diff`"
         );
         setup.options = settings::options(&args.limits, &args.shape)?.over(&checks);
-        order.task = task(args.task.as_deref(), task_limit)?;
-        Ok(order)
+        order.finish(setup, args.task.as_deref())
     }
 
     /// Its task is only the focus, until the change is found.
@@ -84,21 +87,14 @@ impl Order {
                 && args.agent.add_dir.is_empty(),
             "a review takes none of --image, --output-schema, --no-shell and --add-dir"
         );
-        let mut order = Self::begin(&args.place, &args.agent, &args.output, args.no_record)?;
-        let setup = &mut order.setup;
+        let order = Self::begin(&args.place, &args.agent, &args.output, args.no_record)?;
+        let (mut setup, focus) =
+            (order.delegator.setup().clone(), args.focus.as_deref().unwrap_or_default());
+        check_stdin(Some(focus), &args.shape)?;
         setup.options = settings::options(&args.limits, &args.shape)?.over(&setup.options);
         (setup.keep, setup.fail_on) = (args.keep, args.fail_on);
         setup.make_review(args.target());
-        order.task = args.focus.clone().unwrap_or_default();
-        Ok(order)
-    }
-
-    /// Looks up what is to be reviewed, if it is a review.
-    pub(super) async fn find_change(&mut self) -> anyhow::Result<()> {
-        if let Some(target) = self.setup.review.clone() {
-            self.change = Change::find(&self.workspace, target).await?;
-        }
-        Ok(())
+        order.finish(setup, Some(focus))
     }
 
     pub(super) fn of_reply(args: &ReplyArgs) -> anyhow::Result<Self> {
@@ -110,32 +106,32 @@ impl Order {
         setup.apply |= args.apply;
         ensure!(setup.worktree || !setup.apply, "--apply: that run did not work in a copy");
         let profile = Profile::load(setup.profile.as_deref())?;
-        let task_limit = profile.agent(Some(&setup.provider))?.provider()?.task_limit();
-        let workspace = Workspace::open(&record.summary().workspace)?;
+        let order =
+            Self::new(profile, setup.clone(), Workspace::open(&record.summary().workspace)?, true)?;
         check_stdin(args.task.as_deref(), &args.shape)?;
         setup.options = settings::options(&args.limits, &args.shape)?.over(&setup.options);
-        let task = task(args.task.as_deref(), task_limit)?;
-        Ok(Self { profile, setup, task, workspace, record: true, change: None })
+        order.finish(setup, args.task.as_deref())
     }
 
-    pub(super) fn agent(&self) -> anyhow::Result<Agent> {
-        Ok(self
-            .profile
-            .agent(Some(&self.setup.provider))?
-            .with_overrides(self.setup.overrides.clone())?)
+    /// The order with its whole set-up, and with its task from `argument` or from stdin.
+    fn finish(self, setup: Setup, argument: Option<&str>) -> anyhow::Result<Self> {
+        let delegator = self.delegator.with_setup(setup)?;
+        let task = match argument {
+            None | Some("-") => input::task_from_stdin(delegator.provider().task_limit())?,
+            Some(task) => task.to_owned(),
+        };
+        Ok(Self { delegator, task, ..self })
     }
 
-    /// The provider, and a request that it takes.
-    pub(super) fn request(&self) -> anyhow::Result<(Arc<dyn Provider>, Request)> {
-        let provider = self.agent()?.provider()?;
-        let request = self.setup.request(&self.task, self.workspace.clone());
-        provider.check(&request)?;
-        Ok((provider, request))
+    /// A request that the provider takes.
+    pub(super) fn request(&self) -> anyhow::Result<Request> {
+        let request = self.delegator.setup().request(&self.task, self.workspace.clone());
+        self.delegator.provider().check(&request)?;
+        Ok(request)
     }
 
     pub(super) fn begin_record(&self, request: &Request) -> anyhow::Result<Recording> {
-        let records = history::records(Some(&self.profile))?;
-        Ok(Recorder::new(records, self.setup.clone(), Some(&self.agent()?)).begin(request)?)
+        Ok(self.delegator.record(&history::records(Some(&self.profile))?, request)?)
     }
 
     /// The record, if one is wanted. One that cannot be made costs the run only a warning.
@@ -144,35 +140,6 @@ impl Order {
         recording
             .inspect_err(|error| tell(format_args!("warning: this run is not recorded: {error:#}")))
             .ok()
-    }
-
-    pub(super) fn isolation(&self) -> anyhow::Result<Option<Isolation>> {
-        if !self.setup.worktree {
-            return Ok(None);
-        }
-        Ok(Some(self.setup.isolation(Store::in_user_state()?, Some(&self.agent()?))))
-    }
-
-    pub(super) fn delegation(
-        &self,
-        provider: Arc<dyn Provider>,
-        request: Request,
-        isolation: Option<Isolation>,
-        recording: Option<Recording>,
-        signals: &Signals,
-    ) -> Delegation {
-        let mut delegation =
-            Delegation::new(provider, request).with_force_kill(signals.second.clone());
-        if let Some(isolation) = isolation {
-            delegation = delegation.in_copy(isolation);
-        }
-        if let Some(recording) = recording {
-            delegation = delegation.recorded(recording);
-        }
-        if let Some(change) = &self.change {
-            delegation = delegation.reviewing(change.clone());
-        }
-        delegation
     }
 }
 
@@ -184,13 +151,6 @@ fn check_stdin(task: Option<&str>, shape: &ShapeArgs) -> anyhow::Result<()> {
         "stdin can be read only once; with `--attach -`, give the TASK as an argument"
     );
     Ok(())
-}
-
-fn task(argument: Option<&str>, limit: usize) -> anyhow::Result<String> {
-    match argument {
-        None | Some("-") => input::task_from_stdin(limit),
-        Some(task) => Ok(task.to_owned()),
-    }
 }
 
 /// Checks `--patch` before the run, which a mistyped path should not cost.

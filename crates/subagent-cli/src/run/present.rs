@@ -1,7 +1,7 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
 use subagent_core::{CancellationToken, Sandbox, StopReason};
-use subagent_host::{ChangesReport, EditsReport, Ending, FileReport, Hold, Record};
+use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold, Record};
 
 use super::output::{Format, Output};
 use super::{Report, review};
@@ -83,7 +83,7 @@ pub(super) fn aftermath(ending: &Ending, run: Option<u64>) -> Exit {
         _ if edits.changes.applied => {
             tell(format_args!("applied the patch; `subagent undo {name}` takes it back"))
         }
-        _ if edits.cancelled => return Exit::Cancelled,
+        _ if edits.failure == Some(ApplyFailure::Cancelled) => return Exit::Cancelled,
         Some(Hold::Incomplete) => tell(format_args!(
             "the patch was not applied, since the run did not complete; `subagent apply {name}` does"
         )),

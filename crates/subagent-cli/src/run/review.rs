@@ -11,8 +11,7 @@ use crate::exit::Exit;
 
 pub(crate) async fn review(args: ReviewArgs) -> anyhow::Result<Exit> {
     let mut order = Order::of_review(&args)?;
-    order.find_change().await?;
-    let Some(change) = &order.change else {
+    let Some(change) = order.delegator.find_change(&order.workspace).await? else {
         let ending = Ending::of(StoredResult::from(&Change::nothing_to_review()));
         let mut output = Output::new(Format::of(&args.output), Default::default());
         return Ok(present::result(&ending, None, &mut output).await);

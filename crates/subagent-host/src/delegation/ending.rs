@@ -4,7 +4,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use subagent_core::StoredResult;
+use subagent_core::{StopReason, StoredResult};
 use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange};
 
 use super::{Edits, Fate, Hold, Outcome};
@@ -37,10 +37,28 @@ pub struct EditsReport {
     pub changes: ChangesReport,
     /// Why they were held back, if they were.
     pub hold: Option<Hold>,
-    /// Whether applying them was cancelled.
-    pub cancelled: bool,
+    /// Why applying them failed, if it did.
+    pub failure: Option<ApplyFailure>,
+    /// Whether the agent left a stash, which may hold uncommitted work that the edits would delete.
+    #[serde(default)]
+    pub has_stash: bool,
     /// The folder with what the agent made that is no edit.
     pub leftovers: Option<String>,
+}
+
+/// Why an apply failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ApplyFailure {
+    /// It was cancelled before the checkout was touched.
+    Cancelled,
+    /// The edits do not fit the checkout, which is as it was.
+    Conflict,
+    /// It stopped halfway, and could not be reverted.
+    HalfApplied,
+    /// Anything else. The checkout is as it was.
+    Other,
 }
 
 /// The edits of a run with --worktree.
@@ -89,7 +107,12 @@ impl From<&Outcome> for Ending {
                 match fate {
                     Fate::Held(hold) => report.hold = Some(*hold),
                     Fate::Failed(error) => {
-                        report.cancelled = error.kind() == ErrorKind::Cancelled;
+                        report.failure = Some(match error.kind() {
+                            ErrorKind::Cancelled => ApplyFailure::Cancelled,
+                            ErrorKind::Conflict => ApplyFailure::Conflict,
+                            ErrorKind::HalfApplied => ApplyFailure::HalfApplied,
+                            _ => ApplyFailure::Other,
+                        });
                         ending.errors.push(error.to_string());
                     }
                     Fate::Unchanged | Fate::Kept | Fate::Applied => {}
@@ -104,6 +127,14 @@ impl From<&Outcome> for Ending {
 }
 
 impl Ending {
+    /// Whether its edits may be applied without the operator: it completed, nothing went wrong
+    /// beside it, and there is no reason to [`Hold`] them.
+    pub fn is_fit_to_apply(&self) -> bool {
+        self.result.stop_reason == StopReason::Completed
+            && self.errors.is_empty()
+            && self.edits.as_ref().is_some_and(|edits| edits.hold.is_none() && !edits.has_stash)
+    }
+
     /// The ending of a run without edits, whose teardown is not over or went well.
     pub fn of(result: StoredResult) -> Self {
         Self { result, errors: Vec::new(), edits: None, checks: Vec::new() }
@@ -121,7 +152,8 @@ impl From<&Changes> for EditsReport {
                 applied: changes.is_applied(),
             },
             hold: None,
-            cancelled: false,
+            failure: None,
+            has_stash: changes.has_stash(),
             leftovers: changes.leftovers().as_deref().map(text),
         }
     }

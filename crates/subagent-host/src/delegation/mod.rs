@@ -23,7 +23,7 @@ use subagent_core::{
 
 pub use self::attempts::{Attempts, run_attempts};
 pub use self::edits::{Edits, Fate, Hold, Isolation};
-pub use self::ending::{ChangesReport, EditsReport, Ending, FileReport};
+pub use self::ending::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport};
 use self::steps::carry_out;
 use self::watch::Watch;
 use crate::{Change, CheckRound, Recording};

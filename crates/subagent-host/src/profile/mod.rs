@@ -8,6 +8,8 @@ mod tests;
 mod tool;
 mod validate;
 
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -22,6 +24,7 @@ use crate::{Agent, Retention, text};
 
 /// The provider of a profile that lists none.
 const DEFAULT_PROVIDER_ROW: &str = "kind = 'codex'";
+const STARTER: &str = include_str!("starter.toml");
 
 /// A checked profile: every provider can be built, and takes the options that it is given.
 #[derive(Debug, Clone)]
@@ -98,6 +101,25 @@ impl Profile {
         })
     }
 
+    /// Writes a commented profile with the tools `ask`, `review` and `edit` as the user's own,
+    /// unless they have one. Gives its path, and whether it was written.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be written. No part of it is left then.
+    pub fn save_starter() -> io::Result<(PathBuf, bool)> {
+        if let Some(path) = users_file() {
+            return Ok((path, false));
+        }
+        let path = users_path().ok_or_else(|| io::Error::other("there is no home directory"))?;
+        let folder = path.with_file_name("");
+        fs::create_dir_all(&folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(STARTER.as_bytes())?;
+        file.persist_noclobber(&path)?;
+        Ok((path, true))
+    }
+
     /// The JSON Schema of a profile.
     pub fn json_schema() -> serde_json::Value {
         rows::schema()
@@ -139,10 +161,9 @@ impl Profile {
         {
             return Ok(vec![ToolSettings {
                 name: format!("subagent_{}", only.name),
-                provider: only.name.clone(),
                 description: None,
-                in_copy: false,
-                options: only.options.clone(),
+                setup: only.setup(self.path()),
+                outlives_host: false,
                 disabled: false,
                 place: None,
             }]);
@@ -170,8 +191,11 @@ impl Profile {
 /// The user's own profile, if anything is there. A file that cannot be read must not quietly
 /// become the defaults.
 fn users_file() -> Option<PathBuf> {
-    let path = etcetera::choose_base_strategy().ok()?.config_dir().join("subagent/config.toml");
-    path.symlink_metadata().is_ok().then_some(path)
+    users_path().filter(|path| path.symlink_metadata().is_ok())
+}
+
+fn users_path() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("subagent/config.toml"))
 }
 
 fn retention(document: &Document) -> Retention {

@@ -31,7 +31,7 @@ pub(super) struct Document {
     /// How deep delegations through MCP may nest. With the default, 1, a delegated agent cannot
     /// delegate again.
     pub(super) max_depth: Option<u32>,
-    /// After this long, a foreground MCP call becomes a job. The default is 4m.
+    /// After this long, a foreground MCP call becomes a job. The default fits the host, or is 4m.
     pub(super) foreground_limit: Option<Limit>,
     /// How many MCP calls run at once. The default is 16.
     pub(super) max_running_jobs: Option<NonZeroU16>,
@@ -85,6 +85,16 @@ pub(super) struct ToolRow {
     pub(super) description: Option<String>,
     /// Where its runs work. The default is the workspace itself.
     pub(super) isolation: Option<Isolation>,
+    /// With false, the edits of a copy are only proposed, for job_apply. The default is true.
+    pub(super) apply: Option<bool>,
+    /// With true, its calls are kept, and it takes continue_job.
+    #[serde(default)]
+    pub(super) keep: bool,
+    /// With true, its background jobs go on when the host quits.
+    #[serde(default)]
+    pub(super) outlive_host: bool,
+    /// What it does. The default is to take a prompt.
+    pub(super) task: Option<Task>,
     /// Leave it out.
     #[serde(default)]
     pub(super) disabled: bool,
@@ -97,6 +107,15 @@ pub(super) enum Isolation {
     None,
     /// In a copy, whose edits are applied if the run completes.
     Worktree,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Task {
+    /// Whatever its prompt says.
+    Prompt,
+    /// It reviews a change, read-only, and returns findings.
+    Review,
 }
 
 /// The schema of one group of keys.

@@ -75,7 +75,7 @@ fn a_tools_options_beat_its_providers_and_a_schema_is_found_beside_the_profile()
     );
     let profile = Profile::parse(&text, Some(&folder.path().join("p.toml"))).unwrap();
     let workspace = subagent_core::Workspace::open(folder.path()).unwrap();
-    let request = profile.tools().unwrap()[0].options.request("task", workspace);
+    let request = profile.tools().unwrap()[0].setup.options.request("task", workspace);
     assert_eq!((request.model(), request.effort()), (Some("small"), Some("low")));
     assert_eq!(request.disabled_tools(), [subagent_core::ToolKind::WebSearch]);
     assert_eq!(request.token_budget(), Some(9));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use subagent_core::jobs::JobLimits;
 
 use super::error::{Place, Problem, ProfileError};
-use crate::Options;
+use crate::Setup;
 
 /// The keys of a profile that concern the whole server. `None` leaves the server's default.
 #[derive(Debug, Clone)]
@@ -26,19 +26,22 @@ pub struct ServerSettings {
 pub struct ToolSettings {
     /// Its unique name.
     pub name: String,
-    /// The name of the agent that it delegates to.
-    pub provider: String,
     /// What the parent model is told about it.
     pub description: Option<String>,
-    /// Whether its runs work in a copy of the checkout.
-    pub in_copy: bool,
-    /// Its own options over those of its provider.
-    pub options: Options,
+    /// The set-up of its calls, with its own options over those of its provider.
+    pub setup: Setup,
+    /// Whether its background jobs are detached.
+    pub outlives_host: bool,
     pub(super) disabled: bool,
     pub(super) place: Option<Place>,
 }
 
 impl ToolSettings {
+    /// Whether it cannot work without records.
+    pub fn needs_records(&self) -> bool {
+        self.outlives_host || self.setup.keep || (self.setup.worktree && !self.setup.apply)
+    }
+
     /// An error at the line of its name, for what only the server can check.
     pub fn error(&self, problem: impl Display) -> ProfileError {
         ProfileError { place: self.place.clone(), problem: Problem::Invalid(problem.to_string()) }

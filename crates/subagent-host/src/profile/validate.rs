@@ -1,9 +1,11 @@
 //! From the rows as they are written to agents and tools that are known to work.
 
 use schemars::JsonSchema;
+use subagent_core::Capability;
+use subagent_worktree::Target;
 
 use super::error::{Problem, ProfileError};
-use super::rows::{Isolation, ProviderRow, ToolRow};
+use super::rows::{Isolation, ProviderRow, Task, ToolRow};
 use super::source::{Source, Table, key_names};
 use super::tool::ToolSettings;
 use crate::kinds::{KINDS, KindEntry};
@@ -67,11 +69,18 @@ fn deny_keys_of_other_kinds(
 
 /// Builds the provider, and checks that it can take `options`.
 fn check_options(options: &Options, agent: &Agent) -> Result<(), Problem> {
-    let offered = agent.provider().map_err(Problem::Agent)?.capabilities();
     if let Some(key) = options.blank_key() {
         return Err(Problem::Invalid(format!("{key} must not be empty; leave it out")));
     }
-    match options.needs().into_iter().find(|&(_, needs)| !offered.contains(needs)) {
+    check_capabilities(options.needs(), agent)
+}
+
+fn check_capabilities(
+    keys: impl IntoIterator<Item = (&'static str, Capability)>,
+    agent: &Agent,
+) -> Result<(), Problem> {
+    let offered = agent.provider().map_err(Problem::Agent)?.capabilities();
+    match keys.into_iter().find(|&(_, needs)| !offered.contains(needs)) {
         Some((key, needs)) => {
             Err(Problem::Unsupported { key, provider: agent.name.clone(), needs })
         }
@@ -85,23 +94,58 @@ pub(super) fn tool(
     agents: &[Agent],
 ) -> Result<ToolSettings, ProfileError> {
     source.deny_unknown_keys(table, &[ToolRow::json_schema, Options::json_schema])?;
-    let ToolRow { provider, tool_name, description, isolation, disabled } = source.read(table)?;
+    let ToolRow {
+        provider,
+        tool_name,
+        description,
+        isolation,
+        apply,
+        keep,
+        outlive_host,
+        task,
+        disabled,
+    } = source.read(table)?;
     let agent = find(agents, provider.get_ref()).map_err(|e| source.error(provider.span(), e))?;
-    let options: Options = source.read(table)?;
-    check_options(&options, agent).map_err(|problem| source.error(table.span(), problem))?;
-    let options = options.over(&agent.options);
-    if let Some(problem) = options.problem(isolation == Some(Isolation::Worktree)) {
-        return Err(
-            source.error(table.span(), Problem::Invalid(format!("{problem}; see `isolation`")))
-        );
+    let here = |problem| source.error(table.span(), problem);
+    let own: Options = source.read(table)?;
+    check_options(&own, agent).map_err(here)?;
+
+    let mut setup = agent.setup(source.path);
+    setup.options = own.clone().over(&agent.options);
+    (setup.worktree, setup.keep) = (isolation == Some(Isolation::Worktree), keep);
+    setup.apply = setup.worktree && apply != Some(false);
+    let is_review = task == Some(Task::Review);
+    let problem = if is_review
+        && (setup.worktree
+            || own.output_schema.is_some()
+            || own.images.is_some()
+            || own.problem(false).is_some())
+    {
+        Some(
+            "a review takes no isolation, check, setup, attempts, images or outputSchema"
+                .to_owned(),
+        )
+    } else if apply.is_some() && !setup.worktree {
+        Some("apply needs a copy; see `isolation`".to_owned())
+    } else {
+        if is_review {
+            setup.make_review(Target::Uncommitted);
+        }
+        setup.options.problem(setup.worktree).map(|problem| format!("{problem}; see `isolation`"))
+    };
+    if let Some(problem) = problem {
+        return Err(here(Problem::Invalid(problem)));
     }
+    let needs = [(keep, "keep", Capability::Resume), (is_review, "task", Capability::ReadOnly)];
+    let needs =
+        needs.into_iter().filter(|(is_set, ..)| *is_set).map(|(_, key, needs)| (key, needs));
+    check_capabilities(needs, agent).map_err(here)?;
     Ok(ToolSettings {
         place: source.place(tool_name.span()),
         name: tool_name.into_inner(),
-        provider: provider.into_inner(),
         description,
-        in_copy: isolation == Some(Isolation::Worktree),
-        options,
+        setup,
+        outlives_host: outlive_host,
         disabled,
     })
 }

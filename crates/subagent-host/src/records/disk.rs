@@ -123,10 +123,14 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, RecordErr
 
 /// Takes a lock that others hold only for a moment.
 pub(super) fn lock_briefly(path: &Path) -> Result<File, RecordError> {
+    lock_within(path, BRIEF_LOCK_LIMIT)
+}
+
+pub(super) fn lock_within(path: &Path, limit: Duration) -> Result<File, RecordError> {
     let (file, began) = (private_file().open(path).at(path)?, Instant::now());
     loop {
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) if began.elapsed() < BRIEF_LOCK_LIMIT => {
+            Err(TryLockError::WouldBlock) if began.elapsed() < limit => {
                 std::thread::sleep(Duration::from_millis(1));
             }
             locked => return locked.map(|()| file).at(path),

@@ -36,6 +36,8 @@ pub struct Summary {
     pub provider: String,
     /// The MCP tool that was called, if any.
     pub tool: Option<String>,
+    /// A few words of the caller's that name it.
+    pub label: Option<String>,
     /// The run that it replies to.
     pub reply_to: Option<u64>,
     /// When it began.
@@ -132,6 +134,11 @@ impl Record {
     /// How far it is.
     pub fn state(&self) -> RunState {
         self.state
+    }
+
+    /// Whether it has a result. Its teardown and its edits may still be to come.
+    pub fn has_answered(&self) -> bool {
+        self.folder.join(disk::ENDING).exists()
     }
 
     /// The blocks of its task.

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ const MAX_TITLE_CHARACTERS: usize = 200;
 const MAX_EVENT_BYTES: usize = 8 << 20;
 /// The most bytes of a message that are gathered into one event.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
+/// A process that is being forked can hold a released lock for a moment longer.
+const CONVERSATION_LOCK_LIMIT: Duration = Duration::from_millis(100);
 const MAX_WARNINGS: usize = 32;
 /// The keys whose values are our own labels and ids. A very short key could be found in them.
 const UNMASKED_KEYS: [&str; 15] = [
@@ -69,9 +72,9 @@ impl Recorder {
         Ok(Recording {
             records: self.records.clone(),
             secrets: self.secrets.clone(),
-            state: Mutex::new(State { summary, is_started: false, failure: None }),
+            state: Mutex::new(State { summary, is_started: false, failure: None, conversation }),
             folder,
-            _locks: (lock, conversation),
+            _lock: lock,
         })
     }
 
@@ -80,7 +83,7 @@ impl Recorder {
         let folder = self.records.folder.join("conversations");
         disk::private_folder().recursive(true).create(&folder).at(&folder)?;
         let path = folder.join(disk::stable_name(conversation.as_str().trim().as_bytes()));
-        match (disk::lock_briefly(&path), self.setup.reply_to) {
+        match (disk::lock_within(&path, CONVERSATION_LOCK_LIMIT), self.setup.reply_to) {
             (Err(_), Some(run)) if disk::is_locked(&path) => {
                 Err(RecordError::NoReply(run, "another reply to it is running".to_owned()))
             }
@@ -117,6 +120,7 @@ impl Recorder {
             workspace: request.workspace().path().to_string_lossy().into_owned(),
             provider: setup.provider,
             tool: setup.tool,
+            label: setup.label.map(|label| self.secrets.hide(&label)),
             reply_to: setup.reply_to,
             conversation: setup.resume,
             started_at: disk::now(),
@@ -161,7 +165,7 @@ pub struct Recording {
     folder: PathBuf,
     secrets: Settings,
     state: Mutex<State>,
-    _locks: (File, Option<File>),
+    _lock: File,
 }
 
 #[derive(Debug)]
@@ -170,6 +174,8 @@ struct State {
     is_started: bool,
     /// The first write that failed.
     failure: Option<RecordError>,
+    /// The lock on the conversation that it continues.
+    conversation: Option<File>,
 }
 
 impl Recording {
@@ -211,6 +217,8 @@ impl Recording {
 
     /// Ends the record, and gives the first failure to write it.
     pub(crate) fn finish(&self, ending: &Ending) -> Option<RecordError> {
+        // First, so that whoever sees the end can reply at once.
+        self.state().conversation = None;
         if self.write_ending(ending) {
             self.update(|summary| {
                 summary.ended_at = Some(disk::now());

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::{Record, RecordError, RunState};
+use super::{Record, RecordError, RunState, Summary};
 use crate::Setup;
 
 impl Record {
@@ -17,17 +17,8 @@ impl Record {
     pub fn reply(&self, mut env: Vec<(String, OsString)>) -> Result<Setup, RecordError> {
         let run = self.summary().run;
         let refusal = |reason: &str| RecordError::NoReply(run, reason.to_owned());
-        if self.state() == RunState::Running {
-            return Err(RecordError::Running(run));
-        }
-        let conversation = self.summary().conversation.clone();
-        let conversation =
-            conversation.ok_or_else(|| refusal("its conversation was not kept; see `--keep`"))?;
-        if self.summary().copy.as_ref().is_some_and(|id| !self.records.store.has_copy(id)) {
-            return Err(refusal("its copy is gone; its saved edits can still be applied"));
-        }
         let asked = self.asked()?;
-        let mut setup = self.setup()?;
+        let mut setup = self.continued_by(self.setup()?)?;
         if serde_json::to_string(&setup.overrides).is_ok_and(|json| json.contains("[masked]")) {
             return Err(refusal("its settings held a credential, which the record does not keep"));
         }
@@ -49,10 +40,30 @@ impl Record {
             )));
         }
         setup.overrides.env = env;
+        (setup.patch, setup.tool, setup.label) = (None, None, None);
+        Ok(setup)
+    }
+
+    /// `setup` in this run's conversation and its copy.
+    ///
+    /// # Errors
+    ///
+    /// If the run is not over or was not kept, or had another provider or isolation than `setup`.
+    pub fn continued_by(&self, mut setup: Setup) -> Result<Setup, RecordError> {
+        let Summary { run, provider, conversation, copy, .. } = self.summary();
+        let refusal = |reason: &str| Err(RecordError::NoReply(*run, reason.to_owned()));
+        if self.state() == RunState::Running {
+            return Err(RecordError::Running(*run));
+        } else if conversation.is_none() {
+            return refusal("its conversation was not kept; see `--keep`");
+        } else if *provider != setup.provider || copy.is_some() != setup.worktree {
+            return refusal("it had another provider or isolation");
+        } else if copy.as_ref().is_some_and(|id| !self.records.store.has_copy(id)) {
+            return refusal("its copy is gone; its saved edits can still be applied");
+        }
         (setup.options.attempts, setup.review, setup.fail_on) = (None, None, None);
-        setup.copy.clone_from(&self.summary().copy);
-        (setup.resume, setup.reply_to, setup.patch, setup.tool) =
-            (Some(conversation), Some(run), None, None);
+        (setup.resume, setup.copy, setup.reply_to) =
+            (conversation.clone(), copy.clone(), Some(*run));
         Ok(setup)
     }
 }

@@ -14,7 +14,8 @@ async fn a_job_that_finished_unread_is_mentioned_once_and_can_be_read_twice() {
     let rig = Rig::start([Reply::answer("First.").after(gate), Reply::answer("Second.")]).await;
     let mut host = rig.serve(&format!("maxRunningJobs = 1\n{}", rig.provider_row())).await;
     assert!(host.call(TOOL, in_background("One.")).await.success().contains("job-1"));
-    assert_eq!(host.call("job_output", job("job-1")).await.success(), "job-1: running (a task)");
+    let status = host.call("job_output", job("job-1")).await;
+    assert!(status.success().starts_with("job-1: running (a task), for "), "{status:?}");
 
     open.send(()).unwrap();
     let reply = host.call(TOOL, prompt("Two.")).await;
@@ -23,7 +24,8 @@ async fn a_job_that_finished_unread_is_mentioned_once_and_can_be_read_twice() {
     for _ in 0..2 {
         assert_eq!(host.call("job_output", job("job-1")).await.success(), "First.");
     }
-    host.call("job_output", job("job-2")).await.assert_error("no such job");
+    assert_eq!(host.call("job_output", job("job-2")).await.success(), "Second.");
+    host.call("job_output", job("job-3")).await.assert_error("no such job");
     host.disconnect().await.success();
     rig.finish().await;
 }
@@ -35,7 +37,12 @@ async fn a_long_call_becomes_a_job() {
     let mut host = rig.serve(&format!("foregroundLimit = '50ms'\n{}", rig.provider_row())).await;
     assert!(host.call(TOOL, prompt("Go.")).await.success().contains("background as job-1"));
     let brief = json!({"job_id": "job-1", "wait": true, "timeout_ms": 10});
-    assert_eq!(host.call("job_output", brief).await.success(), "job-1: running (subagent_codex)");
+    assert!(
+        host.call("job_output", brief)
+            .await
+            .success()
+            .starts_with("job-1: running (subagent_codex)")
+    );
 
     let reading = host.begin("job_output", waiting_for("job-1")).await;
     open.send(()).unwrap();
@@ -54,7 +61,8 @@ async fn the_queue_is_bounded_and_a_killed_job_is_gone_when_the_call_returns() {
     }
     host.call(TOOL, prompt("Three.")).await.assert_error("1 running and 1 waiting");
     let listed = host.call("job_list", json!({})).await;
-    assert_eq!(listed.success(), "job-1: running (a task)\njob-2: queued (a task)");
+    assert!(listed.success().starts_with("job-1: running (a task), for "), "{listed:?}");
+    assert!(listed.success().ends_with(" s; starting\njob-2: queued (a task)"), "{listed:?}");
 
     rig.model.wait_for_requests(1).await.unwrap();
     for id in ["job-2", "job-1"] {

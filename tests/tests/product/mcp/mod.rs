@@ -1,5 +1,6 @@
 //! `subagent mcp`, with real Codex behind it and, in `hosted`, in front of it too.
 
+mod all_day;
 mod calls;
 mod endings;
 mod hosted;

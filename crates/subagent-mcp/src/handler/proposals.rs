@@ -1,0 +1,69 @@
+//! `job_diff` and `job_apply`.
+
+use subagent_host::{EditsReport, Record, RunState};
+use subagent_worktree::{Changes, ErrorKind};
+
+use super::history::UNREADABLE;
+use super::{CallError, Handler, logged};
+use crate::arguments::{JobDiff, OneJob};
+use crate::hosts::LARGE_ANSWER_BYTES;
+use crate::reply::{self, Reply};
+
+/// The most bytes of a patch that is shown, since each page reads all of it.
+const MAX_PATCH_BYTES: u64 = 64 << 20;
+
+impl Handler {
+    async fn edits(&self, job: &str) -> Result<(Record, Changes), CallError> {
+        let record = self.settled(self.recorded(job)?).await?;
+        if record.state() == RunState::Running {
+            return Err(CallError::Refused("that job is still running"));
+        }
+        let changes = record.collect_edits().await.map_err(logged(UNREADABLE))?;
+        let changes = changes.filter(|changes| !changes.files().is_empty());
+        Ok((record, changes.ok_or(CallError::Refused("that job has no edits"))?))
+    }
+
+    pub(super) async fn job_diff(
+        &self,
+        JobDiff { job_id, mut page }: JobDiff,
+    ) -> Result<Reply, CallError> {
+        let (_, changes) = self.edits(&job_id).await?;
+        let path = changes.own_patch().ok_or(CallError::Refused(UNREADABLE))?;
+        if path.metadata().map_err(logged(UNREADABLE))?.len() > MAX_PATCH_BYTES {
+            return Err(CallError::Refused("the patch is larger than 64 MiB"));
+        }
+        let patch = std::fs::read(path).map_err(logged(UNREADABLE))?;
+        page.limit.get_or_insert(LARGE_ANSWER_BYTES);
+        Ok(Reply::page(String::from_utf8_lossy(&patch).into_owned(), page))
+    }
+
+    pub(super) async fn job_apply(&self, OneJob { job_id }: OneJob) -> Result<Reply, CallError> {
+        let (record, changes) = self.edits(&job_id).await?;
+        let finished = self.finished(&record).await?;
+        let tool = record.summary().tool.as_ref().and_then(|name| self.tool(name));
+        let needs_check = tool.is_some_and(|tool| tool.setup().options.check.is_some());
+        let has_passed = finished.ending.checks.last().is_some_and(|round| round.passed);
+        if !finished.is_proposal
+            || !finished.ending.is_fit_to_apply()
+            || (needs_check && !has_passed)
+        {
+            return Err(CallError::Refused(
+                "only a completed proposal that passed any check can be applied; these edits are for the user to decide on",
+            ));
+        }
+        let error = match changes.apply().await {
+            Ok(()) => {
+                return Ok(Reply::text(reply::counted("Applied", &EditsReport::from(&changes))));
+            }
+            Err(error) => error,
+        };
+        tracing::warn!(%error, "the edits were not applied");
+        let mut reply = Reply::text(match error.kind() {
+            ErrorKind::Conflict => reply::CONFLICT,
+            ErrorKind::HalfApplied => reply::HALF_APPLIED,
+            _ => reply::SAVED,
+        });
+        reply.is_error = true;
+        Ok(reply)
+    }
+}
