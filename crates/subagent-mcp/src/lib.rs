@@ -8,6 +8,7 @@ mod hosts;
 mod reply;
 mod server;
 mod tool;
+mod transport;
 
 pub use server::{ServeError, Server, ToolNameError};
 #[cfg(feature = "worktree")]

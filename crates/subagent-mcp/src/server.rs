@@ -1,13 +1,10 @@
 //! The server's settings and its lifetime.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::service::{RxJsonRpcMessage, ServerInitializeError, TxJsonRpcMessage};
-use rmcp::transport::Transport;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::{RoleServer, ServiceExt};
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
 use subagent_core::jobs::{JobLimits, Jobs};
 use subagent_core::{CancellationToken, Workspace};
 use subagent_host::Records;
@@ -16,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::Tool;
 use crate::catalog::{JOB_APPLY, JOB_DIFF, JOB_KILL, JOB_LIST, JOB_OUTPUT};
 use crate::handler::Handler;
+use crate::transport::Watched;
 
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -136,7 +134,7 @@ impl Server {
     ) -> Result<(), ServeError> {
         let jobs = Arc::new(Jobs::new(self.job_limits));
         let gone = CancellationToken::new();
-        let transport = Watched { inner: AsyncRwTransport::new(input, output), gone: gone.clone() };
+        let transport = Watched::new(input, output, gone.clone());
         let handler = Handler::new(self, Arc::clone(&jobs));
         let service = match handler.serve_with_ct(transport, stop.child_token()).await {
             Ok(service) => service,
@@ -155,34 +153,5 @@ impl Server {
         };
         tokio::join!(serving, closing);
         Ok(())
-    }
-}
-
-/// Tells of the end of input at once. rmcp would first wait for the calls, which wait for runs.
-struct Watched<T> {
-    inner: T,
-    gone: CancellationToken,
-}
-
-impl<T: Transport<RoleServer, Error = io::Error>> Transport<RoleServer> for Watched<T> {
-    type Error = io::Error;
-
-    fn send(
-        &mut self,
-        message: TxJsonRpcMessage<RoleServer>,
-    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.inner.send(message)
-    }
-
-    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
-        let message = self.inner.receive().await;
-        if message.is_none() {
-            self.gone.cancel();
-        }
-        message
-    }
-
-    async fn close(&mut self) -> io::Result<()> {
-        self.inner.close().await
     }
 }

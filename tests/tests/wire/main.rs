@@ -7,6 +7,7 @@ mod deadlines;
 mod failures;
 mod framing;
 mod host;
+mod mcp_frames;
 mod records;
 mod requests;
 mod signals;
