@@ -86,6 +86,16 @@ impl Worktree {
         self.folder.path.join("scratch")
     }
 
+    /// Says that a new copy is being prepared, and holds nobody's work until
+    /// [`start_from_here`](Self::start_from_here). If the host dies before that, it is removed.
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be written.
+    pub fn begin_setup(&self) -> Result<(), Error> {
+        files::remove(&self.folder.description())
+    }
+
     /// Makes the files as they are now the start, so that all that was made so far is no edit.
     ///
     /// # Errors
@@ -97,7 +107,8 @@ impl Worktree {
     }
 
     /// Notes the files as they are now. [`restore`](Self::restore) goes back to them, and so does
-    /// any collection, also after a crash.
+    /// any collection, also after a crash. Until then, ignored files that the agent has made since
+    /// [`start_from_here`](Self::start_from_here) are hidden, since they are no edits.
     ///
     /// # Errors
     ///

@@ -5,7 +5,8 @@ use std::fs;
 use fixture_responses::{CodexHome, Reply};
 use serde_json::json;
 use subagent_tests::checks::{self, run};
-use subagent_tests::real::{Outcome, Rig};
+use subagent_tests::processes::wait_for_none_in;
+use subagent_tests::real::{Outcome, Rig, until};
 use subagent_tests::repo::{DIRTY, sh, visible_files};
 
 subagent_tests::check_scenarios!(on_codex);
@@ -117,6 +118,34 @@ async fn the_documented_check_forbids_changing_the_tests() {
         run(&rig, &[check, task]).await.assert_failure(1, "check-failed");
     }
     run(&rig, &[check, "touch source THEN true"]).await.success();
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_check_sees_no_ignored_file_of_the_agents_and_its_typo_is_repaired() {
+    let rig = rig().await;
+    sh(&rig.workspace(), &format!("{DIRTY}\necho built >> .gitignore"));
+    let check = "--check=test -f built/cache && mkdir -p new && sh lib";
+    let task = "echo true > lib; echo lib >> .gitignore THEN sed -i /lib/d .gitignore; grep -q ehco lib && echo true > lib || echo ehco >> lib";
+    let outcome = run(&rig, &["--setup=mkdir built; touch built/cache", check, task]).await;
+    outcome.assert_failure(0, "the check passed, in round 3");
+    assert_eq!(fs::read_to_string(rig.workspace().join("lib")).unwrap(), "true\n");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn what_a_set_up_wrote_is_no_edit_after_the_host_is_killed() {
+    let rig = rig().await;
+    sh(&rig.workspace(), DIRTY);
+    let mut host = rig.subagent();
+    let mut host = host
+        .args(["run", "--worktree", "--setup=rm long; touch begun; sleep 500", "Go."])
+        .spawn()
+        .unwrap();
+    until(|| !sh(rig.home(), "find . -name begun || true").is_empty()).await;
+    host.kill().await.unwrap();
+    wait_for_none_in(rig.home()).await;
+    Outcome::of(rig.subagent().args(["apply", "1"])).await.assert_failure(0, "no file changed");
     rig.finish().await;
 }
 

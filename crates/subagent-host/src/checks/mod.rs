@@ -18,8 +18,6 @@ use crate::{Agent, Limit, Options, Overrides};
 
 const DEFAULT_REPAIRS: u8 = 2;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-/// The shell's exit code for a command that does not exist.
-const NOT_FOUND: i32 = 127;
 /// How much of the end of the output fits into a cause.
 const CAUSE_OUTPUT_BYTES: usize = 3500;
 
@@ -137,7 +135,12 @@ impl Runner<'_> {
                 return Err(no_sandbox(&format!("the sandbox cannot start: {why}")).into());
             }
         }
-        let Some(setup) = self.checks.setup.as_ref().filter(|_| is_new) else { return Ok(()) };
+        let setup = match &self.checks.setup {
+            _ if !is_new => return Ok(()),
+            None => return Ok(worktree.start_from_here().await?),
+            Some(setup) => setup,
+        };
+        worktree.begin_setup()?;
         let (ran, output) = self.run(setup, worktree, &cache, true).await;
         let failure =
             Diagnostic::new("The set-up", "setup", "setup-failed").with_class(FailureClass::Config);
@@ -181,7 +184,7 @@ impl Runner<'_> {
             (_, Some(0)) => Checked::Passed,
             (Ran::Cancelled, _) => Checked::NotRun(StartError::Cancelled),
             (Ran::TimedOut, _) if self.is_late() => Checked::NotRun(late("check").into()),
-            (Ran::Broken(_), _) | (_, Some(NOT_FOUND)) => {
+            _ if matches!(ran, Ran::Broken(_)) || shell::lacks_a_command(exit_code, &output) => {
                 let failure = failure("check-not-run").with_class(FailureClass::Config);
                 Checked::NotRun(self.explained(failure, &ran, &output).into())
             }

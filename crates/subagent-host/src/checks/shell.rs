@@ -101,12 +101,18 @@ pub(super) async fn run(
     (ran, String::from_utf8_lossy(tail.make_contiguous()).into_owned())
 }
 
+/// Whether the line itself names a command that does not exist. One that is missing in a script
+/// gives the same exit code, but may be the agent's mistake, and is reported under another name.
+pub(super) fn lacks_a_command(exit_code: Option<i32>, output: &str) -> bool {
+    exit_code == Some(127) && output.lines().any(|line| line.starts_with("command-line: "))
+}
+
 fn command(line: &str, place: Place<'_>) -> Command {
     // The line is an argument of its own. The outer shell only joins the two streams.
     let shell: &[&str] = if cfg!(windows) {
         &["cmd", "/c"]
     } else {
-        &["/bin/sh", "-c", "exec /bin/sh -c \"$0\" 2>&1"]
+        &["/bin/sh", "-c", "exec /bin/sh -c \"$0\" command-line 2>&1"]
     };
     let mut command = match place.sandbox {
         Some(codex) => {

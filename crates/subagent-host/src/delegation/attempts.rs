@@ -3,7 +3,7 @@
 use std::num::NonZeroU8;
 use std::sync::{Arc, OnceLock};
 
-use subagent_core::{CancellationToken, Request, StopReason, Usage};
+use subagent_core::{CancellationToken, Request, StopReason, Usage, category};
 use tokio::task::JoinSet;
 
 use super::{Delegation, DelegationError, Outcome};
@@ -69,10 +69,12 @@ pub async fn run_attempts(
     let mut ended = running.join_all().await;
     ended.sort_by_key(|(index, _)| *index);
     let outcomes = ended.into_iter().map(|(_, outcome)| outcome).collect::<Result<Vec<_>, _>>()?;
-    let rank = |outcome: &Outcome| match outcome.result.stop_reason() {
+    let rank = |Outcome { result, .. }: &Outcome| match result.stop_reason() {
         StopReason::Completed => 0,
-        StopReason::Aborted => 2,
-        _ => 1,
+        // This has cut the others short too.
+        _ if result.diagnostic().is_some_and(|why| why.category() == category::TOKEN_BUDGET) => 1,
+        StopReason::Aborted => 3,
+        _ => 2,
     };
     let best = (0..outcomes.len()).min_by_key(|&index| rank(&outcomes[index])).unwrap_or_default();
     let mut usage = None;

@@ -73,7 +73,8 @@ impl Hooks for Repairing<'_, '_> {
             }
             let text = format!(
                 "Your edits must pass the user's check, `{}`, and they do not. Fix the cause without \
-                 weakening the check, then give your final answer again. When it was run, {output}",
+                 weakening the check, then give your final answer again. It does not see ignored files \
+                 that you made. When it was run, {output}",
                 self.check
             );
             if run.follow_up(text).await.is_err() {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::scan;
+use super::{ignored, scan};
 use crate::copy::Snapshot;
 use crate::error::{At, Error};
 use crate::files::{self, blocking, is_behind_symlink};
@@ -25,18 +25,18 @@ fn mark_in(folder: &Path) -> PathBuf {
     folder.join("checkpoint.json")
 }
 
-/// Records the files as they are now.
+/// Records the files as they are now, and hides the ignored ones that the agent has made.
 pub(crate) async fn set(folder: &Path, snapshot: &Snapshot) -> Result<(), Error> {
     let unrecorded = scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
-    files::write_json_lazily(
-        &mark_in(folder),
-        &Mark { unrecorded: unrecorded.into_iter().map(Name::from).collect() },
-    )
+    let mark = Mark { unrecorded: unrecorded.into_iter().map(Name::from).collect() };
+    files::write_json_lazily(&mark_in(folder), &mark)?;
+    ignored::hide_new(folder, snapshot).await
 }
 
 /// Makes the files as they are now the start of the edits, and gives that tree.
 pub(crate) async fn restart(folder: &Path, snapshot: &Snapshot) -> Result<String, Error> {
     scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
+    ignored::accept_all(folder, snapshot).await?;
     snapshot.git("write-tree").line().await
 }
 
@@ -69,5 +69,6 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
             files::remove(&snapshot.root.join(path.components().as_path()))?;
         }
     }
+    ignored::bring_back(folder, snapshot).await?;
     files::remove(&path)
 }

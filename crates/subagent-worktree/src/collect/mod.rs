@@ -4,6 +4,7 @@
 //! taken again, so a failure or a crash leaves the copy for a later run to collect.
 
 pub(crate) mod checkpoint;
+mod ignored;
 mod leftovers;
 mod scan;
 
