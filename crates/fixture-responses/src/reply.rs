@@ -134,6 +134,11 @@ impl Reply {
         Self::deferred(|request| async move { reply(&request) }.boxed())
     }
 
+    /// Waits for a reply that is decided elsewhere, such as one that the test sends over a channel.
+    pub fn from_future(reply: impl Future<Output = Reply> + Send + 'static) -> Self {
+        Self::deferred(|_| reply.boxed())
+    }
+
     /// Goes on with `more` in the same response.
     pub fn and(mut self, mut more: Reply) -> Self {
         self.steps.append(&mut more.steps);
@@ -180,7 +185,7 @@ impl Reply {
     ///
     /// `first.and(second.after(gate))` pauses in the middle of a response.
     pub fn after(self, gate: impl Future + Send + 'static) -> Self {
-        Self::deferred(|_| gate.map(|_| self).boxed())
+        Self::from_future(gate.map(|_| self))
     }
 
     /// Takes the next part, running the caller's closures and gates on the way to it.
