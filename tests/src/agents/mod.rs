@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use fixture_responses::CodexHome;
+use fixture_responses::{CodexHome, Fixture};
 use serde_json::json;
 use tokio::process::Command;
 use tokio::sync::Mutex;
@@ -104,9 +104,9 @@ pub async fn offline(programs: &[Program], test: impl Future<Output = ()>) {
     assert!(output.status.success() && text.contains(" 1 passed"), "{text}");
 }
 
-/// The variables that keep opencode in the home of `rig` and point it at its model.
-pub fn opencode_variables(rig: &Rig) -> Vec<(String, String)> {
-    let options = json!({"baseURL": rig.model.base_url(), "apiKey": CodexHome::KEY});
+/// The variables that keep opencode in the home of `rig` and point it at `model`.
+pub fn opencode_variables(rig: &Rig, model: &Fixture) -> Vec<(String, String)> {
+    let options = json!({"baseURL": model.base_url(), "apiKey": CodexHome::KEY});
     let provider = json!({"npm": "@ai-sdk/openai", "options": options, "models": {"m": {}}});
     let config = json!({"provider": {"fixture": provider}, "model": "fixture/m", "permission": {"bash": "ask"}});
     let home = rig.env().into_iter().map(|(name, value)| (name, value.into_string().unwrap()));

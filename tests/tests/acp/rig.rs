@@ -47,7 +47,7 @@ impl Agent {
     pub fn variables(self, rig: &Rig) -> Vec<(String, String)> {
         let folders = ["CONFIG", "DATA", "CACHE", "STATE"]
             .map(|kind| (format!("XDG_{kind}_HOME"), rig.home().join(kind).display().to_string()));
-        agents::opencode_variables(rig).into_iter().chain(folders).collect()
+        agents::opencode_variables(rig, &rig.model).into_iter().chain(folders).collect()
     }
 
     pub fn provider(self, rig: &Rig) -> Builder {
