@@ -27,6 +27,7 @@ impl CodexHome {
         let home = TempDir::with_prefix("fixture-home-").map_err(Error::Home)?;
         let path = home.path().join(".codex");
         fs::create_dir(&path).map_err(Error::Home)?;
+        fs::create_dir(home.path().join("tmp")).map_err(Error::Home)?;
         let key_name = Self::KEY_NAME;
         let this = Self { home, path };
         this.write(&toml::toml! {
@@ -66,6 +67,9 @@ impl CodexHome {
     pub fn env(&self) -> Vec<(String, OsString)> {
         vec![
             ("HOME".into(), self.home.path().into()),
+            // Codex makes no helper programs in a home that is within the temporary directory, and
+            // without them its sandbox fails on a system with bubblewrap 0.8.
+            ("TMPDIR".into(), self.home.path().join("tmp").into()),
             ("CODEX_HOME".into(), self.path().into()),
             (Self::KEY_NAME.into(), Self::KEY.into()),
         ]

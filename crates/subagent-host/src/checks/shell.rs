@@ -119,6 +119,10 @@ fn command(line: &str, place: Place<'_>) -> Command {
             let mut command = Command::new(codex);
             // An empty home, so that none of the user's settings can widen the sandbox.
             command.env("CODEX_HOME", place.scratch.join("codex"));
+            if place.scratch.starts_with(std::env::temp_dir()) {
+                // Codex makes no helper programs in a home that is within its temporary directory.
+                command.env("TMPDIR", place.cache);
+            }
             command
                 .arg("sandbox")
                 .arg(format!("--config=permissions.check={}", permissions(place)));
