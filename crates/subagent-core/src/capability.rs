@@ -63,7 +63,13 @@ impl Capability {
 
 impl fmt::Display for Capability {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+        f.write_str(self.name())
+    }
+}
+
+impl Capability {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
             Self::InheritsContext => "the parent's context",
             Self::Events => "events",
             Self::Usage => "token usage and budgets",
@@ -80,7 +86,7 @@ impl fmt::Display for Capability {
             Self::Images => "images",
             Self::ReadOnly => "a run that is certain to be read-only",
             Self::Review => "a reviewer of its own",
-        })
+        }
     }
 }
 

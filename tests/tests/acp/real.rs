@@ -31,7 +31,9 @@ for_each_agent!(conforms, is_refused_or_allowed, is_interrupted_and_cancelled, s
 
 async fn conforms(agent: Agent) {
     let rig = agent.rig(conformance::obey).await;
-    conformance::check(&agent.provider(&rig).build().unwrap(), &rig).await;
+    let provider = agent.provider(&rig).build().unwrap();
+    conformance::check(&provider, &rig).await;
+    conformance::check_capabilities(&provider, &rig).await;
     rig.finish().await;
 }
 

@@ -57,5 +57,7 @@ async fn a_task_at_the_limit_arrives_and_one_over_it_is_refused() {
 async fn the_provider_passes_the_conformance_suite() {
     let rig = Rig::respond(subagent_tests::conformance::obey).await;
     subagent_tests::conformance::check(&rig.provider().build().unwrap(), &rig).await;
+    let asking = rig.provider().permission_mode(subagent_codex::PermissionMode::Ask);
+    subagent_tests::conformance::check_capabilities(&asking.build().unwrap(), &rig).await;
     rig.finish().await;
 }

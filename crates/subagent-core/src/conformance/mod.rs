@@ -1,7 +1,9 @@
 //! Checks that a provider keeps the contract.
 //!
 //! The suite cannot script your agent, so its tasks carry a [`Cue`]. Put the agent before a model,
-//! or a stand-in, that obeys [`Cue::find`], and call [`check`].
+//! or a stand-in, that obeys [`Cue::find`], and call [`check`] and [`check_capabilities`].
+
+mod capabilities;
 
 use std::fmt;
 use std::pin::pin;
@@ -10,6 +12,7 @@ use std::time::Duration;
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
+pub use self::capabilities::check_capabilities;
 use crate::{
     CancellationToken, Capability, Decision, Provider, Request, RequestError, Run, StartError,
     StopReason, ToolKind, Workspace,
@@ -30,6 +33,12 @@ pub enum Cue {
     Fail(String),
     /// Never end the turn.
     Hang,
+    /// Give this JSON, in the way that the agent asks for structured output.
+    Json(String),
+    /// Run this shell command, and then answer "Done.", whatever came of it.
+    Run(String),
+    /// The same, but ask for permission to run it outside any sandbox.
+    Ask(String),
 }
 
 impl Cue {
@@ -40,6 +49,9 @@ impl Cue {
             ("answer", text) => Some(Self::Answer(text.to_owned())),
             ("fail", text) => Some(Self::Fail(text.to_owned())),
             ("hang", _) => Some(Self::Hang),
+            ("json", json) => Some(Self::Json(json.to_owned())),
+            ("run", command) => Some(Self::Run(command.to_owned())),
+            ("ask", command) => Some(Self::Ask(command.to_owned())),
             _ => None,
         }
     }
@@ -216,6 +228,7 @@ impl Suite<'_> {
             (Capability::FollowUp, request().with_follow_ups()),
             (Capability::Resume, request().keep()),
             (Capability::Approvals, request().with_approvals(|_| async { Decision::Deny })),
+            (Capability::ReadOnly, request().read_only()),
         ] {
             if !offered.contains(capability) {
                 let refusal = RequestError::Unsupported(capability);

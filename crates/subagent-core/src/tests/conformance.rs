@@ -1,7 +1,7 @@
 //! The suite passes a sound provider, and names the fault of each broken one.
 
 use super::*;
-use crate::conformance::{Cue, check};
+use crate::conformance::{Cue, check, check_capabilities};
 use crate::{Run, StartError};
 
 fn obeying(answer: fn(String) -> String, fail: fn(String) -> Ending) -> Fake {
@@ -10,6 +10,7 @@ fn obeying(answer: fn(String) -> String, fail: fn(String) -> Ending) -> Fake {
             Cue::Answer(text) => turn.reporter.answer(answer(text)),
             Cue::Fail(text) => return fail(text),
             Cue::Hang => pending().await,
+            _ => turn.reporter.answer("Done.".to_owned()),
         }
         Ending::Completed
     })
@@ -73,4 +74,23 @@ async fn each_fault_fails_its_own_checks() {
     let fake = sound();
     let count = |call| fake.calls().iter().filter(|&&made| made == call).count();
     assert_eq!(violations(&fake, || count("open") <= count("close")).await[0], "drop");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_capability_that_is_only_declared_fails_its_check() {
+    // It answers as it is told, but its model hears of no option and no earlier turn.
+    let pretender = crate::FakeProvider::new(async |request: Request| {
+        match Cue::find(&request.task().concat()).unwrap() {
+            Cue::Answer(text) | Cue::Json(text) => RunResult::completed(text),
+            _ => RunResult::completed("Done."),
+        }
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let workspace = crate::Workspace::open(folder.path()).unwrap();
+    let violations =
+        check_capabilities(&pretender, &workspace, &|| true, &Vec::new).await.unwrap_err();
+    let failed: Vec<_> = violations.checks().collect();
+    let passed =
+        pretender.capabilities().iter().filter(|capability| !failed.contains(&capability.name()));
+    assert_eq!(passed.collect::<Vec<_>>(), [Capability::ReadOnly, Capability::Review]);
 }
