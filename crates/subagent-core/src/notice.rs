@@ -27,6 +27,8 @@ pub enum NoticeKind {
     VariableWithheld,
     /// The answer to a review cannot be read as findings.
     ReviewUnreadable,
+    /// The first provider was out of reach, and its fallback took the task.
+    FellBack,
 }
 
 impl NoticeKind {
@@ -39,6 +41,7 @@ impl NoticeKind {
             Self::SettingOverridden => "the agent ran with other settings than were asked for",
             Self::VariableWithheld => "a variable that the agent's settings name was kept from it",
             Self::ReviewUnreadable => "the review is only text, so do not take it for a clean one",
+            Self::FellBack => "the usual agent was out of reach, so another one took the task",
         }
     }
 }

@@ -161,7 +161,7 @@ impl Request {
 
     /// Has one token budget cover the runs of this request and of all its later clones.
     pub fn with_shared_budget(self) -> Self {
-        Self { shared_spending: Some(Arc::default()), ..self }
+        Self { shared_spending: Some(self.shared_spending.unwrap_or_default()), ..self }
     }
 
     /// Asks for an answer that matches `schema`. Any other has the category `invalid-output`.
@@ -183,6 +183,11 @@ impl Request {
     /// Picks the reasoning effort, such as `low` or `high`. The levels depend on the model.
     pub fn with_effort(self, effort: impl Into<String>) -> Self {
         Self { effort: Some(effort.into()), ..self }
+    }
+
+    /// Leaves the model and its effort to the agent's own settings again, as for another provider.
+    pub fn with_default_model(self) -> Self {
+        Self { model: None, effort: None, ..self }
     }
 
     /// Switches off a group of the agent's tools.

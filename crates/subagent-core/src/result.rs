@@ -121,7 +121,8 @@ pub struct RunResult {
     diagnostic: Option<Diagnostic>,
     /// Whether the request had an output schema.
     pub(crate) is_structured: bool,
-    review: Option<Box<Review>>,
+    judgement: Option<Box<Review>>,
+    provider: Option<String>,
     notices: Vec<Notice>,
     pub(crate) sandbox: Option<Sandbox>,
     pub(crate) usage: Option<Usage>,
@@ -140,7 +141,8 @@ impl RunResult {
             output,
             diagnostic,
             is_structured: false,
-            review: None,
+            judgement: None,
+            provider: None,
             notices: Vec::new(),
             sandbox: None,
             usage: None,
@@ -176,6 +178,17 @@ impl RunResult {
         Self { usage: Some(usage), ..self }
     }
 
+    /// Says which provider it is from.
+    #[must_use]
+    pub fn with_provider(self, name: impl Into<String>) -> Self {
+        Self { provider: Some(name.into()), ..self }
+    }
+
+    /// The name of the provider that it is from, if there was more than one to answer.
+    pub fn provider(&self) -> Option<&str> {
+        self.provider.as_deref()
+    }
+
     /// Why the turn ended.
     pub fn stop_reason(&self) -> StopReason {
         self.stop_reason
@@ -208,12 +221,12 @@ impl RunResult {
     #[must_use]
     pub fn with_review(self, review: Review) -> Self {
         let output = vec![Block::Text { text: review.to_string() }];
-        Self { output, is_structured: false, review: Some(Box::new(review)), ..self }
+        Self { output, is_structured: false, judgement: Some(Box::new(review)), ..self }
     }
 
     /// The findings of a review whose answer a host could read.
     pub fn review(&self) -> Option<&Review> {
-        self.review.as_deref()
+        self.judgement.as_deref()
     }
 
     /// Adds a block of the host's own after the answer.

@@ -39,6 +39,9 @@ pub struct StoredResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(feature = "schemars", schemars(skip))]
     pub notice_details: Vec<Notice>,
+    /// The provider that answered, if there was more than one to do so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
     /// The sandbox that was in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Sandbox>,
@@ -129,6 +132,7 @@ impl From<&RunResult> for StoredResult {
             review: result.review().cloned(),
             notices: result.notice_kinds(),
             notice_details: Vec::new(),
+            provider: result.provider().map(str::to_owned),
             sandbox: result.sandbox(),
             diagnostic: result.diagnostic().map(Diagnostic::to_string),
             failure: result.diagnostic().map(StoredFailure::from),

@@ -24,6 +24,8 @@ pub struct Agent {
     pub(crate) dispose_grace: Option<Grace>,
     pub(crate) options: Options,
     pub(crate) overrides: Overrides,
+    /// The agent that takes over when this one is out of reach. Its own fallback is not followed.
+    pub(crate) fallback: Option<Box<Agent>>,
 }
 
 impl Agent {
@@ -126,6 +128,15 @@ impl Agent {
         }
         for secret in self.secret_arguments() {
             secrets.add_secret(secret);
+        }
+        // Under other names, so that they do not replace this agent's own.
+        if let Some(fallback) = &self.fallback {
+            for (name, value) in fallback.launch().env {
+                secrets.set_env(format!("FALLBACK_{name}"), value);
+            }
+            for secret in fallback.secret_arguments() {
+                secrets.add_secret(secret);
+            }
         }
         secrets
     }

@@ -96,10 +96,10 @@ impl Finished {
             .extend(more.into_iter().chain(blocks.into_iter().filter(|block| !block.is_empty())));
         reply.is_error = !is_completed;
 
-        let StoredResult { stop_reason, failure, usage, notices, review, .. } = result;
+        let StoredResult { stop_reason, failure, usage, notices, review, provider, .. } = result;
         let facts = json!({
             "job": self.job, "stopReason": stop_reason, "failure": failure, "usage": usage,
-            "notices": notices, "review": review,
+            "notices": notices, "review": review, "provider": provider,
         });
         reply.meta = serde_json::from_value(facts).unwrap_or_default();
         reply.meta.retain(|_, fact| !fact.is_null());

@@ -10,6 +10,7 @@ mod copies;
 mod doctor;
 mod endings;
 mod environment;
+mod fallback;
 mod features;
 mod first_start;
 mod host;

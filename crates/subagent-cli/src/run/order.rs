@@ -106,6 +106,9 @@ impl Order {
         setup.apply |= args.apply;
         ensure!(setup.worktree || !setup.apply, "--apply: that run did not work in a copy");
         let profile = Profile::load(setup.profile.as_deref())?;
+        let own = profile.agent(Some(&setup.provider))?.options().clone();
+        (setup.options.model, setup.options.effort) =
+            (setup.options.model.or(own.model), setup.options.effort.or(own.effort));
         let order =
             Self::new(profile, setup.clone(), Workspace::open(&record.summary().workspace)?, true)?;
         check_stdin(args.task.as_deref(), &args.shape)?;

@@ -9,6 +9,7 @@
 mod attempts;
 mod edits;
 mod ending;
+mod fallback;
 mod repair;
 mod steps;
 mod watch;
@@ -24,7 +25,7 @@ use subagent_core::{
 pub use self::attempts::{Attempts, run_attempts};
 pub use self::edits::{Edits, Fate, Hold, Isolation};
 pub use self::ending::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport};
-use self::steps::carry_out;
+use self::fallback::{Fallback, carry_out_or_fall_back};
 use self::watch::Watch;
 use crate::{Change, CheckRound, Recording};
 
@@ -36,6 +37,7 @@ pub struct Delegation {
     provider: Arc<dyn Provider>,
     request: Request,
     isolation: Option<Isolation>,
+    fallback: Option<Fallback>,
     watch: Watch,
 }
 
@@ -99,14 +101,28 @@ impl Delegation {
             recording: None,
             entrant: None,
             review: None,
+            handover: None,
+            was_ready: false,
+            kept_copy: None,
             force_kill: CancellationToken::new(),
         };
-        Self { provider, request, isolation: None, watch }
+        Self { provider, request, isolation: None, fallback: None, watch }
     }
 
     /// Has the agent work in a copy of the checkout.
     pub fn in_copy(self, isolation: Isolation) -> Self {
         Self { isolation: Some(isolation), ..self }
+    }
+
+    /// Gives the task to `provider`, once, after a failure of the class `limit`, `transient` or
+    /// `auth`, if the first agent can have changed nothing or worked in a copy. One time limit and
+    /// one budget cover both. Its request has no model or effort but those that `shape` gives it.
+    pub fn with_fallback(
+        self,
+        provider: Arc<dyn Provider>,
+        shape: impl FnOnce(Request) -> Request + Send + 'static,
+    ) -> Self {
+        Self { fallback: Some(Fallback { provider, shape: Box::new(shape) }), ..self }
     }
 
     /// Makes it a review of `change`, whose [task](Change::task) the request has. That is always
@@ -141,9 +157,10 @@ impl Delegation {
     ///
     /// If it is refused before anything starts.
     pub async fn run(self) -> Result<Outcome, DelegationError> {
-        let Self { provider, request, isolation, mut watch } = self;
+        let Self { provider, request, isolation, fallback, mut watch } = self;
         let Some(recording) = watch.recording.clone() else {
-            return carry_out(&*provider, request, isolation, &mut watch).await;
+            return carry_out_or_fall_back(&*provider, fallback, request, isolation, &mut watch)
+                .await;
         };
         recording.start();
         let cancel = request.cancellation().child_token();
@@ -161,7 +178,7 @@ impl Delegation {
             std::future::pending().await
         };
         let (outcome, ()) = tokio::select! {
-            ended = async { tokio::join!(carry_out(&*provider, request, isolation, &mut watch), writing) } => ended,
+            ended = async { tokio::join!(carry_out_or_fall_back(&*provider, fallback, request, isolation, &mut watch), writing) } => ended,
             never = stopping => never,
         };
 

@@ -8,6 +8,7 @@ use subagent_core::{CancellationToken, Run, RunResult, StoredResult};
 use subagent_worktree::Worktree;
 
 use super::attempts::Entrant;
+use super::fallback::Handover;
 use super::{Ending, Progress};
 use crate::{Change, Recording};
 
@@ -18,11 +19,16 @@ pub(super) struct Watch {
     pub(super) entrant: Option<Entrant>,
     /// The change, if it is a review.
     pub(super) review: Option<Change>,
+    /// It is there if the delegation has a fallback.
+    pub(super) handover: Option<Handover>,
+    pub(super) was_ready: bool,
+    pub(super) kept_copy: Option<String>,
     pub(super) force_kill: CancellationToken,
 }
 
 impl Watch {
     pub(super) fn ready(&mut self, run: &Run) {
+        self.was_ready = true;
         (self.observer)(Progress::Ready(run.ready()));
         if let (Some(recording), Some(conversation)) = (&self.recording, &run.ready().conversation)
         {
@@ -36,6 +42,7 @@ impl Watch {
     }
 
     pub(super) fn entered(&mut self, worktree: &Worktree) {
+        self.kept_copy = worktree.kept_as();
         for warning in worktree.warnings() {
             (self.observer)(Progress::Warning(warning));
         }
@@ -60,6 +67,11 @@ impl Hooks for Watch {
     }
 
     fn on_result(&mut self, result: &RunResult) {
+        let released = match &mut self.handover {
+            Some(handover) => handover.release(result),
+            None => Some(result.clone()),
+        };
+        let Some(result) = &released else { return };
         // Written now, the answer outlives a host that is killed during the teardown.
         if let Some(recording) = &self.recording {
             recording.write_ending(&Ending::of(StoredResult::for_operator(result)));

@@ -119,6 +119,14 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// Whether they say what the agent may do.
+    pub(crate) fn names_a_mode(&self) -> bool {
+        cfg_select! {
+            feature = "codex" => self.codex.permission_mode.is_some(),
+            _ => false,
+        }
+    }
+
     /// A key that is set here and belongs to another kind than `kind`, with its own kind.
     pub(crate) fn foreign_key(&self, kind: &str) -> Option<(&'static str, &'static str)> {
         let set_keys: &[(Option<&str>, &str)] = &[

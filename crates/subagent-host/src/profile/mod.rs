@@ -65,13 +65,15 @@ impl Profile {
         let document: Document = source.read(&root)?;
 
         let mut agents: Vec<Agent> = Vec::new();
-        for table in source.rows(&root, "provider") {
-            let agent = validate::agent(&source, &table)?;
+        let rows: Vec<_> = source.rows(&root, "provider").into_iter().collect();
+        for table in &rows {
+            let agent = validate::agent(&source, table)?;
             if agents.iter().any(|earlier| earlier.name == agent.name) {
                 return Err(source.error(table.span(), Problem::DuplicateProvider(agent.name)));
             }
             agents.push(agent);
         }
+        validate::link_fallbacks(&source, &rows, &mut agents)?;
         if agents.is_empty() {
             let default = Source { path: None, text: DEFAULT_PROVIDER_ROW };
             agents.push(validate::agent(&default, &default.root()?)?);

@@ -60,6 +60,9 @@ pub(super) struct ProviderRow {
     pub(super) kind: Spanned<String>,
     /// Its unique name. The default is its kind.
     pub(super) provider_name: Option<String>,
+    /// The providerName that takes a task when this one is out of reach.
+    #[schemars(with = "Option<String>")]
+    pub(super) fallback: Option<Spanned<String>>,
     /// Laid over the host's environment, from which credentials are scrubbed.
     #[serde(default)]
     pub(super) env: BTreeMap<String, String>,

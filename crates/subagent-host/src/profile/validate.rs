@@ -17,7 +17,7 @@ pub(super) fn agent(source: &Source<'_>, table: &Table<'_>) -> Result<Agent, Pro
     groups.extend(KINDS.iter().map(|kind| kind.keys));
     source.deny_unknown_keys(table, &groups)?;
 
-    let ProviderRow { kind, provider_name, env, pass_env, dispose_grace_ms } =
+    let ProviderRow { kind, provider_name, fallback: _, env, pass_env, dispose_grace_ms } =
         source.read(table)?;
     let Some(entry) = KINDS.iter().find(|entry| entry.name == kind.get_ref()) else {
         let known: Vec<_> = KINDS.iter().map(|entry| entry.name).collect();
@@ -39,9 +39,34 @@ pub(super) fn agent(source: &Source<'_>, table: &Table<'_>) -> Result<Agent, Pro
         dispose_grace: dispose_grace_ms,
         options: source.read(table)?,
         overrides: Overrides::default(),
+        fallback: None,
     };
     check_options(&agent.options, &agent).map_err(here)?;
     Ok(agent)
+}
+
+/// Gives each of `agents` the fallback that its row names.
+pub(super) fn link_fallbacks(
+    source: &Source<'_>,
+    rows: &[Table<'_>],
+    agents: &mut [Agent],
+) -> Result<(), ProfileError> {
+    let unlinked = agents.to_vec();
+    for (table, index) in rows.iter().zip(0..) {
+        let Some(name) = source.read::<ProviderRow>(table)?.fallback else { continue };
+        let fallback = find(&unlinked, name.get_ref()).map_err(|e| source.error(name.span(), e))?;
+        agents[index].fallback = Some(Box::new(fallback.clone()));
+
+        // No circle was there before, so a new one leads back to this agent.
+        let next = |agent: &&Agent| find(agents, &agent.fallback.as_ref()?.name).ok();
+        let mut chain = std::iter::successors(Some(&agents[index]), next).skip(1);
+        if chain.any(|agent| agent.name == agents[index].name) {
+            let problem =
+                Problem::Invalid("these providers fall back on each other in a circle".to_owned());
+            return Err(source.error(name.span(), problem));
+        }
+    }
+    Ok(())
 }
 
 fn deny_keys_of_other_kinds(

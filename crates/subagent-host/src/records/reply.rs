@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 
-use super::{Record, RecordError, RunState, Summary};
-use crate::Setup;
+use subagent_core::Sandbox;
+
+use super::{Record, RecordError, RunState, Summary, disk};
+use crate::{Ending, Overrides, Setup};
 
 impl Record {
     /// The set-up of a reply: this run's own, in its conversation and its copy.
@@ -17,8 +19,16 @@ impl Record {
     pub fn reply(&self, mut env: Vec<(String, OsString)>) -> Result<Setup, RecordError> {
         let run = self.summary().run;
         let refusal = |reason: &str| RecordError::NoReply(run, reason.to_owned());
-        let asked = self.asked()?;
-        let mut setup = self.continued_by(self.setup()?)?;
+        let mut asked = self.asked()?;
+        let mut setup = self.setup()?;
+        if setup.provider != self.summary().provider {
+            // A fallback has answered. The variables, the keys and the model were the first provider's.
+            setup.read_only |= setup.overrides.names_a_mode() && self.was_read_only();
+            (setup.overrides, asked.variables) = (Overrides::default(), Vec::new());
+            (setup.options.model, setup.options.effort) = (None, None);
+            setup.provider.clone_from(&self.summary().provider);
+        }
+        let mut setup = self.continued_by(setup)?;
         if serde_json::to_string(&setup.overrides).is_ok_and(|json| json.contains("[masked]")) {
             return Err(refusal("its settings held a credential, which the record does not keep"));
         }
@@ -42,6 +52,12 @@ impl Record {
         setup.overrides.env = env;
         (setup.patch, setup.tool, setup.label) = (None, None, None);
         Ok(setup)
+    }
+
+    /// A run that has no result is taken for read-only, so that a reply is never wider than it was.
+    fn was_read_only(&self) -> bool {
+        let ending = disk::read_json::<Ending>(&self.folder.join(disk::ENDING));
+        ending.ok().is_none_or(|ending| ending.result.sandbox == Some(Sandbox::ReadOnly))
     }
 
     /// `setup` in this run's conversation and its copy.

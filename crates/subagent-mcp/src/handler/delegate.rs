@@ -113,6 +113,9 @@ impl Handler {
         if record.summary().tool != setup.tool {
             return Err(CallError::Refused("that job belongs to another tool"));
         }
+        if tool.delegator.has_provider(&record.summary().provider) {
+            setup.provider.clone_from(&record.summary().provider);
+        }
         record.continued_by(setup).map_err(|error| match error {
             RecordError::Running(_) => CallError::Refused("that job is still running"),
             error => logged("that job cannot be continued; start a new one")(error),

@@ -1,0 +1,141 @@
+//! A second provider for when the first is out of reach. Both are Codex here, on two models.
+
+use fixture_responses::Reply;
+use serde_json::{Value, json};
+use subagent_tests::real::{Outcome, Rig};
+use subagent_tests::repo::{DIRTY, copies, sh};
+
+const WRITE: &str = "permissionMode = 'workspace-write'";
+
+fn spent_quota() -> Reply {
+    Reply::http_error(429, json!({"error": {"type": "usage_limit_reached"}}).to_string())
+}
+
+fn profile(rig: &Rig, first: &str, second: &str) -> String {
+    let row = rig.provider_row();
+    format!(
+        "defaultProvider = 'first'\n{row}providerName = 'first'\nfallback = 'second'\n{first}\n\
+         {row}providerName = 'second'\nmodel = 'spare'\n{second}\n"
+    )
+}
+
+async fn run(rig: &Rig, args: &[&str]) -> Value {
+    Outcome::of(rig.subagent().args(["run", "--json", "Go."]).args(args)).await.json()
+}
+
+#[tokio::test]
+async fn the_second_answers_with_its_own_model_and_is_replied_to() {
+    let look = Reply::shell_call("ls").usage(5, 0, 0, 0);
+    let answers =
+        [Reply::answer("Spare.").usage(7, 0, 0, 0), Reply::answer("More."), Reply::answer("Own.")];
+    let rig = Rig::start([look, spent_quota()].into_iter().chain(answers)).await;
+    rig.save_profile(profile(&rig, "permissionMode = 'read-only'", ""));
+    let result = run(&rig, &["--keep", "--model=dear"]).await;
+    let facts = json!([
+        result["provider"],
+        result["output"][0]["text"],
+        result["notices"],
+        result["usage"]["inputTokens"]
+    ]);
+    assert_eq!(facts, json!(["second", "Spare.", ["fell-back"], 12]));
+    assert_eq!(Outcome::of(rig.subagent().args(["reply", "1", "And?"])).await.success(), "More.\n");
+    let result = run(&rig, &["--model=dear"]).await;
+    assert_eq!((&result["provider"], result.get("notices")), (&json!("first"), None));
+    let requests = rig.finish().await;
+    assert_eq!(
+        requests.iter().map(|request| request.model()).collect::<Vec<_>>(),
+        ["dear", "dear", "spare", "spare", "dear"]
+    );
+}
+
+#[tokio::test]
+async fn it_falls_back_only_for_the_right_class_and_if_nothing_can_have_changed() {
+    let write = || Reply::shell_call("touch half");
+    let script = [
+        vec![Reply::failed("context_length_exceeded", "No.")],
+        vec![write(), spent_quota()],
+        vec![spent_quota(), Reply::answer("Spare.")],
+        vec![spent_quota(), spent_quota()],
+    ];
+    let rig = Rig::start(script.into_iter().flatten()).await;
+    rig.save_profile(profile(&rig, WRITE, WRITE));
+    for expected in
+        [["first", "max-tokens"], ["first", "error"], ["second", "completed"], ["second", "error"]]
+    {
+        let result = run(&rig, &[]).await;
+        assert_eq!(json!([result["provider"], result["stopReason"]]), json!(expected));
+    }
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn in_a_copy_the_second_starts_afresh_and_the_firsts_edits_are_kept() {
+    let script = [
+        Reply::shell_call("touch half"),
+        spent_quota(),
+        Reply::shell_call("touch whole"),
+        Reply::answer("Done."),
+    ];
+    let rig = Rig::start(script).await;
+    sh(&rig.workspace(), DIRTY);
+    rig.save_profile(profile(&rig, WRITE, WRITE));
+    let outcome =
+        Outcome::of(rig.subagent().args(["run", "--worktree", "--apply", "--keep", "Go."])).await;
+    outcome.assert_failure(0, "notice (fell-back): second took over");
+    let has = |name| rig.workspace().join(name).exists();
+    assert!(has("whole") && !has("half"), "{outcome:?}");
+    let id = outcome.stderr.split_once("are kept as ").unwrap().1.lines().next().unwrap();
+    assert!(Outcome::of(rig.subagent().args(["diff", id])).await.success().contains("half"));
+    assert_eq!(copies(&rig.home().join(".local/state/subagent")).len(), 1);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn one_budget_one_deadline_and_a_read_only_flag_cover_both() {
+    let spend = || Reply::shell_call("touch written").usage(6, 0, 0, 0);
+    let late =
+        spent_quota().after(async { tokio::time::sleep(std::time::Duration::from_secs(2)).await });
+    let script = [
+        vec![spend(), spent_quota(), Reply::answer("Dear.").usage(6, 0, 0, 0)],
+        vec![spent_quota(), spend(), Reply::answer("Done.")],
+        vec![late, Reply::hold()],
+    ];
+    let rig = Rig::start(script.into_iter().flatten()).await;
+    rig.save_profile(profile(&rig, "permissionMode = 'read-only'", WRITE));
+    assert_eq!(run(&rig, &["--token-budget=10"]).await["failure"]["category"], "token-budget");
+    assert_eq!(run(&rig, &["--permission-mode=read-only"]).await["sandbox"], "read-only");
+    assert!(!rig.workspace().join("written").exists());
+
+    let late = Outcome::of(rig.subagent().args(["run", "--timeout=12s", "Go."])).await;
+    let left = late.stderr.split_once("no result within ").unwrap_or_else(|| panic!("{late:?}")).1;
+    assert!(left.split(['.', 's']).next().unwrap().parse::<u64>().unwrap() < 10, "{late:?}");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_tool_is_described_by_both_and_a_cycle_is_a_profile_error() {
+    let rig = Rig::start([spent_quota(), Reply::answer("Spare."), Reply::answer("More.")]).await;
+    let tool = "[[tool]]\nprovider = 'first'\ntoolName = 'ask'\nkeep = true";
+    let mut host = rig.serve(&(profile(&rig, "permissionMode = 'read-only'", WRITE) + tool)).await;
+    let listing = host.request("tools/list", json!({})).await["result"]["tools"][0].take();
+    assert_eq!(listing["annotations"]["readOnlyHint"], false);
+    assert!(listing["description"].as_str().unwrap().contains("can change this project's files"));
+    let reply = host.call("ask", json!({"prompt": "Go."})).await;
+    assert!(
+        reply.texts[0] == "Spare." && reply.texts[1].starts_with("Notice (fell-back)"),
+        "{reply:?}"
+    );
+    assert_eq!(
+        host.call("ask", json!({"prompt": "And?", "continue_job": "job-1"})).await.texts[0],
+        "More."
+    );
+    host.disconnect().await.success();
+
+    for (second, error) in
+        [("fallback = 'first'", "in a circle"), ("fallback = 'third'", "\"third\"")]
+    {
+        rig.save_profile(profile(&rig, "", second));
+        Outcome::of(rig.subagent().args(["run", "Go."])).await.assert_failure(2, error);
+    }
+    assert_eq!(rig.finish().await[2].model(), "spare");
+}
