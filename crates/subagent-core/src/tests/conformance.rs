@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::conformance::{Cue, check, check_capabilities};
-use crate::{Run, StartError};
+use crate::{Run, RunResult, StartError};
 
 fn obeying(answer: fn(String) -> String, fail: fn(String) -> Ending) -> Fake {
     Fake::new(move |turn| async move {
