@@ -32,8 +32,15 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
                 if let Err(error) = agent.install().await {
                     tell(format_args!("error: {:#}", anyhow!(error)));
                 }
-                if is_placed {
-                    delegator.provider().warm(&workspace);
+                // A copy is made only with its task, and a reviewer has a thread of its own.
+                let tools = profile.tools().into_iter().flatten().map(|tool| tool.setup);
+                for setup in tools.filter(|setup| {
+                    is_placed
+                        && setup.provider == agent.name()
+                        && !setup.worktree
+                        && setup.review.is_none()
+                }) {
+                    delegator.provider().warm_for(&setup.request("", workspace.clone()));
                 }
             }
         }

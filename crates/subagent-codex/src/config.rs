@@ -19,6 +19,7 @@ pub(crate) struct Config {
     /// The pinned Codex, if it is not the one in the user's cache.
     pub(crate) runtime: Option<Runtime>,
     pub(crate) warm_spares: u8,
+    pub(crate) warm_threads: bool,
     pub(crate) added_dirs: Vec<PathBuf>,
     pub(crate) network: bool,
     /// Codex's own `KEY=VALUE` overrides.

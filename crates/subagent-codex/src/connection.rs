@@ -76,6 +76,8 @@ pub(crate) struct Connection {
     /// How Codex introduced itself.
     user_agent: String,
     pub(crate) startup: Startup,
+    /// The thread that was opened for a run.
+    pub(crate) thread_id: Option<String>,
     listening: Listening,
     index_lock: IndexLock,
 }
@@ -90,6 +92,7 @@ impl Connection {
             denial: None,
             user_agent: String::new(),
             startup: Startup::default(),
+            thread_id: None,
             listening,
             index_lock: IndexLock::default(),
         }
@@ -263,6 +266,9 @@ impl Connection {
             teardown::WHEN_READY
         };
         let stopped = self.child.stop_after(step, hurry).await;
+        if let Some(thread_id) = self.thread_id.take() {
+            home::remove_shell_snapshots(self.child.settings(), &thread_id);
+        }
         stopped.map_err(|error| Stage::Teardown.unknown(error_chain(&error)))
     }
 }

@@ -22,8 +22,12 @@ pub(crate) fn anchored(settings: &Settings) -> Settings {
 
 /// The `CODEX_HOME` that Codex will use.
 pub(crate) fn codex_home(settings: &Settings) -> Option<PathBuf> {
-    let [own, users] = VARIABLES.map(|name| variable(settings, name));
-    own.or_else(|| Some(users.or_else(std::env::home_dir)?.join(".codex")))
+    variable(settings, "CODEX_HOME").or_else(|| Some(users_home(settings)?.join(".codex")))
+}
+
+/// The `HOME` that Codex will use.
+pub(crate) fn users_home(settings: &Settings) -> Option<PathBuf> {
+    variable(settings, "HOME").or_else(std::env::home_dir)
 }
 
 fn variable(settings: &Settings, name: &str) -> Option<PathBuf> {

@@ -14,6 +14,7 @@ use subagent_core::{
 use crate::config::{Config, Hidden, Program};
 use crate::session::CodexSession;
 use crate::spares::Spares;
+use crate::thread::ThreadPlan;
 use crate::{PermissionMode, Runtime, StderrSink};
 
 /// Delegates to Codex, with one `codex app-server` process for each run.
@@ -80,6 +81,7 @@ impl CodexProvider {
             codex_path: None,
             runtime: None,
             warm_spares: 0,
+            warm_threads: false,
             added_dirs: Vec::new(),
             network: false,
             overrides: Hidden::default(),
@@ -102,6 +104,16 @@ impl CodexProvider {
         let mut command = std::process::Command::new(path);
         command.args(script);
         Ok(command)
+    }
+
+    /// Its settings, in the mode that `request` narrows them to.
+    fn config_for(&self, request: &Request) -> Arc<Config> {
+        let mut config = Arc::clone(&self.config);
+        if request.needs(Capability::ReadOnly) {
+            let config = Arc::make_mut(&mut config);
+            (config.mode, config.added_dirs) = (PermissionMode::ReadOnly, Vec::new());
+        }
+        config
     }
 }
 
@@ -198,6 +210,17 @@ impl Builder {
         self
     }
 
+    /// Has each [spare](Self::warm_spares) start its thread too, and so run the user's MCP servers
+    /// while it is idle.
+    ///
+    /// A thread serves only a request with the same model, persona, tool switches and keeping, so
+    /// each of the latest eight such kinds gets spares of its own. It is not used once any
+    /// instruction file, setting, rule, hook or skill has changed.
+    pub fn warm_threads(mut self) -> Self {
+        self.0.warm_threads = true;
+        self
+    }
+
     /// Sets where Codex's stderr goes, unchanged. The default is the host's stderr.
     pub fn stderr(mut self, sink: StderrSink) -> Self {
         self.0.child.set_stderr(sink);
@@ -284,11 +307,7 @@ impl Provider for CodexProvider {
     }
 
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
-        let (mut config, spares) = (Arc::clone(&self.config), Arc::downgrade(&self.spares));
-        if request.needs(Capability::ReadOnly) {
-            let config = Arc::make_mut(&mut config);
-            (config.mode, config.added_dirs) = (PermissionMode::ReadOnly, Vec::new());
-        }
+        let (config, spares) = (self.config_for(request), Arc::downgrade(&self.spares));
         Ok(Box::new(CodexSession::new(config, spares, request)?))
     }
 
@@ -306,7 +325,13 @@ impl Provider for CodexProvider {
     }
 
     fn warm(&self, workspace: &Workspace) {
-        self.spares.warm(workspace);
+        self.warm_for(&Request::new("", workspace.clone()));
+    }
+
+    fn warm_for(&self, request: &Request) {
+        if let Ok(plan) = ThreadPlan::new(self.config_for(request), request) {
+            self.spares.warm(&plan);
+        }
     }
 
     async fn shutdown(&self) {

@@ -19,7 +19,6 @@ use tracing::{Instrument, Span, field};
 use crate::config::Config;
 use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
-use crate::home;
 use crate::spares::Spares;
 use crate::thread::{OpenThread, ThreadPlan};
 use crate::turn::{Action, Machine, TurnOptions};
@@ -87,9 +86,12 @@ impl CodexSession {
     async fn open_thread(&mut self) -> Result<OpenThread, Diagnostic> {
         if self.listening != Listening::ForAReview
             && let Some(spares) = self.spares.upgrade()
-            && let Some(spare) = spares.take(&self.plan.workspace).await
+            && let Some(spare) = spares.take(&self.plan).await
         {
-            self.codex = spare;
+            self.codex = spare.codex;
+            if let Some(thread) = spare.thread {
+                return Ok(thread);
+            }
             if let Ok(thread) = self.start_thread().await {
                 return Ok(thread);
             }
@@ -155,11 +157,7 @@ impl Session for CodexSession {
         if let Some(line) = self.machine.as_mut().and_then(Machine::interruption) {
             self.codex.child.send(&line);
         }
-        let closed = self.codex.close(hurry).await;
-        if let Some(machine) = &self.machine {
-            home::remove_shell_snapshots(&self.config.child, machine.thread_id());
-        }
-        closed
+        self.codex.close(hurry).await
     }
 
     fn diagnostic(&self, category: &'static str) -> Diagnostic {

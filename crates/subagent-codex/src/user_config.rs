@@ -30,11 +30,15 @@ impl Mentions {
     pub(crate) fn read(config: &Config, workspace: &Workspace) -> Self {
         let users = home::codex_home(&config.child).map(|home| home.join("config.toml"));
         let mut own = text_of(SYSTEM_FILES.map(PathBuf::from).into_iter().chain(users.clone()));
-        own.extend(config.overrides.0.join("\n").bytes());
+        own.extend(format!("\n{}\n", config.overrides.0.join("\n")).bytes());
         own.extend(Value::from(config.profile.0.clone()).to_string().bytes());
         let folders = workspace.path().ancestors();
         let files = folders.map(|folder| folder.join(".codex/config.toml"));
         Self { own, project: text_of(files.filter(|file| Some(file) != users.as_ref())) }
+    }
+
+    pub(crate) fn into_text(self) -> String {
+        String::from_utf8_lossy(&[self.own, self.project].join(&b'\n')).into_owned()
     }
 
     pub(crate) fn own(&self, word: &str) -> bool {

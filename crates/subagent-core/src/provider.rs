@@ -16,7 +16,7 @@ use crate::{
 /// Harnesses call [`run`](Self::run) or [`start`](Self::start). Providers implement the three
 /// required methods and inherit the rest: refusals, rollback, deadlines, results and disposal.
 ///
-/// A provider that wraps another forwards `task_limit`, `project_files`, `sandbox`, `warm` and `shutdown` too, and may add to
+/// A provider that wraps another forwards `task_limit`, `project_files`, `sandbox`, `warm`, `warm_for` and `shutdown` too, and may add to
 /// `start`. Leave `check` and `run` as they are: not every caller goes through them. To act between
 /// turns, wrap the [`Session`]: the deadline, the budget and the partial answer then cover it all.
 #[async_trait]
@@ -57,6 +57,11 @@ pub trait Provider: fmt::Debug + Send + Sync {
     /// It may, outside a tokio runtime.
     fn warm(&self, workspace: &Workspace) {
         _ = workspace;
+    }
+
+    /// Like [`warm`](Self::warm), for runs with the options of `request`. Its task does not count.
+    fn warm_for(&self, request: &Request) {
+        self.warm(request.workspace());
     }
 
     /// Ends what the provider has prepared, for good, and returns once that is gone. Live runs go on,
@@ -124,6 +129,10 @@ impl<P: Provider + ?Sized> Provider for Arc<P> {
 
     fn warm(&self, workspace: &Workspace) {
         P::warm(self, workspace);
+    }
+
+    fn warm_for(&self, request: &Request) {
+        P::warm_for(self, request);
     }
 
     async fn shutdown(&self) {

@@ -20,6 +20,9 @@ use super::Codex;
 
 pub(super) const TARGET: &str = "subagent_core::wire";
 
+const SPARES: &str = "subagent_codex::spares";
+
+static READY_SPARES: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 static AUDIT: LazyLock<Mutex<Audit>> = LazyLock::new(Mutex::default);
 
 /// What was seen of any number of connections.
@@ -120,6 +123,11 @@ pub fn has_shaken_hands(pid: u32) -> bool {
     AUDIT.lock().unwrap().handshaken.contains(&pid)
 }
 
+/// Whether that process has been offered as a spare.
+pub fn is_ready_spare(pid: u32) -> bool {
+    READY_SPARES.lock().unwrap().contains(&pid)
+}
+
 pub(super) fn assert_all_decoded(codex: &Codex) {
     let (wrong, novel) = {
         let mut audit = AUDIT.lock().unwrap();
@@ -144,7 +152,9 @@ pub(super) fn take(line: &str) -> bool {
 pub(super) fn listen() {
     static SUBSCRIBED: Once = Once::new();
     SUBSCRIBED.call_once(|| {
-        let filter = Targets::new().with_target(TARGET, LevelFilter::TRACE);
+        let filter = Targets::new()
+            .with_target(TARGET, LevelFilter::TRACE)
+            .with_target(SPARES, LevelFilter::DEBUG);
         let log = tracing_subscriber::fmt::layer().with_writer(|| Log);
         tracing_subscriber::registry().with(log).with(filter).init();
     });
@@ -155,7 +165,12 @@ struct Log;
 
 impl io::Write for Log {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        take(&String::from_utf8_lossy(event));
+        let line = String::from_utf8_lossy(event);
+        if !take(&line)
+            && let Some((_, pid)) = line.split_once("a spare is ready pid=")
+        {
+            READY_SPARES.lock().unwrap().push(pid.trim().parse().unwrap());
+        }
         Ok(event.len())
     }
 

@@ -25,5 +25,6 @@ mod review;
 mod setups;
 mod spares;
 mod stopping;
+mod warm_threads;
 mod workspace;
 mod worktree;

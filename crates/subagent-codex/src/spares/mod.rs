@@ -1,12 +1,11 @@
-//! Processes that are started and handshaken ahead of their run.
+//! Processes, and perhaps their threads, that are started ahead of their run.
 //!
-//! Each spare has a keeper: a task that starts it, offers it, watches it, and starts the next.
-//!
-//! A spare gets no further than the handshake. Most of what a first `thread/start` costs beyond a
-//! second is a scan for skills, which `skills/list` would cache past any later change; and a
-//! throwaway thread would start the user's MCP servers.
+//! A process that has started a thread serves only that one, since it has cached the skills and
+//! runs that thread's MCP servers. So there is one lane of spares for each kind of thread.
 
 mod fingerprint;
+mod keeper;
+mod sources;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,27 +15,33 @@ use subagent_core::{CancellationToken, Workspace};
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
 
 use self::fingerprint::Fingerprint;
+use self::keeper::{FIRST_PAUSE, Keeper};
+use self::sources::Sources;
 use crate::config::Config;
-use crate::connection::{Connection, Listening};
+use crate::connection::Connection;
+use crate::thread::{OpenThread, ThreadPlan};
 
-/// Bounds how stale a spare can be in what no file shows, such as a login in a keyring.
-const MAX_AGE: Duration = Duration::from_secs(300);
-const START_LIMIT: Duration = Duration::from_secs(60);
-/// The wait before a replacement, which leaves the processor to the run that has just begun. It
-/// doubles with each spare in a row that fails or dies.
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// How many kinds of thread are kept warm. The one that was used longest ago makes room.
+const MAX_LANES: usize = 8;
 
-type Claim = oneshot::Sender<Connection>;
+type Claim = oneshot::Sender<Spare>;
 type Offers = Arc<Mutex<VecDeque<Offer>>>;
+
+/// A process that has shaken hands.
+#[derive(Debug)]
+pub(crate) struct Spare {
+    pub(crate) codex: Connection,
+    pub(crate) thread: Option<OpenThread>,
+}
 
 /// Dropping it tells the keeper that its spare is not wanted.
 #[derive(Debug)]
 struct Offer {
     fingerprint: Fingerprint,
+    /// What its thread was made from, if it has one.
+    sources: Option<Sources>,
     claim: oneshot::Sender<Claim>,
 }
 
@@ -62,9 +67,18 @@ struct Pool {
     workspace: Workspace,
     /// Pipes and keepers work only while their own runtime is driven.
     runtime: runtime::Id,
-    offers: Offers,
+    /// The latest to be used is last.
+    lanes: VecDeque<Lane>,
     stop: CancellationToken,
     keepers: JoinSet<()>,
+}
+
+/// Spares that are all alike.
+#[derive(Debug)]
+struct Lane {
+    plan: Option<ThreadPlan>,
+    offers: Offers,
+    stop: CancellationToken,
 }
 
 impl Pool {
@@ -78,23 +92,27 @@ impl Spares {
         Self { config, state: Mutex::default(), shutting_down: Default::default() }
     }
 
-    pub(crate) fn warm(&self, workspace: &Workspace) {
-        self.point_at(&mut locked(&self.state), workspace, Duration::ZERO);
+    pub(crate) fn warm(&self, plan: &ThreadPlan) {
+        self.lane_for(&mut locked(&self.state), plan, Duration::ZERO);
     }
 
-    /// A process that is as a cold one would be, if one is ready.
-    pub(crate) async fn take(&self, workspace: &Workspace) -> Option<Connection> {
-        let offers = self.offers_for(workspace)?;
-        let now = Fingerprint::of(&self.config, workspace);
+    /// A spare that is as a cold start would be, if one is ready.
+    pub(crate) async fn take(&self, plan: &ThreadPlan) -> Option<Spare> {
+        let offers = self.offers_for(plan)?;
+        let mut offer = locked(&offers).pop_front()?;
+        let fingerprint = Fingerprint::of(&self.config, &plan.workspace);
+        let sources =
+            self.config.warm_threads.then(|| Sources::of(&self.config, &plan.workspace)).flatten();
         loop {
-            let offer = locked(&offers).pop_front()?;
             let (claim, spare) = oneshot::channel();
-            if offer.fingerprint == now
+            if offer.fingerprint == fingerprint
+                && (offer.sources.is_none() || offer.sources == sources)
                 && offer.claim.send(claim).is_ok()
                 && let Ok(spare) = spare.await
             {
                 return Some(spare);
             }
+            offer = locked(&offers).pop_front()?;
         }
     }
 
@@ -111,93 +129,64 @@ impl Spares {
     }
 
     /// The spares move to a workspace that has two runs in a row, and so not to every worktree.
-    fn offers_for(&self, workspace: &Workspace) -> Option<Offers> {
+    fn offers_for(&self, plan: &ThreadPlan) -> Option<Offers> {
         let mut state = locked(&self.state);
         let missed = state.missed.take();
-        match &state.pool {
-            Some(pool) if pool.serves(workspace) => return Some(Arc::clone(&pool.offers)),
-            Some(_) if missed.as_ref() != Some(workspace) => state.missed = Some(workspace.clone()),
-            _ => self.point_at(&mut state, workspace, FIRST_PAUSE),
+        let is_elsewhere = state.pool.as_ref().is_some_and(|pool| !pool.serves(&plan.workspace));
+        if is_elsewhere && missed.as_ref() != Some(&plan.workspace) {
+            state.missed = Some(plan.workspace.clone());
+            return None;
         }
-        None
+        self.lane_for(&mut state, plan, FIRST_PAUSE)
     }
 
-    fn point_at(&self, state: &mut State, workspace: &Workspace, pause: Duration) {
-        let is_served = state.pool.as_ref().is_some_and(|pool| pool.serves(workspace));
-        if self.config.warm_spares == 0 || state.closed || is_served {
-            return;
+    /// The offers for `plan`. If there is no lane for it, one is begun after `pause`.
+    fn lane_for(&self, state: &mut State, plan: &ThreadPlan, pause: Duration) -> Option<Offers> {
+        let workspace = &plan.workspace;
+        let plan = self.config.warm_threads.then_some(plan);
+        if self.config.warm_spares == 0
+            || state.closed
+            || plan.is_some_and(|plan| !plan.can_start_ahead())
+        {
+            return None;
         }
-        let (offers, stop) = (Offers::default(), CancellationToken::new());
+        state.pool.take_if(|pool| !pool.serves(workspace));
+        let pool = state.pool.get_or_insert_with(|| Pool {
+            workspace: workspace.clone(),
+            runtime: Handle::current().id(),
+            lanes: VecDeque::new(),
+            stop: CancellationToken::new(),
+            keepers: JoinSet::new(),
+        });
+        let fits = |lane: &Lane| {
+            lane.plan.as_ref().zip(plan).is_none_or(|(own, plan)| own.is_same_as(plan))
+        };
+        let found = pool.lanes.iter().position(fits).and_then(|index| pool.lanes.remove(index));
+        let lane = found.unwrap_or_else(|| self.begin_lane(pool, plan.cloned(), pause));
+        let offers = Arc::clone(&lane.offers);
+        pool.lanes.push_back(lane);
+        Some(offers)
+    }
+
+    fn begin_lane(&self, pool: &mut Pool, plan: Option<ThreadPlan>, pause: Duration) -> Lane {
+        while pool.keepers.try_join_next().is_some() {}
+        if pool.lanes.len() >= MAX_LANES
+            && let Some(oldest) = pool.lanes.pop_front()
+        {
+            oldest.stop.cancel();
+        }
+        let lane = Lane { plan, offers: Offers::default(), stop: pool.stop.child_token() };
         let keeper = Keeper {
             config: Arc::clone(&self.config),
-            workspace: workspace.clone(),
-            offers: Arc::clone(&offers),
-            stop: stop.clone(),
+            workspace: pool.workspace.clone(),
+            plan: lane.plan.clone(),
+            offers: Arc::clone(&lane.offers),
+            stop: lane.stop.clone(),
         };
-        let keepers = (0..self.config.warm_spares).map(|_| keeper.clone().run(pause)).collect();
-        let (workspace, runtime) = (workspace.clone(), Handle::current().id());
-        state.pool = Some(Pool { workspace, runtime, offers, stop, keepers });
-    }
-}
-
-#[derive(Clone)]
-struct Keeper {
-    config: Arc<Config>,
-    workspace: Workspace,
-    offers: Offers,
-    stop: CancellationToken,
-}
-
-enum Fate {
-    Claimed(Claim),
-    /// It was too old, or what it was started with had changed.
-    Retired,
-    Failed,
-}
-
-impl Keeper {
-    async fn run(self, mut pause: Duration) {
-        while self.stop.run_until_cancelled(sleep(pause)).await.is_some() {
-            // What the run will listen to is not known yet.
-            let mut spare = Connection::new(&self.config, Listening::ToDeltas);
-            let fate = self.stop.run_until_cancelled(self.keep(&mut spare)).await;
-            pause = match fate {
-                Some(Fate::Failed) => (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE),
-                _ => FIRST_PAUSE,
-            };
-            let unused = match fate {
-                Some(Fate::Claimed(claim)) => claim.send(spare).err(),
-                _ => Some(spare),
-            };
-            if let Some(mut spare) = unused
-                && let Err(failure) = spare.close(&CancellationToken::new()).await
-            {
-                tracing::warn!(cause = failure.operator_cause(), "a spare may be left");
-            }
+        for _ in 0..self.config.warm_spares {
+            pool.keepers.spawn(keeper.clone().run(pause));
         }
-    }
-
-    async fn keep(&self, spare: &mut Connection) -> Fate {
-        let fingerprint = Fingerprint::of(&self.config, &self.workspace);
-        let opened = timeout(START_LIMIT, spare.open(&self.config, &self.workspace)).await;
-        if !matches!(opened, Ok(Ok(()))) {
-            let failure = opened.ok().and_then(Result::err);
-            let cause = failure.as_ref().and_then(|failure| failure.operator_cause());
-            tracing::debug!(cause, "a spare did not start");
-            return Fate::Failed;
-        }
-        let (claim, claimed) = oneshot::channel();
-        {
-            let mut offers = locked(&self.offers);
-            offers.retain(|offer| !offer.claim.is_closed());
-            offers.push_back(Offer { fingerprint, claim });
-        }
-        tracing::debug!(pid = spare.child.ready().process_id, "a spare is ready");
-        tokio::select! {
-            claim = claimed => claim.map_or(Fate::Retired, Fate::Claimed),
-            () = sleep(MAX_AGE) => Fate::Retired,
-            () = async { while spare.child.recv().await.is_ok() {} } => Fate::Failed,
-        }
+        lane
     }
 }
 

@@ -30,7 +30,7 @@ use crate::user_config::{Mentions, UserConfig, withheld_variables};
 const CONVERSATION_PREFIX: &str = "codex1-";
 
 /// The thread that a request asks for.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct ThreadPlan {
     config: Arc<Config>,
     pub(crate) workspace: Workspace,
@@ -83,6 +83,39 @@ impl ThreadPlan {
         })
     }
 
+    /// Whether it can be known before its task comes. A copy is made for its task.
+    pub(crate) fn can_start_ahead(&self) -> bool {
+        self.resume.is_none() && self.origin.is_none()
+    }
+
+    /// Whether a thread of the same provider that was opened for `other` would serve as well.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let Self {
+            config,
+            workspace,
+            origin: _,
+            model,
+            persona,
+            switches,
+            review_keys,
+            resume,
+            keep,
+            mcp_limit: _,
+            profile_name: _,
+        } = self;
+        (config.mode, workspace, model, persona, switches, review_keys, resume, keep)
+            == (
+                other.config.mode,
+                &other.workspace,
+                &other.model,
+                &other.persona,
+                &other.switches,
+                &other.review_keys,
+                &other.resume,
+                &other.keep,
+            )
+    }
+
     pub(crate) async fn open(&self, codex: &mut Connection) -> Result<OpenThread, Diagnostic> {
         let mentions = Mentions::read(&self.config, &self.workspace);
         let mut withheld = withheld_variables(&self.config);
@@ -103,6 +136,7 @@ impl ThreadPlan {
         let adds_persona_later =
             self.resume.is_some() || mentions.project("developer_instructions");
         let opened = self.start(codex, &user, adds_persona_later).await?;
+        codex.thread_id = Some(opened.thread.id.clone());
         self.check_identity(&opened)?;
         let mut notices = self.check_grant(&opened)?;
         if let Some(persona) = self.persona.as_ref().filter(|_| adds_persona_later) {

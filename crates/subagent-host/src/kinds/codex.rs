@@ -38,8 +38,10 @@ pub struct CodexSettings {
     #[serde(deserialize_with = "absolute_path", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub codex_path: Option<PathBuf>,
-    /// Kind codex: how many processes the MCP server starts ahead. The default is 0.
+    /// Kind codex: how many processes the MCP server starts ahead. The default is 0, or 1 with warmThreads.
     pub warm_spares: Option<u8>,
+    /// Kind codex: with true, those processes start their threads, and so Codex's MCP servers, too.
+    pub warm_threads: bool,
     /// Kind codex: more folders that commands may write in.
     pub add_dirs: Vec<PathBuf>,
     /// Kind codex: with true, commands may use the network.
@@ -101,6 +103,7 @@ impl CodexSettings {
             permission_mode,
             codex_path,
             warm_spares,
+            warm_threads,
             add_dirs,
             network,
             codex_config,
@@ -111,6 +114,7 @@ impl CodexSettings {
             ("permissionMode", permission_mode.is_some()),
             ("codexPath", codex_path.is_some()),
             ("warmSpares", warm_spares.is_some()),
+            ("warmThreads", *warm_threads),
             ("addDirs", !add_dirs.is_empty()),
             ("network", *network),
             ("codexConfig", !codex_config.is_empty()),
@@ -127,6 +131,7 @@ impl CodexSettings {
             permission_mode: upper.permission_mode.or(lower.permission_mode),
             codex_path: upper.codex_path.or(lower.codex_path),
             warm_spares: upper.warm_spares.or(lower.warm_spares),
+            warm_threads: upper.warm_threads || lower.warm_threads,
             add_dirs: [lower.add_dirs, upper.add_dirs].concat(),
             network: upper.network || lower.network,
             codex_config: [lower.codex_config, upper.codex_config].concat(),
@@ -144,6 +149,7 @@ impl CodexSettings {
             permission_mode,
             codex_path,
             warm_spares,
+            warm_threads,
             add_dirs,
             network,
             codex_config,
@@ -156,7 +162,10 @@ impl CodexSettings {
             .stderr(launch.overrides.stderr.clone())
             .permission_mode(permission_mode.unwrap_or_default());
         if !launch.overrides.single_run {
-            builder = builder.warm_spares(warm_spares.unwrap_or_default());
+            builder = builder.warm_spares(warm_spares.unwrap_or(warm_threads.into()));
+        }
+        if warm_threads {
+            builder = builder.warm_threads();
         }
         if let Some(Grace(grace)) = launch.dispose_grace {
             builder = builder.dispose_grace(grace);
@@ -308,6 +317,10 @@ impl Provider for InstallFirst {
 
     fn warm(&self, workspace: &Workspace) {
         self.codex.warm(workspace);
+    }
+
+    fn warm_for(&self, request: &Request) {
+        self.codex.warm_for(request);
     }
 
     async fn shutdown(&self) {
