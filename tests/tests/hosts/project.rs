@@ -66,7 +66,6 @@ impl Project {
         let claude_home = parent.claude_home().unwrap();
         let project = Self { host, rig, turns, parent, claude_home };
         fs::create_dir(project.bin()).unwrap();
-        fs::create_dir(project.rig.folder().join("tmp")).unwrap();
         symlink(binary("subagent-under-test"), project.bin().join("subagent")).unwrap();
         symlink(Program::ClaudeCode.path(), project.bin().join("claude")).unwrap();
         project.set_up().await
@@ -154,9 +153,6 @@ impl Project {
         let mut command = isolated(program.as_ref(), self.rig.home());
         // Of the two homes, the later counts.
         command.envs(self.claude_home.env()).envs(self.rig.env());
-        // With its home in the temporary directory, Codex makes no `codex-linux-sandbox` link, which
-        // it needs if it finds a bubblewrap before 0.9 on the path.
-        command.env("TMPDIR", self.rig.folder().join("tmp"));
         command.env("PATH", path).current_dir(self.rig.workspace());
         command
     }
