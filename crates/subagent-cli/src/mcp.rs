@@ -12,7 +12,10 @@ use crate::terminal::tell;
 use crate::{history, recovery, run, settings};
 
 pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
-    let profile = Profile::load(args.place.config.as_deref())?;
+    let mut profile = Profile::load(args.place.config.as_deref())?;
+    if args.starter && profile.path().is_none() {
+        profile = Profile::starter()?;
+    }
     let workspace = args.place.workspace()?;
     let (mut server, in_use) = server(&profile, workspace.clone(), args.verbose, !args.no_record)?;
     let is_placed = args.place.names_a_workspace() || !is_no_project(&workspace);

@@ -5,6 +5,7 @@ mod claude_code;
 mod every_host;
 mod fixture;
 mod parent;
+mod plugin;
 mod project;
 mod session;
 mod time_outs;

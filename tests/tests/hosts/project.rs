@@ -30,6 +30,8 @@ pub struct Project {
     pub rig: Rig,
     /// The requests to the parent's model.
     pub turns: UnboundedReceiver<Turn>,
+    /// The name under which the host knows the server.
+    pub server: &'static str,
     parent: Fixture,
     claude_home: ClaudeHome,
 }
@@ -64,7 +66,7 @@ impl Project {
         sh(&rig.workspace(), DIRTY);
         let (parent, turns) = parent::model().await;
         let claude_home = parent.claude_home().unwrap();
-        let project = Self { host, rig, turns, parent, claude_home };
+        let project = Self { host, rig, turns, server: "subagent", parent, claude_home };
         fs::create_dir(project.bin()).unwrap();
         symlink(binary("subagent-under-test"), project.bin().join("subagent")).unwrap();
         symlink(Program::ClaudeCode.path(), project.bin().join("claude")).unwrap();
@@ -103,7 +105,7 @@ impl Project {
                 command = self.command(Program::ClaudeCode.path());
                 // The flags stand for a user who has allowed the server's tools when asked.
                 command.args(["-p", "Work.", "--permission-mode=default"]);
-                command.arg("--allowedTools=mcp__subagent");
+                command.arg(format!("--allowedTools=Skill,mcp__{}", self.server));
             }
             Host::Codex => {
                 command = self.command(self.rig.codex.native());
@@ -146,7 +148,8 @@ impl Project {
         self.rig.folder().join("bin")
     }
 
-    fn command(&self, program: impl AsRef<Path>) -> Command {
+    /// `program` as this user would run it in the checkout.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut path = OsString::from(self.bin());
         path.push(":");
         path.push(std::env::var_os("PATH").unwrap());

@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
 
     /// Claude Code shows the model only the tools' names until it asks for more.
     async fn load_tools(&mut self) {
-        let names = TOOLS.map(|tool| format!("mcp__subagent__{tool}")).join(",");
+        let names = TOOLS.map(|tool| format!("mcp__{}__{tool}", self.project.server)).join(",");
         let query = json!({"query": format!("select:{names}"), "max_results": TOOLS.len()});
         self.reply(Reply::tool_call("ToolSearch", query));
         self.next_request().await;
@@ -95,7 +95,11 @@ impl<'a> Session<'a> {
     pub fn tool_call(&self, tool: &str, arguments: Value) -> Reply {
         match self.project.host {
             Host::Opencode => Reply::tool_call(format!("subagent_{tool}"), arguments),
-            _ => Reply::namespaced_tool_call("mcp__subagent", tool, arguments),
+            _ => Reply::namespaced_tool_call(
+                format!("mcp__{}", self.project.server),
+                tool,
+                arguments,
+            ),
         }
     }
 

@@ -139,6 +139,10 @@ pub(crate) struct McpArgs {
     #[command(flatten)]
     pub(crate) place: PlaceArgs,
 
+    /// If you have no profile, serve the tools that `subagent init` would write
+    #[arg(long)]
+    pub(crate) starter: bool,
+
     /// Keep no record of the calls. Their edits are kept all the same
     #[arg(long)]
     pub(crate) no_record: bool,

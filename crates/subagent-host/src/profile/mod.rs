@@ -103,7 +103,16 @@ impl Profile {
         })
     }
 
-    /// Writes a commented profile with the tools `ask`, `review` and `edit` as the user's own,
+    /// The profile with the tools `ask`, `review` and `edit`.
+    ///
+    /// # Errors
+    ///
+    /// If this host was built without Codex.
+    pub fn starter() -> Result<Self, ProfileError> {
+        Self::parse(STARTER, None)
+    }
+
+    /// Writes the [starter](Self::starter), with its comments, as the user's own profile,
     /// unless they have one. Gives its path, and whether it was written.
     ///
     /// # Errors
