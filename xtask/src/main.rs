@@ -1,7 +1,8 @@
-//! Code generation, upgrades, the test matrix and benchmarks.
+//! Code generation, upgrades, the test matrix, benchmarks and the files of a release.
 
 mod check_api;
 mod codegen;
+mod dist;
 mod pin;
 mod shell;
 mod targets;
@@ -56,6 +57,12 @@ enum Task {
         #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u16).range(1..))]
         rounds: u16,
     },
+    /// Build an archive, a wheel and an npm package into target/dist, and install each to try it.
+    Dist {
+        /// Run each one's demo, which downloads Codex once.
+        #[arg(long)]
+        demo: bool,
+    },
     /// Type-check and lint the workspace for macOS and Windows.
     CheckTargets,
     /// Fail if a library breaks the API of the latest release.
@@ -82,6 +89,7 @@ fn main() -> Result<()> {
         Task::Bench { rounds } => {
             shell::run_driver(&root, "bench", "release", &[rounds.to_string()])
         }
+        Task::Dist { demo } => dist::run(&root, demo),
         Task::CheckTargets => targets::check(&root),
         Task::CheckApi => check_api::run(&root),
     }

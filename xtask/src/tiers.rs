@@ -134,6 +134,10 @@ fn run_tier(root: &Path, tier: Tier, codex: Option<&str>) -> Result<Tally> {
         let mut cargo = shell::cargo(root);
         // Always the whole workspace, so that all tiers share one build.
         cargo.args(["test", "--workspace", "--no-fail-fast"]).args(*targets);
+        if !cfg!(target_os = "linux") {
+            // Its tiers look at processes through `/proc`.
+            cargo.arg("--exclude=subagent-tests");
+        }
         if tier == Tier::Hosts && std::env::var_os(SLOW).is_some_and(|value| value == "1") {
             cargo.args(["--", "--include-ignored"]);
         }

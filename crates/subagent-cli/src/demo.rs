@@ -38,9 +38,10 @@ async fn try_check_demo() -> anyhow::Result<Exit> {
     let workspace = Workspace::open(folder.path().join("project"))?;
 
     let repair = Reply::from_fn(|request| {
+        let output = request.user_texts().pop().and_then(|told| told.lines().last());
         tell(format_args!(
-            "the agent is told: {}",
-            request.user_texts().last().unwrap_or(&"").trim()
+            "the check has failed, and the agent is told: {}",
+            output.unwrap_or_default()
         ));
         Reply::shell_call("echo 42 > answer.txt")
     });
