@@ -50,7 +50,7 @@ impl Change {
 
     /// The task that asks for its review. A blank `focus` is none.
     pub fn task(&self, focus: &str) -> String {
-        let command = format!("git diff {}", self.diff.revisions().join(" "));
+        let command = format!("git diff {}", self.diff.arguments().join(" "));
         let (what, more) = match &self.target {
             Target::Base(base) => (format!("the changes against {base}"), ""),
             Target::Commit(commit) => (format!("the commit {commit}"), ""),

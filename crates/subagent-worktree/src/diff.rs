@@ -15,6 +15,8 @@ use crate::git::{self, Answer, Git};
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Keeps git from running the programs that a repository's settings name for diffs.
 const PLAIN: [&str; 3] = ["--no-ext-diff", "--no-textconv", "--no-color"];
+/// A repository's settings could hide that a submodule has moved.
+const WITH_SUBMODULES: &str = "--ignore-submodules=dirty";
 
 /// Which change is meant.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +39,8 @@ pub struct Diff {
     from: String,
     /// `None` is the files as they are now.
     to: Option<String>,
+    /// Whether the change is only in the index.
+    is_staged: bool,
     untracked: Vec<PathBuf>,
 }
 
@@ -48,7 +52,8 @@ impl Diff {
     /// If there is no repository, or a revision is unknown or shares no history with `HEAD`.
     pub async fn find(workspace: &Workspace, target: &Target) -> Result<Option<Self>, Error> {
         let root = Checkout::find(workspace.path()).await?.root;
-        let mut diff = Self { root, from: String::new(), to: None, untracked: Vec::new() };
+        let mut diff =
+            Self { root, from: String::new(), to: None, is_staged: false, untracked: Vec::new() };
         match target {
             Target::Uncommitted => {
                 diff.from = diff.commit_or_nothing("HEAD").await?;
@@ -66,9 +71,16 @@ impl Diff {
                 diff.to = Some(commit);
             }
         }
-        let names = diff.git("diff").args(PLAIN).args(["--name-only"]).args(diff.revisions());
-        let is_empty = diff.untracked.is_empty() && names.args(["--"]).run().await?.is_empty();
-        Ok((!is_empty).then_some(diff))
+        if !diff.untracked.is_empty() || diff.has_tracked_changes().await? {
+            return Ok(Some(diff));
+        }
+        diff.is_staged = diff.to.is_none();
+        Ok((diff.is_staged && diff.has_tracked_changes().await?).then_some(diff))
+    }
+
+    async fn has_tracked_changes(&self) -> Result<bool, Error> {
+        let names = self.git("diff").args(PLAIN).args(["--name-only"]).args(self.arguments());
+        Ok(!names.args(["--"]).run().await?.is_empty())
     }
 
     /// The root of its checkout.
@@ -77,8 +89,9 @@ impl Diff {
     }
 
     /// The arguments with which `git diff` shows it, untracked files aside.
-    pub fn revisions(&self) -> Vec<&str> {
-        std::iter::once(&self.from).chain(&self.to).map(String::as_str).collect()
+    pub fn arguments(&self) -> Vec<&str> {
+        let flags = [WITH_SUBMODULES].into_iter().chain(self.is_staged.then_some("--cached"));
+        flags.chain([self.from.as_str()]).chain(self.to.as_deref()).collect()
     }
 
     /// The change as a patch to read, with the names of the untracked files after it.
@@ -87,7 +100,7 @@ impl Diff {
     ///
     /// If git fails.
     pub async fn text(&self) -> Result<String, Error> {
-        let patch = self.git("diff").args(PLAIN).args(self.revisions()).args(["--"]).run().await?;
+        let patch = self.git("diff").args(PLAIN).args(self.arguments()).args(["--"]).run().await?;
         let mut text = patch.to_str_lossy().into_owned();
         for path in &self.untracked {
             text += &format!("New file, not shown here: {path:?}\n");
@@ -134,6 +147,12 @@ impl Diff {
     }
 
     async fn known_commit(&self, revision: &str) -> Result<String, Error> {
+        // git would take the tag, with a warning that nobody sees.
+        if self.commit(&format!("refs/tags/{revision}")).await?.is_some()
+            && self.commit(&format!("refs/heads/{revision}")).await?.is_some()
+        {
+            return Err(Cause::Ambiguous(revision.to_owned()).into());
+        }
         Ok(self.commit(revision).await?.ok_or_else(|| Cause::NoSuchCommit(revision.to_owned()))?)
     }
 

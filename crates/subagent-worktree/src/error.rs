@@ -72,6 +72,8 @@ pub(crate) enum Cause {
     InUse,
     #[error("the repository has no commit {0:?}")]
     NoSuchCommit(String),
+    #[error("{0:?} is both a branch and a tag; put heads/ or tags/ before it")]
+    Ambiguous(String),
     #[error("HEAD shares no history with {0:?}; a shallow clone needs `git fetch --unshallow`")]
     Unrelated(String),
     #[error("the copy {0} is gone")]
@@ -109,6 +111,7 @@ impl Error {
             Cause::NoSuchEdits(_)
             | Cause::NoSuchCopy(_)
             | Cause::NoSuchCommit(_)
+            | Cause::Ambiguous(_)
             | Cause::Unrelated(_) => ErrorKind::NotFound,
             Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
             _ => ErrorKind::Other,

@@ -96,6 +96,22 @@ async fn the_target_is_checked_before_a_model_is_called() {
 }
 
 #[tokio::test]
+async fn no_change_is_overlooked() {
+    let rig = rig((0..2).flat_map(|_| reading_the_diff())).await;
+    let staged =
+        "git add .; git commit -qm all; echo z >> long; git add long; git show HEAD:long > long";
+    let moved = "git reset -q; git config diff.ignoreSubmodules all; mkdir module
+        git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),module; git commit -qm module";
+    for (script, args, name) in [(staged, &[][..], "long"), (moved, &["--commit=HEAD"], "module")] {
+        sh(&rig.workspace(), script);
+        assert_eq!(review(&rig, args).await.success(), format!("Verdict: correct\n{name}\n"));
+    }
+    sh(&rig.workspace(), "git tag main");
+    review(&rig, &["--base=main"]).await.assert_failure(2, "both a branch and a tag");
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn findings_are_data_and_their_places_are_checked() {
     let findings = || {
         Reply::from_fn(|request| {

@@ -130,6 +130,7 @@ impl From<OutputFinding> for Finding {
         let tag = (0..=3).find_map(|tag| Some((tag, title.strip_prefix(&format!("[P{tag}]"))?)));
         let mut finding = Self::default();
         finding.priority = priority.filter(|priority| *priority <= 3).or(tag.map(|(tag, _)| tag));
+        let tag = tag.filter(|(tag, _)| finding.priority == Some(*tag));
         finding.title = tag.map_or(&*title, |(_, rest)| rest).trim().to_owned();
         finding.body = body;
         finding.path = Some(code_location.absolute_file_path);
