@@ -82,6 +82,9 @@ fn heading(record: &Record) -> String {
     if let Some(tool) = &summary.tool {
         text += &format!(", through the tool {tool}");
     }
+    for warning in &summary.warnings {
+        text += &format!("\n  warning: {warning}");
+    }
     text + "\n"
 }
 

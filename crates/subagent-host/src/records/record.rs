@@ -202,7 +202,7 @@ impl Record {
             return Err(RecordError::Running(self.summary.run));
         }
         if let Some(id) = &self.summary.edits {
-            self.records.store.collect(self.summary.copy.as_ref().unwrap_or(id)).await?;
+            self.records.store.collect(id).await?;
         }
         self.edits()
     }

@@ -113,6 +113,7 @@ impl Handler {
         if record.summary().tool != setup.tool {
             return Err(CallError::Refused("that job belongs to another tool"));
         }
+        self.check_later_turns(&record).await?;
         if tool.delegator.has_provider(&record.summary().provider) {
             setup.provider.clone_from(&record.summary().provider);
         }
@@ -185,7 +186,11 @@ impl Handler {
         ))?;
         self.background().detached.extend(runs.iter().map(|&run| (run, false)));
         let names: Vec<_> = runs.into_iter().map(job_name).collect();
-        Ok(going_on("Started", &names.join(", ")))
+        let mut reply = going_on("Started", names.first().map_or("", String::as_str));
+        if let [_, _, ..] = names[..] {
+            reply.texts.push(format!("Each attempt is a job of its own: {}.", names.join(", ")));
+        }
+        Ok(reply)
     }
 }
 

@@ -64,6 +64,26 @@ impl Handler {
         }
     }
 
+    /// A conversation does not branch, so a follow-up to `record` comes after all later turns in it.
+    pub(super) async fn check_later_turns(&self, record: &Record) -> Result<(), CallError> {
+        let (run, conversation) = (record.summary().run, &record.summary().conversation);
+        let all =
+            self.server.records.iter().flat_map(|records| records.list(Some(self.workspace())));
+        let later = all.flatten().take_while(|other| other.summary().run > run);
+        let later: Vec<_> = later
+            .filter(|other| conversation.is_some() && other.summary().conversation == *conversation)
+            .collect();
+        for turn in later {
+            if !self.is_visible(&turn) {
+                return Err(CallError::Refused(
+                    "the user has taken that conversation over; start a new one",
+                ));
+            }
+            self.settled(turn).await?;
+        }
+        Ok(())
+    }
+
     /// Whether `job_apply` is meant for the edits of `record`, as it was made and under today's tools.
     pub(super) fn is_proposal(&self, record: &Record) -> bool {
         let tool = record.summary().tool.as_ref().and_then(|name| self.tool(name));

@@ -6,6 +6,7 @@
 pub(crate) mod checkpoint;
 mod ignored;
 mod leftovers;
+mod reverts;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,7 +50,12 @@ async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Resul
         Saved::open(destination.to_owned())?
     } else {
         checkpoint::restore(&folder.path, snapshot).await?;
-        let manifest = find_edits(snapshot, &aside).await?;
+        let mut manifest = find_edits(snapshot, &aside).await?;
+        let reverts = reverts::find(snapshot, &manifest, destination).await?;
+        if let Some((paths, rebased)) = &reverts {
+            manifest = Manifest { reverts: paths.clone(), ..find_edits(rebased, &aside).await? };
+        }
+        let snapshot = reverts.as_ref().map_or(snapshot, |(_, rebased)| rebased);
         let saved = Saved { folder: destination.to_owned(), manifest };
         if saved.manifest.edits.is_empty()
             && snapshot.earlier.is_empty()
@@ -81,6 +87,7 @@ async fn find_edits(snapshot: &Snapshot, aside: &Path) -> Result<Manifest, Error
         modes: BTreeMap::new(),
         skipped: Vec::new(),
         earlier: snapshot.earlier.clone(),
+        reverts: Vec::new(),
         stash: leftovers::has_stash(&snapshot.root),
     };
     read_diff(&diff(snapshot).args(["--raw", "-z"]).run().await?, &mut manifest)

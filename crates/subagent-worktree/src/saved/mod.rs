@@ -46,6 +46,10 @@ pub(crate) struct Manifest {
     pub(crate) stash: bool,
     /// The ids of the edits of earlier runs in the same copy, which these include.
     pub(crate) earlier: Vec<String>,
+    /// The paths whose edit takes back an applied one of those. Only these do not start from the
+    /// files as they were copied.
+    #[serde(default)]
+    pub(crate) reverts: Vec<Name>,
 }
 
 /// What is to become of one path. `None` is no file.
@@ -75,12 +79,13 @@ impl Saved {
     /// copy. Merging with that run's lines would conflict wherever this one has changed them again.
     pub(crate) fn remaining(&self) -> Result<Manifest, Error> {
         let mut manifest = self.manifest.clone();
-        let folders = manifest.earlier.iter().rev().map(|id| self.folder.with_file_name(id));
-        let mut applied = folders.filter(|folder| applied_journal(folder, 1).exists());
-        let Some(earlier) = applied.next().map(Self::open).transpose()? else {
+        let Some(earlier) = Self::latest_applied(&manifest.earlier, &self.folder)? else {
             return Ok(manifest);
         };
         for (path, edit) in &earlier.manifest.edits {
+            if earlier.manifest.reverts.contains(path) {
+                continue;
+            }
             for blob in [&edit.before, &edit.after].into_iter().flatten() {
                 self.blobs().keep(&mut earlier.blobs().open(&blob.id)?, path)?;
             }
@@ -90,6 +95,12 @@ impl Saved {
         let is_new = |path: &Name| !earlier.manifest.edits.contains_key(path);
         manifest.renames.retain(|to, from| is_new(to) && is_new(from));
         Ok(manifest)
+    }
+
+    /// The last of the edits with those `ids`, stored beside `folder`, that the checkout has.
+    pub(crate) fn latest_applied(ids: &[String], folder: &Path) -> Result<Option<Self>, Error> {
+        let mut folders = ids.iter().rev().map(|id| folder.with_file_name(id));
+        folders.find(|folder| applied_journal(folder, 1).exists()).map(Self::open).transpose()
     }
 
     /// How many applies have not been undone.

@@ -291,3 +291,38 @@ async fn a_server_that_starts_at_home_takes_the_hosts_root_or_warns() {
     }
     rig.finish().await;
 }
+
+#[tokio::test]
+async fn a_follow_up_shows_and_applies_what_it_takes_back() {
+    let (rig, profile) = starter("").await;
+    let mut expected = visible_files(&rig.workspace());
+    let mut host = rig.serve(&profile).await;
+    let turns = [
+        ("echo 1 > new; sed -i s/^5$/five/ long; mv staged ..x", "Applied 3"),
+        ("rm new; sed -i s/five/5/ long; mv ..x staged", "Applied 3"),
+        ("echo 2 > last", "Applied 1"),
+    ];
+    for (number, (task, applied)) in (1..).zip(turns) {
+        host.call("edit", if number == 1 { prompt(task) } else { follow_up("job-1", task) }).await;
+        let reply = host.call("job_apply", job(&format!("job-{number}"))).await;
+        assert!(reply.success().starts_with(applied), "{reply:?}");
+    }
+    assert!(host.call("job_diff", job("job-2")).await.success().contains("-five\n+5\n"));
+    expected.insert("last".into(), (false, b"2\n".to_vec()));
+    assert_eq!(visible_files(&rig.workspace()), expected);
+
+    let asked = rig.model.requests().len();
+    host.begin("edit", follow_up("job-3", "touch half # hang")).await;
+    rig.model.wait_for_requests(asked + 2).await.unwrap();
+    host.server.kill().await.unwrap();
+    wait_for_none_in(rig.home()).await;
+    let mut host = rig.serve(&profile).await;
+    assert!(host.call("job_diff", job("job-4")).await.success().contains("half"));
+
+    Outcome::of(rig.subagent().args(["reply", "4", "echo private"])).await.success();
+    host.call("edit", follow_up("job-4", "true"))
+        .await
+        .assert_error("taken that conversation over");
+    host.disconnect().await.success();
+    rig.finish().await;
+}

@@ -1,0 +1,50 @@
+//! What a later run in a kept copy has taken back of edits that the checkout already has.
+//!
+//! Against the copy's start that is no change at all, yet applying the run must make it. So for
+//! those paths the edits start from what was applied.
+
+use std::path::Path;
+
+use crate::copy::Snapshot;
+use crate::error::Error;
+use crate::files;
+use crate::saved::{BlobKind, Manifest, Name, Saved};
+
+/// The paths that `manifest` takes back, and `snapshot` with a start that has them as they were
+/// applied. `destination` is where these edits will be saved.
+pub(super) async fn find(
+    snapshot: &Snapshot,
+    manifest: &Manifest,
+    destination: &Path,
+) -> Result<Option<(Vec<Name>, Snapshot)>, Error> {
+    let Some(earlier) = Saved::latest_applied(&snapshot.earlier, destination)? else {
+        return Ok(None);
+    };
+    let (mut paths, mut entries) = (Vec::new(), Vec::new());
+    for (path, edit) in &earlier.manifest.edits {
+        if manifest.edits.contains_key(path) || earlier.manifest.reverts.contains(path) {
+            continue;
+        }
+        let Some(blob) = edit.after.as_ref().or(edit.before.as_ref()) else { continue };
+        let mode = match blob.kind {
+            _ if edit.after.is_none() => "0",
+            BlobKind::File => "100644",
+            BlobKind::Executable => "100755",
+            BlobKind::Symlink => "120000",
+        };
+        entries.extend(format!("{mode} {}\t", blob.id).bytes());
+        entries.extend(path.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
+        paths.push(path.clone());
+    }
+    if paths.is_empty() {
+        return Ok(None);
+    }
+
+    let index = snapshot.git_dir.join("index-of-reverts");
+    files::remove(&index.with_extension("lock"))?;
+    let git = |name| snapshot.git(name).env("GIT_INDEX_FILE", &index);
+    git("read-tree").args([&snapshot.tree]).run().await?;
+    git("update-index").args(["-z", "--index-info"]).input(entries).run().await?;
+    let tree = git("write-tree").line().await?;
+    Ok(Some((paths, Snapshot { tree, ..snapshot.clone() })))
+}
