@@ -56,6 +56,9 @@ enum Task {
         /// How often each contender is timed.
         #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u16).range(1..))]
         rounds: u16,
+        /// What to measure; by default, all.
+        #[arg(value_parser = ["volume", "one", "mcp", "claude", "many", "records", "memory"])]
+        parts: Vec<String>,
     },
     /// Build an archive, a wheel and an npm package into target/dist, and install each to try it.
     Dist {
@@ -86,8 +89,9 @@ fn main() -> Result<()> {
             let numbers = [seed, scripted, real].map(|number| number.to_string());
             shell::run_driver(&root, "soak", "dev", &numbers)
         }
-        Task::Bench { rounds } => {
-            shell::run_driver(&root, "bench", "release", &[rounds.to_string()])
+        Task::Bench { rounds, mut parts } => {
+            parts.insert(0, rounds.to_string());
+            shell::run_driver(&root, "bench", "release", &parts)
         }
         Task::Dist { demo } => dist::run(&root, demo),
         Task::CheckTargets => targets::check(&root),

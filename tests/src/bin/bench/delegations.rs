@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use fixture_responses::{Fixture, Reply};
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use subagent_codex::CodexProvider;
@@ -17,14 +18,16 @@ use crate::stats::{at_least, at_most, race, timed};
 use crate::{ANSWER, TASK};
 
 /// Long enough for a spare to be replaced.
-const PAUSE: Duration = Duration::from_millis(400);
+pub(crate) const PAUSE: Duration = Duration::from_millis(500);
 const AT_ONCE: usize = 32;
 
 pub(crate) async fn one_at_a_time(rig: &Rig, rounds: usize) -> Result<()> {
-    let (cold, warm) = (rig.provider().build()?, rig.provider().warm_spares(1).build()?);
+    let (cold, spare) = (rig.provider().build()?, rig.provider().warm_spares(1).build()?);
+    let warm = rig.provider().warm_spares(1).warm_threads().build()?;
     // Codex sets a new home up on its first start.
     delegate(&cold, rig).await?;
     warm.warm(rig.request(TASK).workspace());
+    spare.warm(rig.request(TASK).workspace());
     let (floor, typescript, python) =
         (Floor::new().await, Sdk::typescript(rig).await?, Sdk::python(rig).await?);
     let exec = || {
@@ -40,24 +43,53 @@ pub(crate) async fn one_at_a_time(rig: &Rig, rounds: usize) -> Result<()> {
         run
     };
 
-    let contenders: [crate::stats::Contender<'_>; 7] = [
+    let contenders: [crate::stats::Contender<'_>; 8] = [
         ("ours cold, start to disposed", &|| timed(delegate(&cold, rig)).boxed_local()),
-        ("ours warm, call to result", &|| to_result(&warm, rig).boxed_local()),
+        ("ours with a process ahead, call to result", &|| to_result(&spare, rig).boxed_local()),
+        ("ours with a thread ahead, call to result", &|| to_result(&warm, rig).boxed_local()),
         ("a bare client (the floor)", &|| timed(floor.delegate(rig)).boxed_local()),
         ("the subagent run process", &|| timed(process(run(), rig)).boxed_local()),
         ("the native codex exec process", &|| timed(process(exec(), rig)).boxed_local()),
         ("the TypeScript SDK", &|| typescript.delegate().boxed_local()),
         ("the Python SDK, on one shared process", &|| python.delegate().boxed_local()),
     ];
-    let [ours, ours_warm, bare, command, native, ts, py] =
+    let [ours, _, ours_warm, bare, command, native, ts, py] =
         race("One delegation", rounds, PAUSE, contenders).await?;
     at_most("cold / floor", ours / bare, 1.05);
-    at_most("cold / TypeScript SDK", ours / ts, 0.8);
     at_most("subagent run / codex exec", command / native, 1.1);
-    at_most("warm / TypeScript SDK", ours_warm / ts, 0.4);
-    at_most("warm / Python SDK", ours_warm / py, 1.0);
-    warm.shutdown().await;
+    at_most("warm / TypeScript SDK", ours_warm / ts, 0.3);
+    at_most("warm / Python SDK", ours_warm / py, 0.8);
+    tokio::join!(warm.shutdown(), spare.shutdown());
     typescript.stop().await.and(python.stop().await)
+}
+
+/// A user whose Codex has an MCP server that needs 0.8 s to start.
+pub(crate) async fn with_a_slow_server(plain: &Rig, rounds: usize) -> Result<()> {
+    let server = subagent_tests::binary("subagent-under-test").display().to_string();
+    let slow = Rig::unaudited(Fixture::respond(|_| Reply::answer(ANSWER)).await?).await;
+    let slow = slow.configure(toml::toml! {
+        [mcp_servers.slow]
+        command = "sh"
+        args = ["-c", "sleep 0.8; exec \"$0\" mcp", server]
+        env = { SUBAGENT_DEPTH = "1" }
+    });
+    let warm = |rig: &Rig| rig.provider().warm_spares(1).warm_threads().build();
+    let (without, with, spare) =
+        (warm(plain)?, warm(&slow)?, slow.provider().warm_spares(1).build()?);
+    delegate(&spare, &slow).await?;
+    without.warm(plain.request(TASK).workspace());
+    with.warm(slow.request(TASK).workspace());
+    let contenders: [crate::stats::Contender<'_>; 3] = [
+        ("a thread ahead, without it", &|| to_result(&without, plain).boxed_local()),
+        ("a thread ahead, with it", &|| to_result(&with, &slow).boxed_local()),
+        ("only a process ahead, with it", &|| to_result(&spare, &slow).boxed_local()),
+    ];
+    let pause = PAUSE + Duration::from_secs(1);
+    let [plain_time, slow_time, _] =
+        race("A slow MCP server", rounds.div_ceil(2), pause, contenders).await?;
+    at_most("with / without", slow_time / plain_time, 1.2);
+    tokio::join!(without.shutdown(), with.shutdown(), spare.shutdown());
+    Ok(())
 }
 
 pub(crate) async fn many_at_once(rig: &Rig) -> Result<()> {

@@ -17,17 +17,31 @@ const ANSWER: &str = "Done.";
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let rounds = std::env::args().nth(1).context("usage: bench ROUNDS [records]")?.parse()?;
-    if std::env::args().nth(2).is_some_and(|only| only == "records") {
-        let rig = Rig::unaudited(Fixture::respond(|_| Reply::answer(ANSWER)).await?).await;
-        return records::records(&rig, rounds).await;
-    }
+    let mut arguments = std::env::args().skip(1);
+    let rounds = arguments.next().context("usage: bench ROUNDS [PART]...")?.parse()?;
+    let parts: Vec<_> = arguments.collect();
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
+
     // First, while the peak of this process is still its own.
-    volume::deltas().await?;
+    if is_wanted("volume") {
+        volume::deltas().await?;
+        volume::long_texts().await?;
+    }
     let rig = Rig::unaudited(Fixture::respond(|_| Reply::answer(ANSWER)).await?).await;
-    delegations::one_at_a_time(&rig, rounds).await?;
-    delegations::many_at_once(&rig).await?;
-    records::records(&rig, rounds).await?;
-    volume::long_texts().await?;
-    memory::hosts().await
+    if is_wanted("one") {
+        delegations::one_at_a_time(&rig, rounds).await?;
+    }
+    if is_wanted("mcp") {
+        delegations::with_a_slow_server(&rig, rounds).await?;
+    }
+    if is_wanted("many") {
+        delegations::many_at_once(&rig).await?;
+    }
+    if is_wanted("records") {
+        records::records(&rig, rounds).await?;
+    }
+    if is_wanted("memory") {
+        memory::hosts().await?;
+    }
+    Ok(())
 }
