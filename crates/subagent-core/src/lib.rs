@@ -18,6 +18,9 @@ pub mod jobs;
 pub mod json;
 pub mod lifecycle;
 mod notice;
+#[cfg(feature = "npm")]
+#[doc(hidden)]
+pub mod npm;
 mod origin;
 mod owned_task;
 mod provider;

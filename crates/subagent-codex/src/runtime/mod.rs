@@ -1,26 +1,20 @@
 //! The pinned Codex in a per-user cache.
 
-mod install;
-mod inventory;
+mod error;
 
 use std::path::{Path, PathBuf};
 
-use etcetera::BaseStrategy;
+use subagent_core::npm::{self, CPU, OS, Pin};
 
-pub use self::install::InstallError;
+pub use self::error::InstallError;
 
-/// The npm package and the Rust target of the native binary. Codex ships six; on any other
-/// platform these name a package that does not exist, which installing reports.
-const PLATFORM: (&str, &str) = cfg_select! {
-    target_os = "macos" => ("darwin", "apple-darwin"),
-    target_os = "windows" => ("win32", "pc-windows-msvc"),
-    target_os = "linux" => ("linux", "unknown-linux-musl"),
-    _ => (std::env::consts::OS, "unknown"),
-};
-const NPM_CPU: &str = cfg_select! {
-    target_arch = "x86_64" => "x64",
-    target_arch = "aarch64" => "arm64",
-    _ => std::env::consts::ARCH,
+/// The Rust target of the native binary, after its processor. Codex ships six; on any other
+/// platform the pin names a package that does not exist, which installing reports.
+const TARGET: &str = cfg_select! {
+    target_os = "macos" => "apple-darwin",
+    target_os = "windows" => "pc-windows-msvc",
+    target_os = "linux" => "unknown-linux-musl",
+    _ => "unknown",
 };
 
 /// The place of the pinned Codex, whether or not it is installed yet.
@@ -42,13 +36,7 @@ impl Runtime {
     ///
     /// If there is neither that variable nor a home directory.
     pub fn in_user_cache() -> Result<Self, InstallError> {
-        match std::env::var_os("SUBAGENT_CACHE_DIR").filter(|cache| !cache.is_empty()) {
-            Some(cache) => Self::in_cache(cache),
-            None => {
-                let user = etcetera::choose_base_strategy().map_err(|_| InstallError::NoCache)?;
-                Self::in_cache(user.cache_dir().join("subagent"))
-            }
-        }
+        Self::in_cache(npm::user_cache().map_err(InstallError::new)?)
     }
 
     /// The runtime in a cache directory of the caller's choice.
@@ -57,36 +45,42 @@ impl Runtime {
     ///
     /// If `cache` is empty, or relative to a current directory that is gone.
     pub fn in_cache(cache: impl AsRef<Path>) -> Result<Self, InstallError> {
-        let cache = cache.as_ref();
-        let cache = std::path::absolute(cache).map_err(InstallError::at(cache))?;
-        let name = format!("codex-{}-{}-{NPM_CPU}", Self::VERSION, PLATFORM.0);
-        Ok(Self { directory: cache.join(name) })
+        let name = format!("codex-{}-{OS}-{CPU}", Self::VERSION);
+        Ok(Self { directory: npm::directory(cache.as_ref(), &name).map_err(InstallError::new)? })
     }
 
     /// The native binary, which needs no Node.
     pub fn executable(&self) -> PathBuf {
-        self.payload().join("bin").join(format!("codex{}", std::env::consts::EXE_SUFFIX))
+        pin().executable_in(&self.directory)
     }
 
     /// Whether every file of the native package is there, at the size it was installed with, and the
     /// binary is still executable.
     pub fn is_installed(&self) -> bool {
-        #[cfg(unix)]
-        if let Ok(binary) = self.executable().metadata()
-            && std::os::unix::fs::MetadataExt::mode(&binary) & 0o111 == 0
-        {
-            return false;
-        }
-        inventory::matches(&self.payload())
+        pin().is_installed(&self.directory)
     }
 
-    fn payload(&self) -> PathBuf {
-        let vendor = format!("vendor/{}-{}", std::env::consts::ARCH, PLATFORM.1);
-        self.directory.join(native_package()).join(vendor)
+    /// Downloads the runtime unless it is installed and whole.
+    ///
+    /// It appears in one step, so a failure, a crash or dropping this future never leaves half an
+    /// install. Calls from any number of processes take turns, and only the first downloads.
+    ///
+    /// # Errors
+    ///
+    /// If `npm` is missing or fails, or the cache cannot be written.
+    pub async fn install(&self) -> Result<(), InstallError> {
+        pin().install(&self.directory).await.map_err(InstallError::new)
     }
 }
 
-/// The path of our platform's package in the npm project, which is also its key in the lock file.
-fn native_package() -> String {
-    format!("node_modules/@openai/codex-{}-{NPM_CPU}", PLATFORM.0)
+fn pin() -> Pin {
+    let native_package = format!("node_modules/@openai/codex-{OS}-{CPU}");
+    Pin {
+        package: "@openai/codex",
+        version: Runtime::VERSION,
+        lock_file: include_str!("../../runtime/package-lock.json"),
+        payload: format!("{native_package}/vendor/{}-{TARGET}", std::env::consts::ARCH).into(),
+        executable: Path::new("bin").join(format!("codex{}", std::env::consts::EXE_SUFFIX)),
+        native_package,
+    }
 }
