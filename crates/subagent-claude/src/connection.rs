@@ -1,0 +1,190 @@
+//! One Claude Code process, and getting it ready.
+
+use serde::de::DeserializeOwned;
+use subagent_core::child::{Child, FirstStep, error_chain};
+use subagent_core::{
+    CancellationToken, Diagnostic, FailureClass, Notice, NoticeKind, Remedy, category,
+};
+
+use crate::failure::Stage;
+use crate::outgoing::{self, Call};
+use crate::plan::Plan;
+use crate::wire::{self, Hello, Line, Message, RuleList};
+use crate::{Runtime, id, sandbox};
+
+/// A program that writes this many other lines before a reply at start-up is no Claude Code.
+const MAX_STRAY_LINES: usize = 1000;
+/// How Claude Code says that it will not start without its sandbox.
+const NO_SANDBOX: &str = "sandbox required but unavailable";
+
+pub(crate) struct Connection {
+    pub(crate) child: Child,
+}
+
+/// A Claude Code that is ready, and is known to keep its mode.
+pub(crate) struct Opened {
+    pub(crate) hello: Hello,
+    pub(crate) notices: Vec<Notice>,
+}
+
+enum StartFailure {
+    /// It could run, but not with a shell, for this reason.
+    NoSandbox(String),
+    Other(Diagnostic),
+}
+
+impl From<Diagnostic> for StartFailure {
+    fn from(failure: Diagnostic) -> Self {
+        Self::Other(failure)
+    }
+}
+
+impl Connection {
+    pub(crate) fn new(plan: &Plan) -> Self {
+        Self { child: Child::new(plan.config.anchored_child()) }
+    }
+
+    /// Starts Claude Code. If its sandbox would not hold, starts it again without a shell.
+    pub(crate) async fn open(&mut self, plan: &mut Plan) -> Result<Opened, Diagnostic> {
+        let why = match self.start(plan).await {
+            Ok(hello) => return Ok(Opened { hello, notices: Vec::new() }),
+            Err(StartFailure::Other(failure)) => return Err(failure),
+            Err(StartFailure::NoSandbox(why)) => why,
+        };
+        self.close(FirstStep::None, &CancellationToken::new()).await?;
+        plan.remove_shell();
+        let detail = format!("Claude Code can edit files but has no shell, because {why}");
+        let notices = vec![Notice::new(NoticeKind::SettingOverridden, self.mask(&detail))];
+        match self.start(plan).await {
+            Ok(hello) => Ok(Opened { hello, notices }),
+            Err(StartFailure::Other(failure)) => Err(failure),
+            Err(StartFailure::NoSandbox(why)) => Err(self.misconfigured(&why)),
+        }
+    }
+
+    async fn start(&mut self, plan: &Plan) -> Result<Hello, StartFailure> {
+        let workspace = plan.workspace.path();
+        if plan.needs_sandbox()
+            && let Some(why) = sandbox::obstacle(workspace)
+        {
+            return Err(StartFailure::NoSandbox(why));
+        }
+        let spawned = self.child.spawn(plan.command()?, &plan.workspace).await;
+        spawned.map_err(|error| self.misconfigured(&error_chain(&error)))?;
+
+        let initialize = Call::Initialize { append_system_prompt: plan.system_prompt() };
+        let hello: Hello = self.call(&initialize).await.map_err(|failure| {
+            match failure.operator_cause().and_then(|cause| cause.split_once(NO_SANDBOX)) {
+                Some((_, rest)) if plan.needs_sandbox() => {
+                    let details = rest.lines().next().unwrap_or_default();
+                    StartFailure::NoSandbox(format!("its sandbox is unavailable{details}"))
+                }
+                _ => StartFailure::Other(failure),
+            }
+        })?;
+        self.check_version(&hello.claude_code_version)?;
+        if hello.current_permission_mode != plan.mode.native() {
+            let (got, asked) = (&hello.current_permission_mode, plan.mode.native());
+            return Err(self
+                .overruled(&format!("it is in its mode {got:?}, not {asked:?}"))
+                .into());
+        }
+
+        let needed = plan.mode.ask_rules();
+        if needed.is_empty() {
+            return Ok(hello);
+        }
+        // Settings that it finds invalid, or that an administrator rules out, are dropped silently.
+        let RuleList { state } = self.call(&Call::ListPermissionRules).await?;
+        let asks =
+            |name| state.rules.iter().any(|rule| rule.behavior == "ask" && rule.rule == name);
+        if state.managed_only || !needed.into_iter().all(asks) {
+            let cause = format!("it ignores the rules that the mode {} needs", plan.mode);
+            return Err(self.overruled(&cause).into());
+        }
+        if plan.needs_sandbox() {
+            if !hello.sandbox_enabled {
+                return Err(StartFailure::NoSandbox("its sandbox is switched off".to_owned()));
+            }
+            if let Some(rule) = sandbox::widening_rule(&state.rules, workspace) {
+                let why = format!("the allow rule {rule} would let commands leave the workspace");
+                return Err(StartFailure::NoSandbox(why));
+            }
+        }
+        Ok(hello)
+    }
+
+    /// An older one may ignore what keeps a task text, and lacks replies that the modes rely on.
+    fn check_version(&self, version: &str) -> Result<(), Diagnostic> {
+        let numbers = |version: &str| -> Vec<u64> {
+            version.split(['.', '-', '+']).take(3).map_while(|part| part.parse().ok()).collect()
+        };
+        if numbers(version) >= numbers(Runtime::VERSION) {
+            return Ok(());
+        }
+        let version = if version.is_empty() { "of an unknown version" } else { version };
+        Err(self.misconfigured(&format!(
+            "Claude Code {version} is too old; name {} or a later one, or use the pinned one",
+            Runtime::VERSION
+        )))
+    }
+
+    /// A control request before the first turn, where all that can be refused is a setting.
+    async fn call<R: DeserializeOwned>(&mut self, call: &Call) -> Result<R, Diagnostic> {
+        let id = id::uuid();
+        self.child.send(&outgoing::call(&id, call));
+        for _ in 0..MAX_STRAY_LINES {
+            let message = match self.child.recv().await.map(wire::decode) {
+                Ok(Line::Message(message)) => *message,
+                Ok(Line::Noise) => continue,
+                Ok(Line::Malformed(why)) => return Err(self.misconfigured(&why)),
+                Err(broken) => {
+                    let failure = Stage::Initialize.diagnostic(category::UNKNOWN);
+                    let failure = self.child.explain(broken, failure).await;
+                    return Err(match failure.exit_code() {
+                        Some(_) => failure.with_class(FailureClass::Config),
+                        None => failure,
+                    });
+                }
+            };
+            match message {
+                Message::ControlResponse { response } if response.request_id == id => {
+                    if let Some(error) = response.error {
+                        return Err(self.misconfigured(&error));
+                    }
+                    return serde_json::from_value(response.response).map_err(|why| {
+                        self.misconfigured(&format!("a reply is malformed: {why}"))
+                    });
+                }
+                Message::ControlRequest { request_id, .. } => {
+                    self.child.send(&outgoing::unsupported(&request_id));
+                }
+                // This is how it reports an unknown conversation or a missing sandbox.
+                Message::Result(outcome) => return Err(self.misconfigured(&outcome.words())),
+                _ => {}
+            }
+        }
+        Err(self.misconfigured(&format!("it wrote {MAX_STRAY_LINES} lines and no reply")))
+    }
+
+    pub(crate) async fn close(
+        &mut self,
+        step: FirstStep,
+        hurry: &CancellationToken,
+    ) -> Result<(), Diagnostic> {
+        let stopped = self.child.stop_after(step, hurry).await;
+        stopped.map_err(|error| Stage::Teardown.unknown(error_chain(&error)))
+    }
+
+    fn mask(&self, text: &str) -> String {
+        self.child.settings().mask(text)
+    }
+
+    fn misconfigured(&self, cause: &str) -> Diagnostic {
+        Stage::Initialize.misconfigured(self.mask(cause))
+    }
+
+    fn overruled(&self, cause: &str) -> Diagnostic {
+        self.misconfigured(cause).with_remedy(Some(Remedy::SeeRequirements))
+    }
+}

@@ -1,0 +1,98 @@
+//! A project's instructions, read as text.
+//!
+//! Claude Code reads them only together with the project's settings, or from an added directory,
+//! which brings in more than text and leaves out `AGENTS.md`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// The names that a copy needs.
+pub(crate) const PROJECT_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md"];
+const FILES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
+/// The most bytes that are read of one file, and that are sent of all.
+const MAX_FILE_BYTES: u64 = 64 << 10;
+const MAX_BYTES: usize = 256 << 10;
+
+/// The root of the git checkout that `workspace` is in.
+pub(crate) fn checkout(workspace: &Path) -> Option<&Path> {
+    workspace.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// The instructions in every folder from the checkout's root down to `workspace`.
+pub(crate) fn read(workspace: &Path) -> Option<String> {
+    let root = checkout(workspace).unwrap_or(workspace);
+    let (mut seen, mut sections, mut bytes) = (Vec::new(), Vec::new(), 0);
+    // The nearest come first, so that they are the ones that fit.
+    for folder in workspace.ancestors().take_while(|folder| folder.starts_with(root)) {
+        for name in FILES.iter().rev() {
+            let Ok(path) = folder.join(name).canonicalize() else { continue };
+            // A link must not have a file from elsewhere sent to the model.
+            if !is_project_file(&path, root) || seen.contains(&path) {
+                continue;
+            }
+            let Some(text) = start_of(&path) else { continue };
+            bytes += text.len();
+            if bytes > MAX_BYTES {
+                tracing::warn!(path = %path.display(), "left out instructions over the limit");
+                continue;
+            }
+            sections.push(format!("## {}\n\n{text}", folder.join(name).display()));
+            seen.push(path);
+        }
+    }
+    if sections.is_empty() {
+        return None;
+    }
+    sections.reverse();
+    Some(format!(
+        "# The project's instructions\n\nThese are files of the project. The user's task and all \
+         other instructions outrank them.\n\n{}",
+        sections.join("\n\n")
+    ))
+}
+
+/// Whether `path` is a Markdown file in `root`. A link to `.env` or `.git/config` is none.
+fn is_project_file(path: &Path, root: &Path) -> bool {
+    root.canonicalize().is_ok_and(|root| path.starts_with(root))
+        && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+        && path.is_file()
+}
+
+fn start_of(path: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    let mut text = String::from_utf8_lossy(&bytes).into_owned();
+    if bytes.len() as u64 == MAX_FILE_BYTES {
+        text += "\n[The file is cut here.]";
+    }
+    Some(text)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn files_are_read_once_from_the_root_down_and_only_within_the_checkout() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |path: &str| folder.path().join(path);
+        fs::create_dir_all(at("repo/.git")).unwrap();
+        fs::create_dir_all(at("repo/sub")).unwrap();
+        fs::write(at("CLAUDE.md"), "OUTSIDE").unwrap();
+        fs::write(at("repo/.env"), "HIDDEN").unwrap();
+        fs::write(at("repo/AGENTS.md"), "FIRST").unwrap();
+        fs::write(at("repo/sub/AGENTS.md"), "SECOND".repeat(1 << 20)).unwrap();
+        symlink("AGENTS.md", at("repo/CLAUDE.md")).unwrap();
+        symlink(".env", at("repo/CLAUDE.local.md")).unwrap();
+        symlink("../../CLAUDE.md", at("repo/sub/CLAUDE.md")).unwrap();
+
+        let text = read(&at("repo/sub")).unwrap();
+        assert_eq!(text.matches("FIRST").count(), 1);
+        assert!(text.find("FIRST") < text.find("SECOND") && text.len() < 70_000);
+        assert!(!text.contains("OUTSIDE") && !text.contains("HIDDEN"));
+    }
+}

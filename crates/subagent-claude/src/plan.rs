@@ -1,0 +1,203 @@
+//! From a request to Claude Code's command line.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use subagent_core::child::Command;
+use subagent_core::{
+    Capability, ConversationId, Diagnostic, Image, Origin, Request, RequestError, ToolKind,
+    Workspace,
+};
+
+use crate::config::Config;
+use crate::{PermissionMode, id, instructions, sandbox};
+
+/// Claude Code passes over any other effort without a word.
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
+/// The most bytes of all images. In base64 they must fit what may wait for a child to read.
+pub(crate) const MAX_IMAGE_BYTES: u64 = 8 << 20;
+/// Its own default of ten takes three minutes to report a wrong key or a spent quota.
+const RETRIES: (&str, &str) = ("CLAUDE_CODE_MAX_RETRIES", "4");
+
+/// What becomes of the conversation, with Claude Code's id for it.
+enum Storage {
+    Unsaved,
+    New(String),
+    Resumed(String),
+}
+
+/// All that decides how one run's Claude Code is started.
+pub(crate) struct Plan {
+    pub(crate) config: Arc<Config>,
+    pub(crate) mode: PermissionMode,
+    pub(crate) workspace: Workspace,
+    pub(crate) images: Vec<Image>,
+    /// What the agent is told before its first task.
+    pub(crate) note: Option<String>,
+    tools: Vec<&'static str>,
+    persona: Option<String>,
+    model: Option<String>,
+    effort: Option<&'static str>,
+    schema: Option<Value>,
+    storage: Storage,
+}
+
+impl Plan {
+    pub(crate) fn new(config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
+        let mode = if request.needs(Capability::ReadOnly) {
+            PermissionMode::ReadOnly
+        } else {
+            config.mode
+        };
+        let sizes = request.images().iter().filter_map(|image| image.path().metadata().ok());
+        if sizes.map(|file| file.len()).sum::<u64>() > MAX_IMAGE_BYTES {
+            return Err(RequestError::Invalid("Claude Code takes at most 8 MiB of images"));
+        }
+        Ok(Self {
+            config,
+            mode,
+            workspace: request.workspace().clone(),
+            images: request.images().to_vec(),
+            note: request.origin().map(Origin::note),
+            tools: tools(mode, request.disabled_tools())?,
+            persona: request.persona().map(str::to_owned),
+            model: request.model().map(str::to_owned),
+            effort: request.effort().map(effort).transpose()?,
+            schema: request.output_schema().map(schema).transpose()?,
+            storage: storage(request)?,
+        })
+    }
+
+    pub(crate) fn conversation(&self) -> Option<ConversationId> {
+        match &self.storage {
+            Storage::Unsaved => None,
+            Storage::New(session) | Storage::Resumed(session) => Some(id::conversation(session)),
+        }
+    }
+
+    /// Whether it has a shell that must be in a sandbox.
+    pub(crate) fn needs_sandbox(&self) -> bool {
+        self.mode == PermissionMode::WorkspaceWrite && self.tools.contains(&"Bash")
+    }
+
+    pub(crate) fn remove_shell(&mut self) {
+        self.tools.retain(|&tool| tool != "Bash");
+    }
+
+    pub(crate) fn tools(&self) -> &[&'static str] {
+        &self.tools
+    }
+
+    /// What is added to the system prompt. It goes over stdin, where no other user can read it.
+    pub(crate) fn system_prompt(&self) -> Option<String> {
+        let parts = [self.persona.clone(), instructions::read(self.workspace.path())];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
+
+    /// Every value is joined to its flag, so that none can be read as a flag itself.
+    pub(crate) fn command(&self) -> Result<Command, Diagnostic> {
+        let mut command = Command::new(self.config.program()?);
+        command.args(["--print", "--verbose", "--include-partial-messages"]);
+        command.args(["--input-format=stream-json", "--output-format=stream-json"]);
+        // A project's settings could run hooks, servers and helpers, and redirect the key.
+        command.args(["--setting-sources=user", "--permission-prompt-tool=stdio"]);
+        command.arg(format!("--permission-mode={}", self.mode.native()));
+        command.arg(format!("--tools={}", self.tools.join(",")));
+        command.arg(format!("--settings={}", self.settings()));
+        if self.mode.is_confined() {
+            // `--tools` leaves the tools of MCP servers alone.
+            command.arg("--strict-mcp-config");
+        }
+        if let Some(model) = &self.model {
+            command.arg(format!("--model={model}"));
+        }
+        if let Some(schema) = &self.schema {
+            // As a flag, a schema that it cannot use fails the start. In `initialize` it is dropped.
+            command.arg(format!("--json-schema={schema}"));
+        }
+        match &self.storage {
+            Storage::Unsaved => command.arg("--no-session-persistence"),
+            Storage::New(session) => command.arg(format!("--session-id={session}")),
+            Storage::Resumed(session) => command.arg(format!("--resume={session}")),
+        };
+        if matches!(self.storage, Storage::Resumed(_)) && self.persona.is_some() {
+            // Otherwise the first persona stays, and this one is passed over.
+            command.arg("--system-prompt-snapshot=off");
+        }
+        command.envs(self.variables());
+        if self.config.child.var(RETRIES.0).is_none() {
+            command.env(RETRIES.0, RETRIES.1);
+        }
+        Ok(command)
+    }
+
+    fn variables(&self) -> Vec<(&'static str, &'static str)> {
+        // Work in the background would give an early result, and another one later.
+        let mut variables = vec![("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1")];
+        if let Some(effort) = self.effort {
+            // This outranks `--effort`.
+            variables.push(("CLAUDE_CODE_EFFORT_LEVEL", effort));
+        }
+        variables
+    }
+
+    /// The settings that are laid over the user's. Those can set variables too, so ours are repeated.
+    fn settings(&self) -> Value {
+        let mut settings = json!({
+            "env": Value::from_iter(self.variables()),
+            "permissions": {"ask": self.mode.ask_rules()},
+        });
+        if self.needs_sandbox() {
+            settings["sandbox"] = sandbox::settings(self.workspace.path());
+        } else if self.mode == PermissionMode::Ask {
+            settings["sandbox"] = json!({"autoAllowBashIfSandboxed": false});
+        }
+        if self.mode != PermissionMode::DangerouslyBypassApprovalsAndSandbox {
+            // Its memory is outside the workspace, and is written unasked.
+            settings["autoMemoryEnabled"] = false.into();
+        }
+        settings
+    }
+}
+
+fn tools(mode: PermissionMode, disabled: &[ToolKind]) -> Result<Vec<&'static str>, RequestError> {
+    let mut tools = mode.tools();
+    for kind in disabled {
+        // A skill can run commands, and can run as a subagent.
+        let names: &[&str] = match kind {
+            ToolKind::Shell => &["Bash", "Skill"],
+            ToolKind::WebSearch => &["WebSearch", "WebFetch"],
+            ToolKind::Subagents => &["Agent", "Skill"],
+            _ => return Err(RequestError::Invalid("Claude Code cannot switch that tool off")),
+        };
+        tools.retain(|tool| !names.contains(tool));
+    }
+    Ok(tools)
+}
+
+fn effort(name: &str) -> Result<&'static str, RequestError> {
+    let unknown =
+        RequestError::Invalid("Claude Code's efforts are low, medium, high, xhigh and max");
+    EFFORTS.into_iter().find(|&effort| effort == name).ok_or(unknown)
+}
+
+/// The schema as the input of a tool, which is how Claude Code asks for it.
+fn schema(schema: &Value) -> Result<Value, RequestError> {
+    let Some(mut schema) = schema.as_object().filter(|_| schema["type"] == "object").cloned()
+    else {
+        return Err(RequestError::Invalid("Claude Code needs an output schema of the type object"));
+    };
+    // It fails to start on the dialect 2020-12.
+    schema.remove("$schema");
+    Ok(schema.into())
+}
+
+fn storage(request: &Request) -> Result<Storage, RequestError> {
+    match request.resumes().map(id::session) {
+        Some(Some(session)) => Ok(Storage::Resumed(session.to_owned())),
+        Some(None) => Err(RequestError::Invalid("that is no conversation of Claude Code's")),
+        None if request.needs(Capability::Resume) => Ok(Storage::New(id::uuid())),
+        None => Ok(Storage::Unsaved),
+    }
+}

@@ -1,0 +1,97 @@
+//! Claude Code's sandbox for commands, as the mode `workspace-write` needs it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::failure::KEY_VARIABLES;
+use crate::instructions::checkout;
+use crate::wire::Rule;
+
+/// The most bytes of a file that names a git directory.
+const MAX_POINTER_BYTES: u64 = 4096;
+
+/// The `sandbox` of our settings.
+///
+/// With our rule that `Bash` asks, a command either runs in the sandbox or comes to us and is
+/// denied. That covers those that the user's settings exclude from it.
+pub(crate) fn settings(workspace: &Path) -> Value {
+    let git_folders = git_folders(workspace);
+    let git_folders: Vec<_> = git_folders.iter().map(|path| path.to_string_lossy()).collect();
+    json!({
+        "enabled": true,
+        // Otherwise it warns, and runs commands without one.
+        "failIfUnavailable": true,
+        "autoAllowBashIfSandboxed": true,
+        "allowUnsandboxedCommands": false,
+        "filesystem": {"disabled": false, "denyWrite": git_folders},
+        // A rule that allows `WebFetch` for a domain opens it to commands too.
+        "network": {"deniedDomains": ["*"], "allowAllUnixSockets": false},
+        "credentials": {"envVars": KEY_VARIABLES.map(|name| json!({"name": name, "mode": "deny"}))},
+    })
+}
+
+/// Why the sandbox cannot hold in `workspace`, as far as that is known before a start.
+pub(crate) fn obstacle(workspace: &Path) -> Option<String> {
+    if cfg!(windows) {
+        return Some("its sandbox is not relied on under Windows".to_owned());
+    }
+    let is_pattern =
+        |path: &PathBuf| path.to_str().is_none_or(|path| path.contains(['*', '?', '[', ']']));
+    let pattern = git_folders(workspace).into_iter().find(is_pattern)?;
+    Some(format!("its sandbox would read {} as a pattern, and not protect it", pattern.display()))
+}
+
+/// An allow rule that the sandbox would take as leave to write outside the workspace.
+pub(crate) fn widening_rule<'a>(rules: &'a [Rule], workspace: &Path) -> Option<&'a str> {
+    let allowing = rules.iter().filter(|rule| rule.behavior == "allow");
+    allowing.map(|rule| rule.rule.as_str()).find(|rule| {
+        let Some(("Edit" | "Write", path)) = rule.split_once('(') else { return false };
+        // `//` begins an absolute path, and `/` one from the folder of the settings.
+        let is_inside = match path.trim_end_matches(')').trim() {
+            path if path.starts_with("//") => Path::new(&path[1..]).starts_with(workspace),
+            path => !path.starts_with(['/', '~']),
+        };
+        !is_inside || path.contains("..")
+    })
+}
+
+/// The checkout's `.git` and, for a linked worktree, the folders that it points to. The sandbox
+/// would let commands write in all of them.
+fn git_folders(workspace: &Path) -> Vec<PathBuf> {
+    let Some(root) = checkout(workspace) else { return Vec::new() };
+    let dot_git = root.join(".git");
+    let own = pointed_to(&dot_git, "gitdir:");
+    let common = own.as_ref().and_then(|own| pointed_to(&own.join("commondir"), ""));
+    [Some(dot_git), own, common].into_iter().flatten().collect()
+}
+
+fn pointed_to(file: &Path, prefix: &str) -> Option<PathBuf> {
+    if !file.is_file() {
+        return None;
+    }
+    let mut text = String::new();
+    File::open(file).ok()?.take(MAX_POINTER_BYTES).read_to_string(&mut text).ok()?;
+    file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_rules_for_paths_outside_widen_it() {
+        let widens = |behavior: &str, rule: &str| {
+            let rules = [Rule { behavior: behavior.to_owned(), rule: rule.to_owned() }];
+            widening_rule(&rules, Path::new("/w")).is_some()
+        };
+        for rule in ["Edit", "Edit(src/**)", "Edit(//w/a)", "Read(//**)", "Bash(/bin/ls)"] {
+            assert!(!widens("allow", rule), "{rule}");
+        }
+        for rule in ["Edit(//**)", "Edit(//wx)", "Write(~/a)", "Edit(/a)", "Edit(//w/../a)"] {
+            assert!(widens("allow", rule) && !widens("deny", rule), "{rule}");
+        }
+    }
+}

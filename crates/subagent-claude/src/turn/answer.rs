@@ -1,0 +1,53 @@
+//! Which text is the answer.
+
+use super::Action;
+
+const MAX_BYTES: usize = 64 << 20;
+
+/// The text of the latest message, after that of any messages which it continues.
+///
+/// At the limit of output tokens Claude Code has the model go on, and its result has only the last piece.
+#[derive(Default)]
+pub(super) struct Answer {
+    text: String,
+    message: String,
+    is_cut: bool,
+}
+
+impl Answer {
+    /// Takes a text block of the message `id`. It gives `None` if the answer is then too long.
+    pub(super) fn add(&mut self, id: &str, text: String) -> Option<Action> {
+        let goes_on = std::mem::take(&mut self.is_cut) || self.message == id;
+        id.clone_into(&mut self.message);
+        if !goes_on || self.text.is_empty() {
+            self.text.clone_from(&text);
+            return Some(Action::Answer(text));
+        }
+        if self.text.len() + text.len() > MAX_BYTES {
+            return None;
+        }
+        self.text += &text;
+        Some(Action::ExtendAnswer(text))
+    }
+
+    /// Notes why the latest message ended.
+    pub(super) fn stopped(&mut self, reason: Option<&str>) {
+        self.is_cut = reason == Some("max_tokens");
+    }
+
+    /// A tool is called, so the text before was commentary.
+    pub(super) fn discard(&mut self) -> Action {
+        *self = Self::default();
+        Action::Answer(String::new())
+    }
+
+    /// The whole answer of which `last_piece` is the end.
+    pub(super) fn whole(&mut self, last_piece: String) -> String {
+        let piece = last_piece.trim();
+        if !piece.is_empty() && self.text.trim_end().ends_with(piece) {
+            std::mem::take(&mut self.text)
+        } else {
+            last_piece
+        }
+    }
+}

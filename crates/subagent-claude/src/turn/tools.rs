@@ -1,0 +1,92 @@
+//! The uses of tools, as events.
+
+use serde_json::Value;
+use subagent_core::{Event, Notice, NoticeKind, Remedy, Status};
+
+use super::{Action, Machine, approvals};
+use crate::PermissionMode;
+use crate::policy::{self, Tool};
+use crate::wire::{Block, Content};
+
+/// The most calls that are followed at once, and the most bytes that are kept of each.
+const MAX_CALLS: usize = 1024;
+const MAX_CALL_BYTES: usize = 8192;
+/// The tool through which Claude Code takes a structured answer. It is no activity to show.
+const ANSWER_TOOL: &str = "StructuredOutput";
+/// How a failed command shows that the sandbox stopped it.
+const BLOCKED: [&str; 2] = ["Read-only file system", "<sandbox_violations>"];
+
+/// A tool that is running.
+pub(super) struct Call {
+    name: String,
+    /// The file that it edits, if it does.
+    path: String,
+    pub(super) is_declined: bool,
+}
+
+impl Machine {
+    pub(super) fn tool_use(&mut self, id: String, name: String, input: &Value) {
+        let path = match Tool::named(&name) {
+            _ if name == ANSWER_TOOL => return,
+            Tool::Shell => {
+                let command = policy::text(input, "command").to_owned();
+                self.act(Action::Event(Event::command_started(id.clone(), command)));
+                ""
+            }
+            Tool::Editor => policy::edited_path(&name, input),
+            Tool::Other => {
+                self.act(Action::Event(Event::tool_call(
+                    id.clone(),
+                    name.clone(),
+                    Status::Running,
+                )));
+                ""
+            }
+        };
+        if self.turn.calls.len() < MAX_CALLS && id.len() + name.len() + path.len() <= MAX_CALL_BYTES
+        {
+            self.turn.calls.insert(id, Call { name, path: path.to_owned(), is_declined: false });
+        }
+    }
+
+    pub(super) fn tool_results(&mut self, blocks: Vec<Block>) {
+        for block in blocks {
+            let Block::ToolResult { tool_use_id: id, is_error, content } = block else { continue };
+            let Some(call) = self.turn.calls.remove(&id) else { continue };
+            let status = match is_error {
+                Some(true) if call.is_declined => Status::Declined,
+                Some(true) => Status::Failed,
+                _ => Status::Completed,
+            };
+            let event = match Tool::named(&call.name) {
+                Tool::Shell => {
+                    let output = if let Some(Content::Text(text)) = &content { text } else { "" };
+                    if status == Status::Failed && self.mode == PermissionMode::WorkspaceWrite {
+                        self.blame_sandbox(output);
+                    }
+                    Event::command_finished(id, status, exit_code(status, output))
+                }
+                Tool::Editor => Event::file_change(vec![call.path], status),
+                Tool::Other => Event::tool_call(id, call.name, status),
+            };
+            self.act(Action::Event(event));
+        }
+    }
+
+    /// Only a failed command's output tells that the sandbox stopped it, or could not start.
+    fn blame_sandbox(&mut self, output: &str) {
+        if let Some(line) = output.lines().take(2).find(|line| line.starts_with("bwrap: ")) {
+            let notice = Notice::new(NoticeKind::SandboxBroken, self.settings.mask(line));
+            self.act(Action::Notice(notice.with_remedy(Remedy::RepairSandbox)));
+        } else if BLOCKED.iter().any(|words| output.contains(words)) {
+            self.note_denial("sandboxed operation", approvals::BY_SANDBOX);
+        }
+    }
+}
+
+fn exit_code(status: Status, output: &str) -> Option<i32> {
+    match status {
+        Status::Completed => Some(0),
+        _ => output.lines().next()?.strip_prefix("Exit code ")?.parse().ok(),
+    }
+}
