@@ -37,6 +37,8 @@ pub(crate) enum Tier {
     Newest,
     /// Real ACP agents against a scripted model
     Acp,
+    /// The pinned Claude Code against a scripted model; needs bubblewrap and socat
+    Claude,
     /// Real MCP hosts with scripted models; SUBAGENT_TEST_SLOW=1 also waits out their time-outs
     Hosts,
     /// A real model; needs SUBAGENT_LIVE_URL, SUBAGENT_LIVE_MODEL and SUBAGENT_LIVE_KEY
@@ -60,6 +62,7 @@ impl Tier {
             Self::Release => &[&["--test=release"]],
             Self::Product | Self::Newest => &[&["--test=product"]],
             Self::Acp => &[&["--test=acp"]],
+            Self::Claude => &[&["--test=claude"]],
             Self::Hosts => &[&["--test=hosts"]],
             Self::Live => &[&["--test=live"]],
         }

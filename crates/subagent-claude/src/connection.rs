@@ -15,7 +15,7 @@ use crate::{Runtime, id, sandbox};
 /// A program that writes this many other lines before a reply at start-up is no Claude Code.
 const MAX_STRAY_LINES: usize = 1000;
 /// How Claude Code says that it will not start without its sandbox.
-const NO_SANDBOX: &str = "sandbox required but unavailable";
+const NO_SANDBOX: &str = "required but unavailable";
 
 pub(crate) struct Connection {
     pub(crate) child: Child,
@@ -76,7 +76,8 @@ impl Connection {
         let hello: Hello = self.call(&initialize).await.map_err(|failure| {
             match failure.operator_cause().and_then(|cause| cause.split_once(NO_SANDBOX)) {
                 Some((_, rest)) if plan.needs_sandbox() => {
-                    let details = rest.lines().next().unwrap_or_default();
+                    // What follows the dot is advice to run without a sandbox.
+                    let details = rest.split(['\n', '·']).next().unwrap_or_default().trim_end();
                     StartFailure::NoSandbox(format!("its sandbox is unavailable{details}"))
                 }
                 _ => StartFailure::Other(failure),

@@ -16,7 +16,8 @@ const MAX_POINTER_BYTES: u64 = 4096;
 /// The `sandbox` of our settings.
 ///
 /// With our rule that `Bash` asks, a command either runs in the sandbox or comes to us and is
-/// denied. That covers those that the user's settings exclude from it.
+/// denied. That covers those that the user's settings exclude from it, and also those that Claude
+/// Code cannot analyse, such as `eval`.
 pub(crate) fn settings(workspace: &Path) -> Value {
     let git_folders = git_folders(workspace);
     let git_folders: Vec<_> = git_folders.iter().map(|path| path.to_string_lossy()).collect();

@@ -4,19 +4,33 @@ use anyhow::anyhow;
 use subagent_codex::Runtime;
 use subagent_host::Profile;
 
+use crate::args::InstallArgs;
 use crate::exit::Exit;
 use crate::terminal::tell;
 use crate::{describe, settings};
 
-/// Installs the pinned Codex, whatever the user's profile says.
-pub(crate) async fn install() -> anyhow::Result<Exit> {
-    let defaults = Profile::parse("", None)?;
-    let codex = defaults.agent(None)?.with_overrides(settings::terminal_overrides(false))?;
-    Ok(match codex.install().await {
-        Ok(path) => {
-            tell(format_args!("Codex {} is installed", Runtime::VERSION));
-            let path = path.unwrap_or_default();
+/// Installs a provider's pinned agent. Without flags that is Codex, whatever the user's profile says.
+pub(crate) async fn install(InstallArgs { config, provider }: InstallArgs) -> anyhow::Result<Exit> {
+    let is_codex = config.is_none() && provider.is_none();
+    let profile =
+        if is_codex { Profile::parse("", None)? } else { Profile::load(config.as_deref())? };
+    let agent = settings::pick_agent(&profile, provider.as_deref())?;
+    let agent = agent.with_overrides(settings::terminal_overrides(false))?;
+    Ok(match agent.install().await {
+        Ok(Some(path)) => {
+            if is_codex {
+                tell(format_args!("Codex {} is installed", Runtime::VERSION));
+            } else {
+                tell(format_args!("the pinned agent of {} is installed", agent.name()));
+            }
             describe::print(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())
+        }
+        Ok(None) => {
+            tell(format_args!(
+                "{} has a program of your own, so nothing is installed",
+                agent.name()
+            ));
+            Exit::Completed
         }
         Err(error) => Exit::after_telling(anyhow!(error)),
     })

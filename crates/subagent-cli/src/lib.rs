@@ -63,7 +63,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Schema { subject } => Ok(describe::schema(subject)),
             Command::Completions { shell } => Ok(describe::completions(shell)),
             Command::Demo { check } => Ok(demo::demo(check).await),
-            Command::Install => install::install().await,
+            Command::Install(args) => install::install(args).await,
         }
     });
     // A thread may still be blocked on a pipe that nobody serves.

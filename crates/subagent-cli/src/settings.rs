@@ -58,7 +58,7 @@ pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
     overrides.env = env.iter().map(|flag| variable(flag)).collect::<Result<_, _>>()?;
     overrides.dispose_grace = *dispose_grace_ms;
     overrides.single_run = true;
-    overrides.codex.permission_mode = *permission_mode;
+    overrides.permission_mode = permission_mode.map(|mode| mode.as_str().to_owned());
     overrides.codex.codex_path = codex_path.as_ref().map(std::path::absolute).transpose()?;
     overrides.codex.add_dirs = add_dir.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
     overrides.codex.network = *network;

@@ -43,7 +43,7 @@ pub(crate) fn next_step(remedy: &Remedy) -> String {
         Remedy::LogIn => {
             "log in with `subagent login`, or check the key that you pass with `--env`".to_owned()
         }
-        Remedy::Install => "run `subagent install`".to_owned(),
+        Remedy::Install => "run `subagent install`, with `--provider NAME` for any agent but Codex".to_owned(),
         Remedy::UseLaterVersion(ran) => format!(
             "Codex {ran} ran. If this is meant for a later Codex, run that one with `--codex-path` \
              or the profile's codexPath; otherwise correct Codex's own config.toml"

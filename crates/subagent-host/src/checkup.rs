@@ -32,7 +32,7 @@ pub enum Verdict {
     Failure,
 }
 
-#[cfg_attr(not(any(feature = "acp", feature = "codex")), expect(dead_code))]
+#[cfg_attr(not(any(feature = "acp", feature = "claude", feature = "codex")), expect(dead_code))]
 impl Check {
     pub(crate) fn ok(subject: &'static str, found: impl Display) -> Self {
         Self { verdict: Verdict::Ok, ..Self::warning(subject, found, "") }
@@ -58,7 +58,7 @@ impl Check {
         }
     }
 
-    #[cfg(feature = "codex")]
+    #[cfg(any(feature = "claude", feature = "codex"))]
     pub(crate) fn of_notice(notice: &subagent_core::Notice) -> Self {
         let advice = notice.remedy().map(Remedy::to_string).unwrap_or_default();
         Self {

@@ -39,41 +39,36 @@ const ACP: Project = Project {
     lock: include_str!("acp/package-lock.json"),
 };
 
-const CLAUDE: Project = Project {
-    name: "claude",
-    manifest: include_str!("claude/package.json"),
-    lock: include_str!("claude/package-lock.json"),
-};
-
 impl Program {
     /// Where [`install`](Self::install) puts it.
     pub fn path(self) -> PathBuf {
-        self.project().prefix().join("node_modules").join(match self {
-            Self::ClaudeCode => "@anthropic-ai/claude-code-linux-x64/claude",
-            Self::Opencode => "opencode-linux-x64/bin/opencode",
-            Self::ZedCodex => "@zed-industries/codex-acp-linux-x64/bin/codex-acp",
-        })
+        let module = |path| ACP.prefix().join("node_modules").join(path);
+        match self {
+            Self::ClaudeCode => claude_runtime().executable(),
+            Self::Opencode => module("opencode-linux-x64/bin/opencode"),
+            Self::ZedCodex => module("@zed-industries/codex-acp-linux-x64/bin/codex-acp"),
+        }
     }
 
     /// Downloads it, unless it is in the cache. No install script runs.
     pub async fn install(self) {
+        if self == Self::ClaudeCode {
+            return claude_runtime().install().await.expect("Claude Code cannot be installed");
+        }
         // Tests that start together would each download it.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
         let _turn = ONE_AT_A_TIME.lock().await;
-        let project = self.project();
-        npm::install(&project.prefix(), &["ci"], |staged| {
-            fs::write(staged.join("package.json"), project.manifest).unwrap();
-            fs::write(staged.join("package-lock.json"), project.lock).unwrap();
+        npm::install(&ACP.prefix(), &["ci"], |staged| {
+            fs::write(staged.join("package.json"), ACP.manifest).unwrap();
+            fs::write(staged.join("package-lock.json"), ACP.lock).unwrap();
         })
         .await;
     }
+}
 
-    fn project(self) -> Project {
-        match self {
-            Self::ClaudeCode => CLAUDE,
-            Self::Opencode | Self::ZedCodex => ACP,
-        }
-    }
+/// The pinned Claude Code in the tests' cache.
+pub fn claude_runtime() -> subagent_claude::Runtime {
+    subagent_claude::Runtime::in_cache(cache_dir()).unwrap()
 }
 
 impl Project {

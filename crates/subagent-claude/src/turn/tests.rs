@@ -106,3 +106,15 @@ fn noise_and_news_are_passed_over_and_a_malformed_message_is_not() {
     let actions = feed(&mut machine, json!({"type": "result"}));
     assert!(matches!(actions[..], [Action::End(Ending::Lost(_))]));
 }
+
+#[test]
+fn a_sandbox_that_cannot_start_is_a_notice() {
+    let mut machine = Machine { mode: PermissionMode::WorkspaceWrite, ..running() };
+    let call = json!({"type": "tool_use", "id": "1", "name": "Bash"});
+    feed(&mut machine, json!({"type": "assistant", "message": {"content": [call]}}));
+    let output = "Exit code 1\nbwrap: No permissions to create new namespace";
+    let end =
+        json!({"type": "tool_result", "tool_use_id": "1", "is_error": true, "content": output});
+    let actions = feed(&mut machine, json!({"type": "user", "message": {"content": [end]}}));
+    assert!(matches!(&actions[0], Action::Notice(n) if n.kind() == NoticeKind::SandboxBroken));
+}

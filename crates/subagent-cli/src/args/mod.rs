@@ -68,8 +68,8 @@ pub(crate) enum Command {
         #[arg(long)]
         check: bool,
     },
-    /// Fetch the pinned Codex (about 300 MB) with npm, and print its path
-    Install,
+    /// Fetch the pinned Codex (about 300 MB) with npm, or another provider's agent, and print its path
+    Install(InstallArgs),
     /// Check the set-up without calling a model
     Doctor(DoctorArgs),
     /// Run the provider's own login
@@ -162,6 +162,17 @@ pub(crate) struct DoctorArgs {
 }
 
 #[derive(Debug, Args)]
+pub(crate) struct InstallArgs {
+    /// The profile. Without this and --provider, none is read
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+
+    /// The provider whose pinned agent is meant
+    #[arg(long, value_name = "NAME")]
+    pub(crate) provider: Option<String>,
+}
+
+#[derive(Debug, Args)]
 pub(crate) struct LoginArgs {
     /// The profile [default: subagent/config.toml in your config directory]
     #[arg(long, value_name = "FILE")]
@@ -171,7 +182,7 @@ pub(crate) struct LoginArgs {
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Option<String>,
 
-    /// For `codex login`, such as --device-auth or status
+    /// For `codex login`, such as --device-auth or status, or for `claude auth login`
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     pub(crate) arguments: Vec<OsString>,
 }
@@ -262,7 +273,7 @@ pub(crate) struct AgentArgs {
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Option<String>,
 
-    /// What Codex may do; `never` follows your Codex settings, which may let it write [default: never]
+    /// What the agent may do; `never` follows your Codex settings, which may let it write [default: never; for Claude Code, read-only]
     #[arg(long, value_name = "MODE", value_parser = permission_modes())]
     pub(crate) permission_mode: Option<PermissionMode>,
 

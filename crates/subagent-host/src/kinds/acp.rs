@@ -39,6 +39,10 @@ enum Permission {
 impl Kind for AcpSettings {
     fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError> {
         let Self { command, args, permission, auth_method } = self;
+        if launch.overrides.permission_mode.is_some() {
+            let key = "permissionMode".to_owned();
+            return Err(AgentError::ForeignKey { key, owner: "codex or claude", kind: "acp" });
+        }
         let mut builder = AcpProvider::builder(command)
             .name(launch.name)
             .args(args)

@@ -9,13 +9,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use subagent_codex::{CodexProvider, InstallError, PermissionMode, Runtime};
-use subagent_core::session::{Session, async_trait};
-use subagent_core::{
-    Capabilities, Diagnostic, Provider, Remedy, Request, RequestError, Run, Sandbox, StartError,
-    Workspace,
-};
+use subagent_core::session::async_trait;
+use subagent_core::{Provider, Remedy, Request};
 
-use super::{AgentError, Announce, Kind, Launch};
+use super::install_first::InstallFirst;
+use super::{AgentError, Announce, Kind, Launch, absolute_path};
 use crate::{Check, Grace, Limit};
 
 const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.codex";
@@ -26,7 +24,8 @@ const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.c
 #[schemars(description = "OpenAI Codex.", !default)]
 #[non_exhaustive]
 pub struct CodexSettings {
-    /// Kind codex: what it may do. The default is never.
+    /// Kinds codex and claude: what it may do. The default is never for codex. For claude it is
+    /// read-only, and there is no never or approve-for-me.
     #[serde(
         deserialize_with = "mode",
         serialize_with = "mode_name",
@@ -87,13 +86,6 @@ fn mode_name<S: Serializer>(mode: &Option<PermissionMode>, to: S) -> Result<S::O
 fn mode_names(_: &mut SchemaGenerator) -> Schema {
     let names: Vec<_> = PermissionMode::ALL.iter().map(|mode| mode.as_str()).collect();
     json_schema!({"type": "string", "enum": names})
-}
-
-fn absolute_path<'de, D: Deserializer<'de>>(path: D) -> Result<Option<PathBuf>, D::Error> {
-    match PathBuf::deserialize(path)? {
-        path if path.is_absolute() => Ok(Some(path)),
-        _ => Err(D::Error::custom("the path must be absolute")),
-    }
 }
 
 impl CodexSettings {
@@ -160,7 +152,7 @@ impl CodexSettings {
             .name(launch.name)
             .envs(launch.env.clone())
             .stderr(launch.overrides.stderr.clone())
-            .permission_mode(permission_mode.unwrap_or_default());
+            .permission_mode(launch.overrides.mode()?.or(permission_mode).unwrap_or_default());
         if !launch.overrides.single_run {
             builder = builder.warm_spares(warm_spares.unwrap_or(warm_threads.into()));
         }
@@ -197,7 +189,13 @@ impl Kind for CodexSettings {
     fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError> {
         let codex = self.provider(launch)?;
         if self.is_pinned(launch) {
-            Ok(Arc::new(InstallFirst { codex, announce: Arc::clone(&launch.overrides.on_install) }))
+            Ok(Arc::new(InstallFirst {
+                provider: codex,
+                announce: Arc::clone(&launch.overrides.on_install),
+                install: |announce| {
+                    Box::pin(async { Ok(install_pinned(announce).await.map(drop)?) })
+                },
+            }))
         } else {
             Ok(Arc::new(codex))
         }
@@ -275,63 +273,4 @@ pub(crate) async fn install_pinned(announce: &Announce) -> Result<Runtime, Insta
         runtime.install().await?;
     }
     Ok(runtime)
-}
-
-/// A provider on the pinned Codex whose runs wait for its install. Their deadlines begin after it.
-struct InstallFirst {
-    codex: CodexProvider,
-    announce: Arc<Announce>,
-}
-
-impl fmt::Debug for InstallFirst {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.codex.fmt(f)
-    }
-}
-
-#[async_trait]
-impl Provider for InstallFirst {
-    fn name(&self) -> &str {
-        self.codex.name()
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        self.codex.capabilities()
-    }
-
-    fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
-        self.codex.session(request)
-    }
-
-    fn task_limit(&self) -> usize {
-        self.codex.task_limit()
-    }
-
-    fn project_files(&self) -> &[&str] {
-        self.codex.project_files()
-    }
-
-    fn sandbox(&self) -> Option<Sandbox> {
-        self.codex.sandbox()
-    }
-
-    fn warm(&self, workspace: &Workspace) {
-        self.codex.warm(workspace);
-    }
-
-    fn warm_for(&self, request: &Request) {
-        self.codex.warm_for(request);
-    }
-
-    async fn shutdown(&self) {
-        self.codex.shutdown().await;
-    }
-
-    async fn start(&self, request: Request) -> Result<Run, StartError> {
-        self.check(&request)?;
-        let installing = install_pinned(&*self.announce);
-        let installed = request.cancellation().run_until_cancelled(installing).await;
-        installed.ok_or(StartError::Cancelled)?.map_err(Diagnostic::from)?;
-        self.codex.start(request).await
-    }
 }

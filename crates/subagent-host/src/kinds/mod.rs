@@ -2,8 +2,12 @@
 
 #[cfg(feature = "acp")]
 mod acp;
+#[cfg(feature = "claude")]
+mod claude;
 #[cfg(feature = "codex")]
 pub(crate) mod codex;
+#[cfg(any(feature = "claude", feature = "codex"))]
+mod install_first;
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -27,6 +31,8 @@ use crate::{Check, Grace};
 pub(crate) const KINDS: &[KindEntry] = &[
     #[cfg(feature = "codex")]
     KindEntry::of::<codex::CodexSettings>("codex"),
+    #[cfg(feature = "claude")]
+    KindEntry::of::<claude::ClaudeSettings>("claude"),
     #[cfg(feature = "acp")]
     KindEntry::of::<acp::AcpSettings>("acp"),
 ];
@@ -71,7 +77,7 @@ pub(crate) struct KindEntry {
 type Parse = fn(Spanned<DeTable<'_>>) -> Result<Arc<dyn Kind>, toml::de::Error>;
 
 impl KindEntry {
-    #[cfg_attr(not(any(feature = "acp", feature = "codex")), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "acp", feature = "claude", feature = "codex")), expect(dead_code))]
     const fn of<K: Kind + DeserializeOwned + JsonSchema + 'static>(name: &'static str) -> Self {
         Self {
             name,
@@ -81,8 +87,17 @@ impl KindEntry {
     }
 }
 
+/// Reads the path of an agent's program. A relative one would be looked for in the workspace.
+#[cfg(any(feature = "claude", feature = "codex"))]
+fn absolute_path<'de, D: serde::Deserializer<'de>>(path: D) -> Result<Option<PathBuf>, D::Error> {
+    match PathBuf::deserialize(path)? {
+        path if path.is_absolute() => Ok(Some(path)),
+        _ => Err(serde::de::Error::custom("the path must be absolute")),
+    }
+}
+
 /// What a provider of any kind is built from.
-#[cfg_attr(not(any(feature = "acp", feature = "codex")), expect(dead_code))]
+#[cfg_attr(not(any(feature = "acp", feature = "claude", feature = "codex")), expect(dead_code))]
 pub(crate) struct Launch<'a> {
     pub(crate) name: &'a str,
     /// Laid over the host's environment. A later entry wins.
@@ -104,6 +119,9 @@ pub struct Overrides {
     pub env: Vec<(String, OsString)>,
     /// The wait between SIGTERM and SIGKILL.
     pub dispose_grace: Option<Grace>,
+    /// The name of a permission mode, in place of any other. A kind without that mode refuses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permission_mode: Option<String>,
     /// Whether the provider is for one run only, and so keeps nothing warm.
     #[serde(skip)]
     pub single_run: bool,
@@ -121,10 +139,21 @@ pub struct Overrides {
 impl Overrides {
     /// Whether they say what the agent may do.
     pub(crate) fn names_a_mode(&self) -> bool {
-        cfg_select! {
-            feature = "codex" => self.codex.permission_mode.is_some(),
-            _ => false,
+        #[cfg(feature = "codex")]
+        if self.codex.permission_mode.is_some() {
+            return true;
         }
+        self.permission_mode.is_some()
+    }
+
+    /// The mode that is named, as one of a kind's own.
+    #[cfg(any(feature = "claude", feature = "codex"))]
+    fn mode<M>(&self) -> Result<Option<M>, AgentError>
+    where
+        M: std::str::FromStr<Err: Error + Send + Sync + 'static>,
+    {
+        let mode = self.permission_mode.as_deref().map(M::from_str).transpose();
+        mode.map_err(|error| AgentError::Settings(error.into()))
     }
 
     /// A key that is set here and belongs to another kind than `kind`, with its own kind.
@@ -143,6 +172,7 @@ impl Default for Overrides {
         Self {
             env: Vec::new(),
             dispose_grace: None,
+            permission_mode: None,
             single_run: false,
             stderr: StderrSink::discard(),
             on_install: Arc::new(|line| tracing::info!("{line}")),

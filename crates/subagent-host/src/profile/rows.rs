@@ -142,7 +142,8 @@ pub(super) fn schema() -> Value {
     let mut generator = SchemaSettings::default().into_generator();
     let options = properties(Options::json_schema, &mut generator);
     let mut provider = options.clone();
-    for kind in KINDS {
+    // Of a key that several kinds have, the first kind's schema is kept, and must cover them all.
+    for kind in KINDS.iter().rev() {
         provider.extend(properties(kind.keys, &mut generator));
     }
     let mut schema = generator.into_root_schema_for::<Document>().to_value();

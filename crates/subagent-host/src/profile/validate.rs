@@ -77,10 +77,12 @@ fn deny_keys_of_other_kinds(
     let own = key_names(kind.keys);
     for other in KINDS {
         for key in key_names(other.keys) {
-            if table.get_ref().contains_key(key.as_str()) && !own.contains(&key) {
+            if let Some(value) = table.get_ref().get(key.as_str())
+                && !own.contains(&key)
+            {
                 // A value that is wrong as well has the more exact line.
                 if let Err(error) = (other.parse)(table.clone())
-                    && error.span().is_some_and(|span| span != table.span())
+                    && error.span().is_some_and(|span| value.span().contains(&span.start))
                 {
                     return Err(source.toml_error(&error, table.span()));
                 }

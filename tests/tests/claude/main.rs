@@ -1,0 +1,8 @@
+//! The `claude` tier: the pinned Claude Code on a scripted model, with only loopback.
+
+mod command;
+mod endings;
+mod features;
+mod modes;
+mod rig;
+mod workspace;
