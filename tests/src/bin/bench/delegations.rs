@@ -1,4 +1,4 @@
-//! Whole delegations to real Codex, against a model that answers at once.
+//! Whole delegations to real agents, against a model that answers at once.
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -7,8 +7,10 @@ use anyhow::{Result, ensure};
 use fixture_responses::{Fixture, Reply};
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
+use subagent_claude::ClaudeProvider;
 use subagent_codex::CodexProvider;
 use subagent_core::Provider;
+use subagent_tests::agents::{Program, claude_runtime};
 use subagent_tests::real::Rig;
 use tokio::process::Command;
 
@@ -18,7 +20,7 @@ use crate::stats::{at_least, at_most, race, timed};
 use crate::{ANSWER, TASK};
 
 /// Long enough for a spare to be replaced.
-pub(crate) const PAUSE: Duration = Duration::from_millis(500);
+const PAUSE: Duration = Duration::from_millis(500);
 const AT_ONCE: usize = 32;
 
 pub(crate) async fn one_at_a_time(rig: &Rig, rounds: usize) -> Result<()> {
@@ -92,6 +94,20 @@ pub(crate) async fn with_a_slow_server(plain: &Rig, rounds: usize) -> Result<()>
     Ok(())
 }
 
+pub(crate) async fn claude(rig: &Rig, rounds: usize) -> Result<()> {
+    Program::ClaudeCode.install().await;
+    let home = rig.model.claude_home()?;
+    let ours = ClaudeProvider::builder().runtime(claude_runtime()).envs(home.env()).build()?;
+    let sdk = Sdk::claude(rig, &home).await?;
+    let contenders: [crate::stats::Contender<'_>; 2] = [
+        ("ours, call to result", &|| to_result(&ours, rig).boxed_local()),
+        ("its TypeScript SDK", &|| sdk.delegate().boxed_local()),
+    ];
+    let [ours, official] = race("Claude Code", rounds, PAUSE, contenders).await?;
+    at_most("ours / its SDK", ours / official, 1.0);
+    sdk.stop().await
+}
+
 pub(crate) async fn many_at_once(rig: &Rig) -> Result<()> {
     let (codex, floor) = (rig.provider().build()?, Floor::new().await);
     let ours = || timed(try_join_all((0..AT_ONCE).map(|_| delegate(&codex, rig)))).boxed_local();
@@ -108,9 +124,9 @@ async fn delegate(codex: &CodexProvider, rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-async fn to_result(codex: &CodexProvider, rig: &Rig) -> Result<Duration> {
+async fn to_result(provider: &dyn Provider, rig: &Rig) -> Result<Duration> {
     let began = Instant::now();
-    let run = codex.start(rig.request(TASK)).await?;
+    let run = provider.start(rig.request(TASK)).await?;
     let (result, took) = (run.result().await, began.elapsed());
     run.dispose().await?;
     ensure!(result.to_string() == ANSWER, "{result}");

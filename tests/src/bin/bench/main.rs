@@ -34,6 +34,9 @@ async fn main() -> Result<()> {
     if is_wanted("mcp") {
         delegations::with_a_slow_server(&rig, rounds).await?;
     }
+    if is_wanted("claude") {
+        delegations::claude(&rig, rounds).await?;
+    }
     if is_wanted("many") {
         delegations::many_at_once(&rig).await?;
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use subagent_core::{FakeProvider, RunResult};
-use subagent_host::{Delegation, Recorder, Records, Retention, Setup};
+use subagent_host::{Delegator, Records, Retention};
 use subagent_tests::real::Rig;
 use subagent_worktree::Store;
 use tokio::process::Command;
@@ -40,12 +40,11 @@ pub(crate) async fn records(rig: &Rig, rounds: usize) -> Result<()> {
 
 async fn fill(rig: &Rig, state: &Path, count: usize) -> Result<()> {
     let records = Records::new(Store::at(state.join("subagent"))?, Retention::default());
-    let recorder = Recorder::new(records, Setup::default(), None);
-    let provider = Arc::new(FakeProvider::always(RunResult::completed(ANSWER)));
+    let delegator = Delegator::new(Arc::new(FakeProvider::always(RunResult::completed(ANSWER))));
     for _ in 0..count {
         let request = rig.request(TASK);
-        let recording = recorder.begin(&request)?;
-        Delegation::new(provider.clone(), request).recorded(recording).run().await?;
+        let recording = delegator.record(&records, &request)?;
+        delegator.delegation(request, Some(recording)).run().await?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use fixture_responses::ClaudeHome;
 use subagent_codex::Runtime;
 use subagent_tests::real::Rig;
 use subagent_tests::{cache_dir, npm};
@@ -25,7 +26,19 @@ impl Sdk {
         let package = format!("@openai/codex-sdk@{}", Runtime::VERSION);
         npm::install(&prefix, &["install", &package], |_| {}).await;
         fs::write(prefix.join("host.mjs"), include_str!("sdk.mjs"))?;
-        Self::start(Command::new("node").arg(prefix.join("host.mjs")), rig)
+        Self::start(Command::new("node").arg(prefix.join("host.mjs")).envs(rig.env()), rig)
+    }
+
+    /// Its version 0.3.N goes with Claude Code 2.1.N.
+    pub(crate) async fn claude(rig: &Rig, home: &ClaudeHome) -> Result<Self> {
+        let version = subagent_claude::Runtime::VERSION.replacen("2.1.", "0.3.", 1);
+        let prefix = cache_dir().join(format!("npm-claude-sdk-{version}"));
+        let package = format!("@anthropic-ai/claude-agent-sdk@{version}");
+        npm::install(&prefix, &["install", &package], |_| {}).await;
+        fs::write(prefix.join("host.mjs"), include_str!("claude-sdk.mjs"))?;
+        let mut node = Command::new("node");
+        node.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        Self::start(node.arg(prefix.join("host.mjs")).envs(home.env()), rig)
     }
 
     pub(crate) async fn python(rig: &Rig) -> Result<Self> {
@@ -36,11 +49,11 @@ impl Sdk {
         pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]);
         let installed = pip.arg(format!("openai-codex=={}", Runtime::VERSION)).status().await?;
         ensure!(made.success() && installed.success(), "cannot install the Python SDK");
-        Self::start(Command::new(python).args(["-c", include_str!("sdk.py")]), rig)
+        Self::start(Command::new(python).args(["-c", include_str!("sdk.py")]).envs(rig.env()), rig)
     }
 
     fn start(command: &mut Command, rig: &Rig) -> Result<Self> {
-        command.envs(rig.env()).current_dir(rig.workspace());
+        command.current_dir(rig.workspace());
         let mut host = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = host.stdin.take().zip(host.stdout.take()).context("no pipes")?;
         Ok(Self { pipes: Mutex::new((input, BufReader::new(output).lines())), host })
