@@ -4,7 +4,7 @@ use anyhow::ensure;
 use fixture_responses::{Fixture, Reply};
 use subagent_codex::{PermissionMode, Runtime};
 use subagent_core::{Request, Workspace};
-use subagent_host::{Delegation, Profile, Setup};
+use subagent_host::{Delegation, Delegator, Profile, Setup};
 use subagent_worktree::Store;
 
 use crate::exit::Exit;
@@ -54,14 +54,14 @@ async fn try_check_demo() -> anyhow::Result<Exit> {
     setup.overrides = settings::terminal_overrides(false);
     setup.overrides.env = home.env().into_iter().collect();
     setup.overrides.codex.permission_mode = Some(PermissionMode::WorkspaceWrite);
-    (setup.options.check, setup.apply) = (Some(CHECK.to_owned()), true);
+    (setup.options.check, setup.worktree, setup.apply) = (Some(CHECK.to_owned()), true, true);
     let agent = Profile::parse("", None)?.agent(None)?.with_overrides(setup.overrides.clone())?;
     tell("this is real Codex, a real copy and a real check; only the model is scripted");
     tell(format_args!("task: {CHECK_TASK}"));
 
     let request = setup.request(CHECK_TASK, workspace.clone()).with_cancel(signals.first.clone());
-    let isolation = setup.isolation(Store::at(folder.path().join("store"))?, Some(&agent));
-    let delegation = Delegation::new(agent.provider()?, request).in_copy(isolation);
+    let delegator = Delegator::of(agent)?.in_copy(Store::at(folder.path().join("store"))?);
+    let delegation = delegator.with_setup(setup)?.delegation(request, None);
     let exit = run::run_and_report(delegation, Screen::default(), &signals).await?;
     if exit == Exit::Completed {
         let answer = std::fs::read_to_string(workspace.path().join("answer.txt"))?;

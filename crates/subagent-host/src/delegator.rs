@@ -5,9 +5,10 @@ use std::sync::Arc;
 use subagent_core::{Provider, Request, Sandbox, Workspace};
 use subagent_worktree::{Error, Store};
 
+use crate::records::Recorder;
 use crate::{
-    Agent, AgentError, Change, Delegation, Options, Overrides, RecordError, Recorder, Recording,
-    Records, Setup,
+    Agent, AgentError, Change, Delegation, Options, Overrides, RecordError, Recording, Records,
+    Setup,
 };
 
 /// Makes the delegations of one [`Setup`]. Clones share the provider, and so its spares.

@@ -32,7 +32,7 @@ pub use kinds::{AgentError, Overrides};
 pub use options::Options;
 pub use profile::{Profile, ProfileError, ProfileErrorKind, ServerSettings, ToolSettings};
 pub use records::{
-    Footprint, Record, RecordError, Recorder, Recording, Records, Retention, RunState, Summary,
+    Footprint, Record, RecordError, Recording, Records, Retention, RunState, Summary,
 };
 pub use review::Change;
 pub use setup::Setup;

@@ -71,7 +71,7 @@ impl Setup {
     }
 
     /// The copy that it asks for, in `store`. The credentials of `agent` are masked in a check's output.
-    pub fn isolation(&self, store: Store, agent: Option<&Agent>) -> Isolation {
+    pub(crate) fn isolation(&self, store: Store, agent: Option<&Agent>) -> Isolation {
         let checks = Checks::of(&self.options, agent);
         Isolation {
             store,

@@ -83,11 +83,6 @@ impl Diff {
         Ok(!names.args(["--"]).run().await?.is_empty())
     }
 
-    /// The root of its checkout.
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
     /// The arguments with which `git diff` shows it, untracked files aside.
     pub fn arguments(&self) -> Vec<&str> {
         let flags = [WITH_SUBMODULES].into_iter().chain(self.is_staged.then_some("--cached"));

@@ -19,7 +19,8 @@ use subagent_worktree::Store;
 use self::disk::At;
 pub use self::disk::RecordError;
 pub use self::record::{Record, RunState, Summary};
-pub use self::recording::{Recorder, Recording};
+pub(crate) use self::recording::Recorder;
+pub use self::recording::Recording;
 pub use self::retention::{Footprint, Retention};
 
 /// The records of one user, beside the store of their edits. Any number of processes can share them.

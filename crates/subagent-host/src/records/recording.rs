@@ -45,7 +45,7 @@ const UNMASKED_KEYS: [&str; 15] = [
 
 /// Records runs that have the same set-up.
 #[derive(Debug, Clone)]
-pub struct Recorder {
+pub(crate) struct Recorder {
     records: Records,
     setup: Setup,
     secrets: Settings,
@@ -53,7 +53,7 @@ pub struct Recorder {
 
 impl Recorder {
     /// A recorder for runs of `setup`. The credentials that `agent` is given are masked.
-    pub fn new(records: Records, setup: Setup, agent: Option<&Agent>) -> Self {
+    pub(crate) fn new(records: Records, setup: Setup, agent: Option<&Agent>) -> Self {
         Self { records, setup, secrets: agent.map(Agent::secrets).unwrap_or_default() }
     }
 
@@ -62,7 +62,7 @@ impl Recorder {
     /// # Errors
     ///
     /// If the record cannot be written, or another run is continuing the same conversation.
-    pub fn begin(&self, request: &Request) -> Result<Recording, RecordError> {
+    pub(crate) fn begin(&self, request: &Request) -> Result<Recording, RecordError> {
         let conversation =
             self.setup.resume.as_ref().map(|id| self.lock_conversation(id)).transpose()?;
         let run = self.records.allocate(request.workspace())?;
@@ -156,7 +156,7 @@ fn masked(value: &impl Serialize, secrets: &Settings) -> Value {
     value
 }
 
-/// The record of one live run, for [`Delegation::recorded`](crate::Delegation::recorded).
+/// The record of one live run, from [`Delegator::record`](crate::Delegator::record).
 ///
 /// If it is dropped before its run has started, that is recorded as aborted; after, as lost.
 #[derive(Debug)]
