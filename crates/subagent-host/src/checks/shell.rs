@@ -27,7 +27,6 @@ const CACHE_VARIABLES: [(&str, &str); 5] = [
 
 /// Where a command runs, and what it may do.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "codex"), expect(dead_code))]
 pub(super) struct Place<'a> {
     /// Its directory, in the copy.
     pub(super) directory: &'a Path,
