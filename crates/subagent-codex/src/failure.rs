@@ -102,7 +102,12 @@ fn class(error: &TurnError, status: Option<u16>) -> FailureClass {
     if let Some(status) = status {
         return FailureClass::of_http_status(status);
     }
-    match error.codex_error_info.as_ref().and_then(CodexErrorInfo::tag) {
+    // A later Codex has names that the pinned one lacks, such as `rateLimitExceeded`.
+    let name = error.codex_error_info.as_ref().and_then(|info| match info {
+        CodexErrorInfo::Unrecognized(name) => name.as_str(),
+        known => known.tag(),
+    });
+    match name {
         Some("unauthorized") => FailureClass::Auth,
         Some("usageLimitExceeded" | "rateLimitExceeded") => FailureClass::Limit,
         Some(
