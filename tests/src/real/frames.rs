@@ -17,12 +17,14 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use super::Codex;
+use crate::processes::start_time;
 
 pub(super) const TARGET: &str = "subagent_core::wire";
 
 const SPARES: &str = "subagent_codex::spares";
 
-static READY_SPARES: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+/// With their start times, since one run of a tier uses each process id several times.
+static READY_SPARES: Mutex<Vec<(u32, Option<u64>)>> = Mutex::new(Vec::new());
 static AUDIT: LazyLock<Mutex<Audit>> = LazyLock::new(Mutex::default);
 
 /// What was seen of any number of connections.
@@ -30,8 +32,6 @@ static AUDIT: LazyLock<Mutex<Audit>> = LazyLock::new(Mutex::default);
 pub struct Audit {
     /// The methods of our unanswered requests, by process and id.
     calls: HashMap<(u32, RequestId), String>,
-    /// The processes that were sent `initialized`, our only notification.
-    handshaken: Vec<u32>,
     /// How many frames were decoded, by method.
     pub decoded: HashMap<String, usize>,
     /// Frames that do not decode, or whose known method or item type was not recognized.
@@ -42,12 +42,8 @@ pub struct Audit {
 
 impl Audit {
     pub fn sent(&mut self, pid: u32, line: &str) {
-        match Frame::parse(line.as_bytes()) {
-            Ok(Frame::Request { id, method, .. }) => {
-                _ = self.calls.insert((pid, id), method.into_owned())
-            }
-            Ok(Frame::Notification { .. }) => self.handshaken.push(pid),
-            _ => {}
+        if let Ok(Frame::Request { id, method, .. }) = Frame::parse(line.as_bytes()) {
+            self.calls.insert((pid, id), method.into_owned());
         }
     }
 
@@ -119,13 +115,9 @@ pub fn decoded(method: &str) -> usize {
     AUDIT.lock().unwrap().decoded.get(method).copied().unwrap_or_default()
 }
 
-pub fn has_shaken_hands(pid: u32) -> bool {
-    AUDIT.lock().unwrap().handshaken.contains(&pid)
-}
-
 /// Whether that process has been offered as a spare.
 pub fn is_ready_spare(pid: u32) -> bool {
-    READY_SPARES.lock().unwrap().contains(&pid)
+    READY_SPARES.lock().unwrap().contains(&(pid, start_time(pid)))
 }
 
 pub(super) fn assert_all_decoded(codex: &Codex) {
@@ -169,7 +161,8 @@ impl io::Write for Log {
         if !take(&line)
             && let Some((_, pid)) = line.split_once("a spare is ready pid=")
         {
-            READY_SPARES.lock().unwrap().push(pid.trim().parse().unwrap());
+            let pid = pid.trim().parse().unwrap();
+            READY_SPARES.lock().unwrap().push((pid, start_time(pid)));
         }
         Ok(event.len())
     }

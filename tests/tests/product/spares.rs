@@ -34,7 +34,7 @@ impl Warm {
         let find = || {
             let mut processes = working_in(&self.rig.workspace()).into_iter();
             processes.find(|pid| {
-                frames::has_shaken_hands(*pid) && !self.used.lock().unwrap().contains(pid)
+                frames::is_ready_spare(*pid) && !self.used.lock().unwrap().contains(pid)
             })
         };
         until(|| find().is_some()).await;
