@@ -93,11 +93,17 @@ async fn plain_kept_and_resumed_runs_send_valid_frames_in_every_mode() {
     let stored = frames::thread_result().with("/thread/ephemeral", false);
     for &mode in PermissionMode::ALL {
         let run = async |method, thread: &Value, shape: &dyn Fn(Request) -> Request| {
-            let script = Script::initialized().serve(method, thread.clone()).take_turn();
-            let rig = Rig::new(script.finish("{}")).with(|codex| codex.permission_mode(mode));
+            let mut script = Script::initialized().serve(method, thread.clone());
+            let mut expected = vec!["initialize", "initialized", method, "turn/start"];
+            if method == "thread/resume" {
+                script = script.serve("thread/inject_items", json!({}));
+                expected.insert(3, "thread/inject_items");
+            }
+            let rig = Rig::new(script.take_turn().finish("{}"));
+            let rig = rig.with(|codex| codex.permission_mode(mode));
             let result = rig.run_request(shape(rig.request())).await;
             assert!(result.is_completed(), "{mode}: {result}");
-            assert_eq!(rig.methods(), ["initialize", "initialized", method, "turn/start"]);
+            assert_eq!(rig.methods(), expected);
             assert_calls_are_valid(&rig);
             result
         };

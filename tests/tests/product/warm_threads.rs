@@ -123,7 +123,8 @@ async fn hooks_reach_the_next_run() {
 async fn skills_reach_the_next_run() {
     let files =
         [".agents/skills/a/SKILL.md", "~/.agents/skills/a/SKILL.md", "~/.codex/skills/a/SKILL.md"];
-    each_change_is_seen(&files, "---\nname: a\ndescription: MARK\n---\n").await;
+    // Later versions leave the description out for a model that they do not know.
+    each_change_is_seen(&files, "---\nname: MARK\ndescription: MARK\n---\n").await;
 }
 
 #[tokio::test]
