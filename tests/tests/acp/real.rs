@@ -81,7 +81,10 @@ async fn is_interrupted_and_cancelled(agent: Agent) {
         move || model.requests().iter().any(asks)
     };
     let provider = agent.provider(&rig).build().unwrap();
-    let run = promptly(provider.start(rig.request("Hold.").with_follow_ups())).await.unwrap();
+    let run = promptly(provider.start(rig.request("Too soon.").with_follow_ups())).await.unwrap();
+    run.interrupt().await.unwrap();
+    assert_eq!(promptly(run.result()).await.stop_reason(), StopReason::Aborted);
+    run.follow_up("Hold.").await.unwrap();
     until(is_asked("Hold.")).await;
     run.interrupt().await.unwrap();
     assert_eq!(promptly(run.result()).await.stop_reason(), StopReason::Aborted);

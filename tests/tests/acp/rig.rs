@@ -47,7 +47,10 @@ impl Agent {
     pub fn variables(self, rig: &Rig) -> Vec<(String, String)> {
         let folders = ["CONFIG", "DATA", "CACHE", "STATE"]
             .map(|kind| (format!("XDG_{kind}_HOME"), rig.home().join(kind).display().to_string()));
-        agents::opencode_variables(rig, &rig.model).into_iter().chain(folders).collect()
+        // Of several opencodes that make a new home's database at once, all but one can fail.
+        let database = ("OPENCODE_DB".to_owned(), ":memory:".to_owned());
+        let own = agents::opencode_variables(rig, &rig.model);
+        own.into_iter().chain(folders).chain([database]).collect()
     }
 
     pub fn provider(self, rig: &Rig) -> Builder {
