@@ -59,7 +59,7 @@ fn assert_calls_are_valid(rig: &Rig) {
             (Some(method), Some(_)) => {
                 assert_valid(&CLIENT_REQUEST, &frame);
                 let known = &resolve(params_of("ClientRequest", method))["properties"];
-                for name in frame["params"].as_object().unwrap().keys() {
+                for (name, _) in frame["params"].as_object().into_iter().flatten() {
                     assert!(known.get(name).is_some(), "{method} has no parameter {name}");
                     assert_ne!(name, "cwd", "{method} would make Codex trust the project");
                 }
@@ -90,15 +90,20 @@ fn the_validator_can_fail() {
 
 #[tokio::test]
 async fn plain_kept_and_resumed_runs_send_valid_frames_in_every_mode() {
-    let stored = frames::thread_result().with("/thread/ephemeral", false);
+    let nothing = json!({});
     for &mode in PermissionMode::ALL {
-        let run = async |method, thread: &Value, shape: &dyn Fn(Request) -> Request| {
-            let mut script = Script::initialized().serve(method, thread.clone());
-            let mut expected = vec!["initialize", "initialized", method, "turn/start"];
-            if method == "thread/resume" {
-                script = script.serve("thread/inject_items", json!({}));
-                expected.insert(3, "thread/inject_items");
+        let granted =
+            if mode == PermissionMode::WorkspaceWrite { "workspaceWrite" } else { "readOnly" };
+        let plain = frames::thread_result().with("/sandbox/type", granted);
+        let stored = plain.clone().with("/thread/ephemeral", false);
+        let run = async |calls: &[(&str, &Value)], shape: &dyn Fn(Request) -> Request| {
+            let mut script = Script::initialized();
+            let mut expected = vec!["initialize", "initialized"];
+            for &(method, reply) in calls {
+                script = script.serve(method, reply.clone());
+                expected.push(method);
             }
+            expected.push("turn/start");
             let rig = Rig::new(script.take_turn().finish("{}"));
             let rig = rig.with(|codex| codex.permission_mode(mode));
             let result = rig.run_request(shape(rig.request())).await;
@@ -107,11 +112,13 @@ async fn plain_kept_and_resumed_runs_send_valid_frames_in_every_mode() {
             assert_calls_are_valid(&rig);
             result
         };
-        run("thread/start", &frames::thread_result(), &|request| request).await;
-        let kept = run("thread/start", &stored, &|request| with_every_option(request).keep()).await;
+        run(&[("thread/start", &plain)], &|request| request).await;
+        let requirements = ("configRequirements/read", &nothing);
+        let calls = [requirements, ("thread/start", &stored)];
+        let kept = run(&calls, &|request| with_every_option(request).keep()).await;
         let id = kept.conversation().unwrap();
-        run("thread/resume", &stored, &|request| with_every_option(request).resume(id.clone()))
-            .await;
+        let calls = [requirements, ("thread/resume", &stored), ("thread/inject_items", &nothing)];
+        run(&calls, &|request| with_every_option(request).resume(id.clone())).await;
     }
 }
 
