@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +16,8 @@ const NEWEST_CODEX: &str = "0.177.3";
 /// Asks for the tests that wait out a host's time-out. They are `#[ignore]`d, so that a run without
 /// them names each and does not count it as passed.
 const SLOW: &str = "SUBAGENT_TEST_SLOW";
+
+const THREADS: &str = "RUST_TEST_THREADS";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Tier {
@@ -68,6 +70,11 @@ impl Tier {
         }
     }
 
+    /// Whether its tests mostly wait for an agent, so that one for each core leaves cores idle.
+    fn mostly_waits(self) -> bool {
+        matches!(self, Self::Wire | Self::Product | Self::Newest | Self::Claude)
+    }
+
     fn name(self) -> String {
         format!("{self:?}").to_lowercase()
     }
@@ -102,6 +109,9 @@ impl Tally {
 pub(crate) fn run(root: &Path, tiers: &[Tier], codex: Option<&str>) -> Result<()> {
     let mut table = format!("\n{:<9}{:>7}{:>7}{:>9}\n", "tier", "passed", "failed", "seconds");
     let mut all_ok = true;
+    // Built together, the tiers use every core. A failure shows again in the tier that it breaks.
+    let targets = tiers.iter().flat_map(|tier| tier.calls()[0]);
+    cargo_test(root).arg("--no-run").args(targets).status().context("cannot run cargo")?;
     for &tier in Tier::value_variants() {
         if !tiers.contains(&tier) {
             table += &format!("{:<9}{:>7}{:>7}{:>9}  not run\n", tier.name(), "-", "-", "-");
@@ -130,19 +140,28 @@ pub(crate) fn run(root: &Path, tiers: &[Tier], codex: Option<&str>) -> Result<()
     Ok(())
 }
 
+/// Always for the whole workspace, so that all tiers share one build.
+fn cargo_test(root: &Path) -> Command {
+    let mut cargo = shell::cargo(root);
+    cargo.args(["test", "--workspace"]);
+    if !cfg!(target_os = "linux") {
+        // Its tiers look at processes through `/proc`.
+        cargo.arg("--exclude=subagent-tests");
+    }
+    cargo
+}
+
 fn run_tier(root: &Path, tier: Tier, codex: Option<&str>) -> Result<Tally> {
     println!("== {} ==", tier.name());
     let mut tally = Tally::default();
     for targets in tier.calls() {
-        let mut cargo = shell::cargo(root);
-        // Always the whole workspace, so that all tiers share one build.
-        cargo.args(["test", "--workspace", "--no-fail-fast"]).args(*targets);
-        if !cfg!(target_os = "linux") {
-            // Its tiers look at processes through `/proc`.
-            cargo.arg("--exclude=subagent-tests");
-        }
+        let mut cargo = cargo_test(root);
+        cargo.arg("--no-fail-fast").args(*targets);
         if tier == Tier::Hosts && std::env::var_os(SLOW).is_some_and(|value| value == "1") {
             cargo.args(["--", "--include-ignored"]);
+        }
+        if tier.mostly_waits() && std::env::var_os(THREADS).is_none() {
+            cargo.env(THREADS, (2 * std::thread::available_parallelism()?.get()).to_string());
         }
         cargo.env_remove("SUBAGENT_TEST_CODEX").envs(codex.map(|v| ("SUBAGENT_TEST_CODEX", v)));
         let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
