@@ -5,6 +5,8 @@ use std::hint::black_box;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use proc_tree::{Command, Containment};
+
 const ROUNDS: usize = 500;
 const TARGET: Duration = Duration::from_millis(2);
 const PROGRAM: &str = "/bin/cat";
@@ -22,14 +24,17 @@ async fn main() -> Result<()> {
     let mut worst = Duration::ZERO;
     for (host, resident) in [("small host", 0), ("2 GB host", 2 << 30)] {
         let ballast = black_box(vec![1_u8; resident]);
-        let (mut plains, mut trees) = (Vec::new(), Vec::new());
+        let (mut plains, mut trees, mut groups) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
             plains.push(time(plain()).await?);
-            trees.push(time(tree()).await?);
+            trees.push(time(tree(Containment::Guardian)).await?);
+            groups.push(time(tree(Containment::ProcessGroup)).await?);
         }
         let (plain, tree) = (median(plains), median(trees));
         let extra = tree.saturating_sub(plain);
         println!("{host:<10}  plain {plain:>9.2?}  tree {tree:>9.2?}  extra {extra:>9.2?}");
+        // A group has no target: its cost grows with the number of processes on the machine.
+        println!("{host:<10}  group {:>9.2?}", median(groups));
         worst = worst.max(extra);
         black_box(ballast);
     }
@@ -42,8 +47,8 @@ async fn plain() -> Result<()> {
     Ok(command.spawn()?.kill().await?)
 }
 
-async fn tree() -> Result<()> {
-    let (mut tree, _pipes) = proc_tree::Command::new(PROGRAM).spawn().await?;
+async fn tree(containment: Containment) -> Result<()> {
+    let (mut tree, _pipes) = Command::new(PROGRAM).containment(containment).spawn().await?;
     tree.stop(Duration::from_secs(3)).await?;
     Ok(())
 }

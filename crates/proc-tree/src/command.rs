@@ -23,7 +23,8 @@ pub struct Command {
 
 impl Command {
     /// Runs `program` with the host's environment and directory. A bare name is looked up in the
-    /// child's `PATH`; on Unix, only in its absolute entries.
+    /// child's `PATH`; on Unix, only in its absolute entries. On Windows, a name without an
+    /// extension gets one from `PATHEXT`, so that a `.cmd` shim is found.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             program: program.as_ref().to_owned(),
@@ -77,7 +78,8 @@ impl Command {
         self
     }
 
-    /// Inherits none of the host's variables, and forgets those set so far.
+    /// Inherits none of the host's variables, and forgets those set so far. Only the markers of
+    /// [process groups](Containment::ProcessGroup) remain.
     pub fn env_clear(&mut self) -> &mut Self {
         self.environment.cleared = true;
         self.environment.explicit.clear();
@@ -95,6 +97,9 @@ impl Command {
 
     /// Asks for a containment other than the strongest. One that is unavailable is replaced by
     /// the strongest that is; [`ProcessTree::containment`] tells which was used.
+    ///
+    /// Without this call, `SUBAGENT_CONTAINMENT=process-group` in the host's environment asks for
+    /// a process group.
     pub fn containment(&mut self, containment: Containment) -> &mut Self {
         self.containment = Some(containment);
         self
@@ -169,6 +174,9 @@ impl Launch {
         let mut command = tokio::process::Command::new(executable);
         command.env_clear().envs(self.variables.iter().map(|(name, value)| (name, value)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Whatever was cleared, the trees that the host is in must still know their own.
+        #[cfg(unix)]
+        command.envs(platform::inherited_markers());
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }

@@ -7,8 +7,9 @@ pub enum Containment {
     /// Linux: two nested subreapers adopt every orphan. No descendant escapes, and the tree dies
     /// with the host.
     Guardian,
-    /// Unix: a process group. A descendant that leaves the group escapes, and the tree outlives
-    /// a host that ends without dropping it.
+    /// Unix: a process group. On Linux and macOS, descendants that leave it are followed through
+    /// the process table, by their parents and by a marker in their environment. One that has lost
+    /// both can escape. A watcher kills the tree if the host dies.
     ProcessGroup,
     /// Windows: a Job Object. No descendant escapes, and the tree dies with the host.
     JobObject,

@@ -105,7 +105,7 @@ impl ProcessTree {
     /// clean up and exit by themselves. Call [`stop`](Self::stop) next.
     ///
     /// A wrapper is a process whose first argument has that file name. If there is none, or the
-    /// containment is not [`Containment::Guardian`], this does nothing. Otherwise the leader's
+    /// system is not Linux with a usable `/proc`, this does nothing. Otherwise the leader's
     /// process group stays paused until the tree is stopped, so that it starts no more commands.
     /// The commands get SIGTERM, and SIGKILL after a quarter of `limit`. Cancel-safe.
     pub async fn end_wrapped(&mut self, wrapper: &str, limit: Duration) {

@@ -72,7 +72,8 @@ impl Check {
             Some(Containment::ProcessGroup) | None => Self::warning(
                 "containment",
                 "a process group, which a command can leave",
-                "guardians need Linux 5.9 or later, its own /proc, and executable memfds",
+                "guardians need Linux 5.9 or later, its own /proc, executable memfds, \
+                 and SUBAGENT_CONTAINMENT unset",
             ),
             Some(containment) => Self::ok("containment", containment),
         }

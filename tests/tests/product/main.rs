@@ -13,6 +13,7 @@ mod environment;
 mod fallback;
 mod features;
 mod first_start;
+mod group;
 mod harnesses;
 mod host;
 mod indexing;

@@ -12,10 +12,14 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use group::Group;
+pub(crate) use group::marker::inherited as inherited_markers;
 pub(crate) use host_stderr::HostStderr;
 
 use crate::Containment;
 use crate::command::{Launch, Streams};
+
+/// Set to `process-group` in the host, it switches guardians off for commands that ask for nothing.
+const CONTAINMENT_VARIABLE: &str = "SUBAGENT_CONTAINMENT";
 
 /// Dropping it kills the tree.
 #[derive(Debug)]
@@ -30,7 +34,11 @@ pub(crate) async fn spawn(
     wanted: Option<Containment>,
 ) -> io::Result<(Tree, Streams)> {
     let executable = lookup::executable(launch)?;
-    if cfg!(target_os = "linux") && wanted != Some(Containment::ProcessGroup) {
+    let wants_group = match wanted {
+        Some(wanted) => wanted == Containment::ProcessGroup,
+        None => std::env::var_os(CONTAINMENT_VARIABLE).is_some_and(|name| name == "process-group"),
+    };
+    if cfg!(target_os = "linux") && !wants_group {
         #[cfg(guardian)]
         let reason = match guardian::Guarded::spawn(launch, &executable).await {
             Ok((guarded, streams)) => return Ok((Tree::Guarded(guarded), streams)),
@@ -77,13 +85,8 @@ impl Tree {
         either!(self, tree => tree.wait().await)
     }
 
-    #[cfg_attr(not(guardian), expect(unused_variables))]
     pub(crate) async fn end_wrapped(&self, wrapper: &str, kill_after: Duration) {
-        match self {
-            #[cfg(guardian)]
-            Self::Guarded(tree) => tree.end_wrapped(wrapper, kill_after).await,
-            Self::Group(_) => {}
-        }
+        either!(self, tree => tree.end_wrapped(wrapper, kill_after).await);
     }
 
     pub(crate) fn terminate(&self) {

@@ -46,7 +46,7 @@ pub enum FirstStep {
     /// Nothing.
     None,
     /// The commands under wrappers of this program name are ended, so that those can clean up.
-    /// This needs [`Containment::Guardian`](super::Containment::Guardian).
+    /// This works only on Linux.
     EndWrapped(&'static str),
     /// Its stdin is closed, and its main process may finish its work and exit.
     AwaitExit,

@@ -21,6 +21,7 @@ use tokio::time::timeout;
 
 use self::image::Image;
 use self::lifeline::Lifeline;
+pub(super) use self::wrappers::end_wrapped;
 use super::child::Child;
 use super::group;
 use crate::command::{Launch, Streams};
@@ -154,7 +155,7 @@ impl Guarded {
             && self.status.is_none()
             && let Some(leader) = Pid::from_raw(self.leader.cast_signed())
         {
-            wrappers::end_wrapped(self.outer.pid(), leader, wrapper, kill_after).await;
+            end_wrapped(self.outer.pid(), leader, wrapper, kill_after).await;
         }
     }
 

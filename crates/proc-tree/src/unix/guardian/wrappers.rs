@@ -42,7 +42,7 @@ struct Found {
 }
 
 /// Returns once no wrapper is left below `root`, nor anything that ran under one.
-pub(super) async fn end_wrapped(root: Pid, leader: Pid, name: &str, kill_after: Duration) {
+pub(crate) async fn end_wrapped(root: Pid, leader: Pid, name: &str, kill_after: Duration) {
     let began = Instant::now();
     if !walk(root, name, &HashSet::new()).has_wrapper {
         return;
