@@ -4,6 +4,8 @@ mod command;
 mod containment;
 mod environment;
 mod error;
+#[cfg(any(windows, test))]
+mod shims;
 #[cfg(unix)]
 mod signal;
 mod sink;

@@ -42,9 +42,10 @@ pub(crate) struct Tree {
 
 pub(crate) async fn spawn(launch: &Launch, _: Option<Containment>) -> io::Result<(Tree, Streams)> {
     let job = Job::new()?;
+    let program = crate::shims::find(launch).unwrap_or_else(|| launch.program.clone().into());
     // Suspended, it can start nothing before it is in the job. Its own group spares it Ctrl-C.
     let mut leader = launch
-        .command(&launch.program)
+        .command(program)
         .args(&launch.args)
         .creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP)
         .kill_on_drop(true)

@@ -34,7 +34,7 @@ impl Workspace {
         resolve(path).map(Self).map_err(|source| WorkspaceError { path: path.to_owned(), source })
     }
 
-    /// The directory, with symlinks resolved.
+    /// The directory, with symlinks resolved. On Windows it has no `\\?\` unless it needs that.
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -50,7 +50,7 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     if !path.is_absolute() {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "the path is not absolute"));
     }
-    let resolved = path.canonicalize()?;
+    let resolved = dunce::canonicalize(path)?;
     // Looking up `.` inside it takes the same permission as entering it.
     if resolved.join(".").metadata()?.is_dir() {
         Ok(resolved)

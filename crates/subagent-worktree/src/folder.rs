@@ -39,7 +39,7 @@ impl Folder {
         folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let path =
             folder.prefix(PREFIX).rand_bytes(ID_LENGTH).tempdir_in(parent).at(parent)?.keep();
-        let path = path.canonicalize().at(&path)?;
+        let path = dunce::canonicalize(&path).at(&path)?;
         Ok(Self { _lock: lock_now(&path).at(&path)?, keep: false, path })
     }
 
@@ -70,7 +70,8 @@ impl Folder {
         id: &str,
         cancel: &CancellationToken,
     ) -> Result<Option<Self>, Error> {
-        let Some(path) = Self::path_of(parent, id).and_then(|path| path.canonicalize().ok()) else {
+        let Some(path) = Self::path_of(parent, id).and_then(|path| dunce::canonicalize(path).ok())
+        else {
             return Ok(None);
         };
         let locked =

@@ -13,7 +13,7 @@ use crate::user_config::UserConfig;
 pub(super) fn for_copy(user: &UserConfig, origin: &Origin) -> Map<String, Value> {
     let mut projects = Map::new();
     for (path, entry) in user.entries(&["projects"]) {
-        let path = Path::new(&path).canonicalize().unwrap_or_else(|_| path.into());
+        let path = dunce::canonicalize(path).unwrap_or_else(|_| path.into());
         if let Some(place) = origin.in_copy(&path) {
             projects.insert(place.to_string_lossy().into_owned(), entry.clone());
         } else if origin.main_checkout.as_ref() == Some(&path) {

@@ -1,6 +1,7 @@
 //! The calls that hand a task to an agent.
 
 use std::num::NonZeroU8;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -126,9 +127,12 @@ impl Handler {
     /// One refusal covers every cause, so that it tells nothing of files outside the workspace.
     fn image(&self, path: &str) -> Result<ImageFile, CallError> {
         let workspace = self.workspace().path();
-        let path =
-            workspace.join(path).canonicalize().ok().filter(|path| path.starts_with(workspace));
-        let image = path.and_then(|path| ImageFile::try_from(path).ok());
+        // On Windows a long path has no plain form, so both are compared with their `\\?\`.
+        let is_inside =
+            |path: &PathBuf| workspace.canonicalize().is_ok_and(|root| path.starts_with(root));
+        let path = workspace.join(path).canonicalize().ok().filter(is_inside);
+        let image =
+            path.and_then(|path| ImageFile::try_from(dunce::simplified(&path).to_owned()).ok());
         image.ok_or(CallError::Refused(
             "an image must be a PNG, JPEG, GIF or WebP file within the project",
         ))

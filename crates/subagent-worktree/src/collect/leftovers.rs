@@ -44,8 +44,8 @@ fn strays(root: &Path) -> Vec<PathBuf> {
     let beside = entries(root.parent().unwrap_or(root)).filter(|path| path != root);
     let links =
         entries(&root.join(".git/worktrees")).map(|entry| read_plain(&entry.join("gitdir")));
-    let linked =
-        links.filter_map(|link| crate::git::path(link.trim_ascii()).parent()?.canonicalize().ok());
+    let linked = links
+        .filter_map(|link| dunce::canonicalize(crate::git::path(link.trim_ascii()).parent()?).ok());
     beside.chain(linked.filter(|path| path.starts_with(root) && path != root)).collect()
 }
 
