@@ -37,7 +37,9 @@ impl Sdk {
         npm::install(&prefix, &["install", &package], |_| {}).await;
         fs::write(prefix.join("host.mjs"), include_str!("claude-sdk.mjs"))?;
         let mut node = Command::new("node");
-        node.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        // What our agent inherits. Certificates that are named there take time to load.
+        let inherited = std::env::vars_os().filter(|(name, _)| !proc_tree::is_credential(name));
+        node.env_clear().envs(inherited);
         Self::start(node.arg(prefix.join("host.mjs")).envs(home.env()), rig)
     }
 
