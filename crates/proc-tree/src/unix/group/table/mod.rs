@@ -1,4 +1,6 @@
 //! The system's table of processes.
+//!
+//! `sysinfo` does not serve: it has no process groups, and its start times are whole seconds.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
