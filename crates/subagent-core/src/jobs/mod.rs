@@ -177,7 +177,8 @@ impl Jobs {
             }
             let Some(_slot) = slot else { return worker.finish(RunResult::aborted()) };
             worker.begin();
-            work(request, worker).await;
+            // Unboxed, it would be held several times over in the futures around it.
+            Box::pin(work(request, worker)).await;
         };
         let (closing, dropped) = (self.closing.clone(), self.dropped.clone());
         let supervised = handle.track(async move {

@@ -157,6 +157,11 @@ impl Delegation {
     ///
     /// If it is refused before anything starts.
     pub async fn run(self) -> Result<Outcome, DelegationError> {
+        // The future is large, and each caller that wrapped it would hold it once more.
+        Box::pin(self.run_unboxed()).await
+    }
+
+    async fn run_unboxed(self) -> Result<Outcome, DelegationError> {
         let Self { provider, request, isolation, fallback, mut watch } = self;
         let Some(recording) = watch.recording.clone() else {
             return carry_out_or_fall_back(&*provider, fallback, request, isolation, &mut watch)
