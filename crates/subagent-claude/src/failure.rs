@@ -111,6 +111,11 @@ pub(crate) fn ending(outcome: &Outcome, evidence: &Evidence, settings: &Settings
         _ if outcome.stop_reason.as_deref() == Some("refusal") => {
             return Ending::Refusal(failure(("refusal", FailureClass::Task)));
         }
+        // These two count as successes, with Claude Code's own words as the result.
+        _ if outcome.is_stopped_by_hook() => {
+            return Ending::Failed(failure(("hook_stopped", FailureClass::Config)));
+        }
+        _ if outcome.num_turns == Some(0) => {}
         None | Some("completed") if !outcome.is_error => return Ending::Completed,
         _ => {}
     }

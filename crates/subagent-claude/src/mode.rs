@@ -76,6 +76,12 @@ impl PermissionMode {
         tools
     }
 
+    /// Whether `tool` is one that a wider mode would have.
+    pub(crate) fn withholds(self, tool: &str) -> bool {
+        Self::DangerouslyBypassApprovalsAndSandbox.tools().contains(&tool)
+            && !self.tools().contains(&tool)
+    }
+
     /// The tools that have to come to us. A rule that asks outranks any rule that allows.
     pub(crate) fn ask_rules(self) -> Vec<&'static str> {
         let mut rules = Vec::new();

@@ -35,6 +35,8 @@ pub(crate) enum Message {
     Assistant(Assistant),
     User {
         message: UserBody,
+        #[serde(default)]
+        tool_result_meta: Vec<ToolFate>,
     },
     StreamEvent {
         event: StreamEvent,
@@ -161,6 +163,9 @@ pub(crate) struct Outcome {
     pub(crate) stop_reason: Option<String>,
     pub(crate) terminal_reason: Option<String>,
     pub(crate) api_error_status: Option<u16>,
+    /// Why the task was not put to the model, if it was not.
+    pub(crate) prompt_ending: Option<PromptEnding>,
+    pub(crate) num_turns: Option<u64>,
     #[serde(default)]
     pub(crate) errors: Vec<String>,
     /// The messages of ours that it answers.
@@ -173,7 +178,26 @@ pub(crate) struct Outcome {
     pub(crate) model_usage_since_last_result: BTreeMap<String, Tokens>,
 }
 
+#[derive(Deserialize)]
+pub(crate) struct PromptEnding {
+    kind: Option<String>,
+}
+
+/// What became of one call of a tool.
+#[derive(Deserialize)]
+pub(crate) struct ToolFate {
+    pub(crate) id: Option<String>,
+    /// Set if a rule or a hook kept it from running.
+    pub(crate) refused_by: Option<String>,
+}
+
 impl Outcome {
+    /// Whether one of the user's hooks kept the task from the model.
+    pub(crate) fn is_stopped_by_hook(&self) -> bool {
+        let kind = self.prompt_ending.as_ref().and_then(|ending| ending.kind.as_deref());
+        kind.is_some_and(|kind| kind.ends_with("_by_hook"))
+    }
+
     /// Claude Code's words for a failure.
     pub(crate) fn words(&self) -> String {
         let parts: Vec<_> = self.result.iter().chain(&self.errors).map(String::as_str).collect();

@@ -8,7 +8,7 @@ use codex_appserver_proto::types::{
     RawResponseItemCompletedNotification, ResponseItem,
 };
 use serde_json::value::RawValue;
-use subagent_core::child::Settings;
+use subagent_core::child::{Settings, shows_a_block};
 use subagent_core::{Notice, NoticeKind, Remedy};
 
 /// An experimental notification with each item as the model gets it. A command or patch that is
@@ -22,18 +22,6 @@ const MAX_TRACKED: usize = 256;
 
 /// How Codex's own refusals of a tool call begin.
 const REFUSALS: [&str; 3] = ["patch rejected", "approval policy is", "collab spawn failed"];
-/// The system's words for a write that the sandbox stopped.
-const BLOCKED_WRITE: [&str; 3] = ["read-only file system", "operation not permitted", "erofs"];
-/// Common programs' words for a network that is not there.
-const NO_NETWORK: [&str; 7] = [
-    "could not resolve host",
-    "couldn't connect to server",
-    "could not connect to server",
-    "eai_again",
-    "failed to lookup address",
-    "network is unreachable",
-    "temporary failure in name resolution",
-];
 
 /// What the sandbox in force keeps commands from.
 #[derive(Debug, Clone, Copy, Default)]
@@ -133,8 +121,7 @@ pub(crate) fn of_raw_item(
     of_output(output, failed, confinement, settings)
 }
 
-/// The notice for a command's output, if it shows the sandbox at work. A command that succeeded
-/// may only be quoting such words, so there they count only as the end of an error message.
+/// The notice for a command's output, if it shows the sandbox at work.
 pub(crate) fn of_output(
     output: &str,
     failed: bool,
@@ -148,12 +135,7 @@ pub(crate) fn of_output(
         if failed && (line.starts_with("bwrap: ") || line.starts_with("sandbox-exec: ")) {
             return Some(broken_sandbox(&settings.mask(line)));
         }
-        let lower = line.trim_end().to_lowercase();
-        let has = |words: &[&str]| words.iter().any(|words| lower.contains(words));
-        let is_blocked = lower.ends_with(": read-only file system")
-            || (failed && has(&BLOCKED_WRITE))
-            || (failed && confinement.network && has(&NO_NETWORK));
-        if is_blocked {
+        if shows_a_block(line, failed, confinement.network) {
             return Some(refused(&format!(
                 "the sandbox blocked a command: {}",
                 settings.mask(line)

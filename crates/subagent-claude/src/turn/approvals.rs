@@ -3,15 +3,16 @@
 use subagent_core::{Decision, Event, Notice, NoticeKind, PermissionFact, Remedy};
 
 use super::{Action, Machine};
-use crate::outgoing;
 use crate::policy::{self, Ruling, Tool};
 use crate::wire::{Question, ToolQuestion};
+use crate::{PermissionMode, outgoing};
 
 /// The most questions that the host is asked at once. Further ones are denied.
 const MAX_OPEN: usize = 32;
 
 // Why something was denied. The model and the parent model are both told.
-const BY_MODE: &str = "this mode does not allow it, and nobody can be asked";
+pub(super) const BY_MODE: &str = "this mode does not allow it, and nobody can be asked";
+const BY_ANALYSIS: &str = "it is not certain to stay in the sandbox; plain commands can run";
 const BY_HOST: &str = "the host did not allow it";
 pub(super) const BY_RULE: &str = "it was declined before it ran";
 pub(super) const BY_SANDBOX: &str = "the sandbox blocked it";
@@ -38,6 +39,12 @@ impl Machine {
                 question.input.take();
                 self.turn.questions.insert(id.clone(), question);
                 self.act(Action::Ask(id, approval));
+            }
+            Ruling::Deny
+                if self.mode == PermissionMode::WorkspaceWrite
+                    && Tool::named(&question.tool_name) == Tool::Shell =>
+            {
+                self.deny(&id, &question, BY_ANALYSIS);
             }
             Ruling::Ask(_) | Ruling::Deny => self.deny(&id, &question, BY_MODE),
         }
@@ -81,15 +88,21 @@ impl Machine {
         }
         let request = Tool::named(tool).label();
         self.act(Action::Event(Event::permission(request, false)));
-        self.note_denial(request, reason);
+        self.note_denial(request, reason, tool);
     }
 
-    /// A denial fails no turn, so the result says that the task may not be done.
-    pub(super) fn note_denial(&mut self, request: &'static str, reason: &'static str) {
+    /// A denial fails no turn, so the result says that the task may not be done. Only the operator
+    /// is told the `subject`.
+    pub(super) fn note_denial(
+        &mut self,
+        request: &'static str,
+        reason: &'static str,
+        subject: &str,
+    ) {
         let mode = self.mode.as_str();
         self.turn.evidence.denial = Some(PermissionFact::new(mode, request, "denied", reason));
-        let detail = format!("{request} was denied in the mode {mode}: {reason}");
-        let notice = Notice::new(NoticeKind::AgentRefused, detail);
+        let detail = format!("{request} was denied in the mode {mode}: {reason} ({subject})");
+        let notice = Notice::new(NoticeKind::AgentRefused, self.settings.mask(&detail));
         self.act(Action::Notice(notice.with_remedy(Remedy::AllowMore)));
     }
 }

@@ -139,7 +139,8 @@ impl Machine {
             Message::Result(outcome) => self.result(outcome),
             _ if !self.is_running() => {}
             Message::Assistant(assistant) => self.assistant(assistant),
-            Message::User { message } => {
+            Message::User { message, tool_result_meta } => {
+                self.tool_fates(tool_result_meta);
                 if let Content::Blocks(blocks) = message.content {
                     self.tool_results(blocks);
                 }

@@ -1,20 +1,21 @@
 //! The uses of tools, as events.
 
 use serde_json::Value;
+use subagent_core::child::shows_a_block;
 use subagent_core::{Event, Notice, NoticeKind, Remedy, Status};
 
 use super::{Action, Machine, approvals};
 use crate::PermissionMode;
 use crate::policy::{self, Tool};
-use crate::wire::{Block, Content};
+use crate::wire::{Block, Content, ToolFate};
 
 /// The most calls that are followed at once, and the most bytes that are kept of each.
 const MAX_CALLS: usize = 1024;
 const MAX_CALL_BYTES: usize = 8192;
 /// The tool through which Claude Code takes a structured answer. It is no activity to show.
 const ANSWER_TOOL: &str = "StructuredOutput";
-/// How a failed command shows that the sandbox stopped it.
-const BLOCKED: [&str; 2] = ["Read-only file system", "<sandbox_violations>"];
+/// What Claude Code adds to a failed command's output where it has seen the sandbox stop it.
+const VIOLATIONS: &str = "<sandbox_violations>";
 
 /// A tool that is running.
 pub(super) struct Call {
@@ -26,6 +27,7 @@ pub(super) struct Call {
 
 impl Machine {
     pub(super) fn tool_use(&mut self, id: String, name: String, input: &Value) {
+        let is_withheld = self.mode.withholds(&name);
         let path = match Tool::named(&name) {
             _ if name == ANSWER_TOOL => return,
             Tool::Shell => {
@@ -45,7 +47,21 @@ impl Machine {
         };
         if self.turn.calls.len() < MAX_CALLS && id.len() + name.len() + path.len() <= MAX_CALL_BYTES
         {
-            self.turn.calls.insert(id, Call { name, path: path.to_owned(), is_declined: false });
+            let call = Call { name: name.clone(), path: path.to_owned(), is_declined: false };
+            self.turn.calls.insert(id.clone(), call);
+        }
+        if is_withheld {
+            self.denied(&name, Some(&id), approvals::BY_MODE);
+        }
+    }
+
+    /// Notes the calls that the user's rules or hooks refused, of which nothing else tells.
+    pub(super) fn tool_fates(&mut self, fates: Vec<ToolFate>) {
+        let refused = fates.into_iter().filter(|fate| fate.refused_by.is_some());
+        for id in refused.filter_map(|fate| fate.id) {
+            if let Some(call) = self.turn.calls.get(&id).filter(|call| !call.is_declined) {
+                self.denied(&call.name.clone(), Some(&id), approvals::BY_RULE);
+            }
         }
     }
 
@@ -61,8 +77,8 @@ impl Machine {
             let event = match Tool::named(&call.name) {
                 Tool::Shell => {
                     let output = if let Some(Content::Text(text)) = &content { text } else { "" };
-                    if status == Status::Failed && self.mode == PermissionMode::WorkspaceWrite {
-                        self.blame_sandbox(output);
+                    if status != Status::Declined && self.mode == PermissionMode::WorkspaceWrite {
+                        self.blame_sandbox(output, status == Status::Failed);
                     }
                     Event::command_finished(id, status, exit_code(status, output))
                 }
@@ -73,13 +89,17 @@ impl Machine {
         }
     }
 
-    /// Only a failed command's output tells that the sandbox stopped it, or could not start.
-    fn blame_sandbox(&mut self, output: &str) {
-        if let Some(line) = output.lines().take(2).find(|line| line.starts_with("bwrap: ")) {
+    /// Only a command's output tells that the sandbox stopped it, or could not start.
+    fn blame_sandbox(&mut self, output: &str, failed: bool) {
+        let is_block =
+            |line: &&str| shows_a_block(line, failed, true) || failed && line.contains(VIOLATIONS);
+        if let Some(line) =
+            output.lines().take(2).find(|line| failed && line.starts_with("bwrap: "))
+        {
             let notice = Notice::new(NoticeKind::SandboxBroken, self.settings.mask(line));
             self.act(Action::Notice(notice.with_remedy(Remedy::RepairSandbox)));
-        } else if BLOCKED.iter().any(|words| output.contains(words)) {
-            self.note_denial("sandboxed operation", approvals::BY_SANDBOX);
+        } else if let Some(line) = output.lines().find(is_block) {
+            self.note_denial("sandboxed operation", approvals::BY_SANDBOX, line);
         }
     }
 }

@@ -3,6 +3,7 @@
 //! This is the plumbing that out-of-process providers share: a scrubbed environment, bounded
 //! buffers, exit facts, masked causes and the teardown.
 
+mod blocked;
 mod lines;
 mod process;
 mod secrets;
@@ -15,6 +16,9 @@ use std::time::Duration;
 
 pub use proc_tree::{Command, Containment, SpawnError, StderrSink, StopError, is_credential};
 
+// Shared by our providers, and no part of the API.
+#[doc(hidden)]
+pub use self::blocked::shows_a_block;
 use self::process::Process;
 pub use self::process::{Broken, FirstStep};
 pub use self::settings::{Settings, SettingsError};
