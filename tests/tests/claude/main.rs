@@ -1,5 +1,6 @@
 //! The `claude` tier: the pinned Claude Code on a scripted model, with only loopback.
 
+mod blocked;
 mod command;
 mod endings;
 mod features;

@@ -28,7 +28,9 @@ pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     scan.record_hasty_edits().await?;
     // Twice, since a folder in the place of a file is looked into only once that is gone.
     for _ in 0..2 {
-        scan.record(scan.unrecorded().await?).await?;
+        let unrecorded = scan.unrecorded().await?;
+        scan.remove_mount_points(&unrecorded).await?;
+        scan.record(unrecorded).await?;
     }
     skipped.extend(scan.record_forced().await?);
     skipped.extend(scan.unrecorded().await?);
@@ -113,6 +115,19 @@ impl Scan<'_> {
     async fn unrecorded(&self) -> Result<Vec<PathBuf>, Error> {
         let listing = ["-z", "--modified", "--others", "--exclude-standard", "--deduplicate"];
         Ok(self.work_among(&self.snapshot.git("ls-files").args(listing).run().await?))
+    }
+
+    /// Removes the new files among `paths` that a killed sandbox has left.
+    async fn remove_mount_points(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        let root = &self.snapshot.root;
+        if !paths.iter().any(|path| is_mount_point(root, path)) {
+            return Ok(());
+        }
+        let new = self.snapshot.git("ls-files").args(["-z", "--others", "--exclude-standard"]);
+        let new = self.work_among(&new.run().await?);
+        new.iter()
+            .filter(|path| is_mount_point(root, path))
+            .try_for_each(|path| files::remove(&root.join(path)))
     }
 
     /// The listed paths, without the ignored files that came along and are as in the checkout.
@@ -216,6 +231,16 @@ fn is_unreadable(path: &Path) -> bool {
         Ok(found) => found.is_file() && File::open(path).is_err(),
         Err(error) => !is_absence(&error),
     }
+}
+
+/// Whether it is what bubblewrap makes to guard a missing settings file such as `.bashrc`: hidden,
+/// empty and read-only.
+fn is_mount_point(root: &Path, path: &Path) -> bool {
+    let is_hidden = path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+    is_hidden
+        && root.join(path).symlink_metadata().is_ok_and(|found| {
+            found.is_file() && found.len() == 0 && found.permissions().readonly()
+        })
 }
 
 fn is_leaf(root: &Path, path: &Path) -> bool {
