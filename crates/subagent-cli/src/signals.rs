@@ -1,8 +1,22 @@
 //! SIGINT, SIGTERM and SIGHUP as cancellation.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use subagent_core::CancellationToken;
+
+/// Within this time, a SIGTERM or SIGHUP that comes again is the same request. `timeout` and a
+/// terminal that closes each send theirs twice.
+const ECHO: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Interrupt,
+    #[cfg(unix)]
+    Terminate,
+    #[cfg(unix)]
+    Hangup,
+}
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Signals {
@@ -17,19 +31,20 @@ impl Signals {
     pub(crate) fn listen() -> io::Result<Self> {
         let mut source = Source::new()?;
         let signals = Self::default();
-        let tokens = [signals.first.clone(), signals.second.clone()];
+        let Self { first, second } = signals.clone();
         tokio::spawn(async move {
-            for token in tokens {
-                source.next().await;
-                token.cancel();
+            let (kind, began) = (source.next().await, Instant::now());
+            first.cancel();
+            while source.next().await == kind && kind != Kind::Interrupt && began.elapsed() < ECHO {
             }
+            second.cancel();
         });
         Ok(signals)
     }
 }
 
 #[cfg(unix)]
-struct Source(Vec<tokio::signal::unix::Signal>);
+struct Source(Vec<(Kind, tokio::signal::unix::Signal)>);
 
 #[cfg(unix)]
 impl Source {
@@ -37,23 +52,31 @@ impl Source {
         use tokio::signal::unix::{SignalKind, signal};
 
         let mut signals = Vec::new();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        for (kind, number) in [
+            (Kind::Interrupt, SignalKind::interrupt()),
+            (Kind::Terminate, SignalKind::terminate()),
+            (Kind::Hangup, SignalKind::hangup()),
+        ] {
             // Whoever started us with it ignored, as `nohup` does, wants the run to outlive it.
-            if !proc_tree::is_signal_ignored(kind.as_raw_value()) {
-                signals.push(signal(kind)?);
+            if !proc_tree::is_signal_ignored(number.as_raw_value()) {
+                signals.push((kind, signal(number)?));
             }
         }
         Ok(Self(signals))
     }
 
-    async fn next(&mut self) {
+    async fn next(&mut self) -> Kind {
         use std::task::Poll;
 
         std::future::poll_fn(|context| {
-            let arrived = self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready());
-            if arrived { Poll::Ready(()) } else { Poll::Pending }
+            for (kind, signal) in &mut self.0 {
+                if signal.poll_recv(context).is_ready() {
+                    return Poll::Ready(*kind);
+                }
+            }
+            Poll::Pending
         })
-        .await;
+        .await
     }
 }
 
@@ -66,7 +89,8 @@ impl Source {
         tokio::signal::windows::ctrl_c().map(Self)
     }
 
-    async fn next(&mut self) {
+    async fn next(&mut self) -> Kind {
         self.0.recv().await;
+        Kind::Interrupt
     }
 }

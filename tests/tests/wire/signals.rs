@@ -52,6 +52,22 @@ async fn a_second_interrupt_skips_the_grace() {
     }
 }
 
+/// Without its grace, the agent would be killed before it could set the second mark.
+#[tokio::test]
+async fn a_hangup_that_comes_twice_keeps_the_grace() {
+    let script =
+        Script::in_turn().ignore_sigterm().mark("stuck").await_mark("go-on").mark("cleaned-up");
+    let rig = Rig::new(script.exit(0));
+    let mut child = rig.command().args(NO_GRACE_ENDS).arg(TASK).spawn().unwrap();
+    rig.reached("stuck").await;
+    signal(child.id().unwrap(), Signal::HUP);
+    rig.reached("sigterm").await;
+    signal(child.id().unwrap(), Signal::HUP);
+    rig.mark("go-on");
+    rig.reached("cleaned-up").await;
+    assert_eq!(subagent_tests::promptly(child.wait()).await.unwrap().code(), Some(130));
+}
+
 #[tokio::test]
 async fn a_signal_ends_a_command_whose_stdout_is_never_read() {
     let rig = Rig::new(Script::in_turn().ignore_sigterm().finish(&"x".repeat(200_000)).hang());
