@@ -26,7 +26,7 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
         Some(path) => row(Verdict::Ok, "profile", path.display(), ""),
         None => row(Verdict::Ok, "profile", "none, so the defaults apply", ""),
     }
-    if let Err(error) = mcp::server(&profile, workspace.clone(), false, false) {
+    if let Err(error) = mcp::server(&profile, workspace.clone(), false, true) {
         row(Verdict::Warning, "MCP tools", error, "this matters only to `subagent mcp`");
     }
     if let Ok(records) = history::records(Some(&profile)) {
