@@ -96,7 +96,9 @@ pub async fn offline(programs: &[Program], test: impl Future<Output = ()>) {
     inner.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
     let output = inner.output().await.unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains(" 1 passed"), "{text}");
+    // Indented, its summary is not counted as one of the tier's.
+    let passed = output.status.success() && text.contains(" 1 passed");
+    assert!(passed, "{}", text.replace('\n', "\n    "));
 }
 
 /// The variables that keep opencode in the home of `rig` and point it at `model`.
