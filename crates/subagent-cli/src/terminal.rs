@@ -17,7 +17,7 @@ pub(crate) fn tell(message: impl Display) {
 pub(crate) fn explain_failure(result: &StoredResult) -> Option<String> {
     let (mut text, failure) = (result.diagnostic.clone()?, result.failure.as_ref()?);
     if let Some(cause) = &failure.cause {
-        text += &format!("\n  cause: {}", cause.replace('\n', "\n    "));
+        text += &format!("\n  cause: {}", cause.trim_end().replace('\n', "\n    "));
     }
     if let Some(remedy) = &failure.remedy {
         text += &format!("\n  next: {}", next_step(remedy));
@@ -51,7 +51,7 @@ pub(crate) fn next_step(remedy: &Remedy) -> String {
         Remedy::PickProfile => "move that profile's settings to NAME.config.toml in Codex's home, take \
              `profile` out of config.toml, and give `--codex-profile NAME` or the profile's codexProfile"
             .to_owned(),
-        Remedy::AllowMore => "if the task needs that, see `--permission-mode`, `--add-dir` and `--network`".to_owned(),
+        Remedy::AllowMore => "if the task needs that, see `--permission-mode`, and for Codex `--add-dir` and `--network`".to_owned(),
         Remedy::CheckMcpServer => "check that server in Codex's config.toml, or raise `--mcp-startup-timeout`".to_owned(),
         Remedy::Keep => "Codex's own subagents need `--keep`; `--no-subagents` hides them".to_owned(),
         other => other.to_string(),

@@ -59,7 +59,7 @@ pub(super) enum Problem {
     DuplicateProvider(String),
     #[error("there is already a tool named {0:?}")]
     DuplicateTool(String),
-    #[error("unknown provider {name:?}, expected one of: {}", known.join(", "))]
+    #[error("unknown provider {name:?}, expected one of: {}; each needs a [[provider]] in the profile", known.join(", "))]
     UnknownProvider { name: String, known: Vec<String> },
     #[error("the profile has several providers and no defaultProvider: {}", .0.join(", "))]
     NoDefaultProvider(Vec<String>),
