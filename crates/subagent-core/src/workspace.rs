@@ -1,7 +1,12 @@
 //! The directory that an agent works in.
 
+#[cfg(not(windows))]
+use std::fs::canonicalize;
 use std::io;
 use std::path::{Path, PathBuf};
+
+#[cfg(windows)]
+use dunce::canonicalize;
 
 /// An absolute directory that could be entered when it was opened.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -50,7 +55,7 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     if !path.is_absolute() {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "the path is not absolute"));
     }
-    let resolved = dunce::canonicalize(path)?;
+    let resolved = canonicalize(path)?;
     // Looking up `.` inside it takes the same permission as entering it.
     if resolved.join(".").metadata()?.is_dir() {
         Ok(resolved)

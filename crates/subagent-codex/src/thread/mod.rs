@@ -253,7 +253,7 @@ impl ThreadPlan {
             "the thread has no id".to_owned()
         } else if thread.ephemeral == self.keep {
             format!("the thread has `ephemeral: {}`, which was not asked for", thread.ephemeral)
-        } else if !dunce::canonicalize(cwd).is_ok_and(|cwd| cwd == workspace) {
+        } else if !Workspace::open(cwd).is_ok_and(|cwd| cwd == self.workspace) {
             let hint = if self.resume.is_some() { "; resume it where it was kept" } else { "" };
             format!("the thread works in {cwd:?}, not in the workspace {workspace:?}{hint}")
         } else {

@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
-use subagent_core::Origin;
+use subagent_core::{Origin, Workspace};
 
 use crate::user_config::UserConfig;
 
@@ -13,7 +13,10 @@ use crate::user_config::UserConfig;
 pub(super) fn for_copy(user: &UserConfig, origin: &Origin) -> Map<String, Value> {
     let mut projects = Map::new();
     for (path, entry) in user.entries(&["projects"]) {
-        let path = dunce::canonicalize(path).unwrap_or_else(|_| path.into());
+        let path = match Workspace::open(path) {
+            Ok(resolved) => resolved.path().to_owned(),
+            Err(_) => path.into(),
+        };
         if let Some(place) = origin.in_copy(&path) {
             projects.insert(place.to_string_lossy().into_owned(), entry.clone());
         } else if origin.main_checkout.as_ref() == Some(&path) {
