@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::sync::OnceLock;
 
+use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use rustix::process::Pid;
 
 use super::{Identity, Process};
 
 /// Linux gives no program more arguments and variables than this.
-const MAX_ENVIRONMENT_BYTES: u64 = 6 << 20;
+const MAX_ENVIRONMENT_BYTES: usize = 6 << 20;
 /// More than the 52 numbers and the name in a `stat` file can take.
 const MAX_STAT_BYTES: usize = 2048;
 
@@ -53,9 +54,11 @@ pub(crate) fn process(pid: Pid) -> io::Result<Option<Process>> {
 
 /// Its variables, each ended by NUL: none if they are hidden, and `None` in the middle of an `exec`.
 pub(crate) fn environment(pid: Pid) -> io::Result<Option<Vec<u8>>> {
-    let mut variables = Vec::new();
+    // One read takes them all. After an `exec`, a second would find the file at its end, and a part
+    // would pass for the whole.
+    let mut variables = Vec::with_capacity(MAX_ENVIRONMENT_BYTES);
     let read = File::open(format!("/proc/{pid}/environ"))
-        .and_then(|file| file.take(MAX_ENVIRONMENT_BYTES).read_to_end(&mut variables));
+        .and_then(|file| Ok(rustix::io::read(file, spare_capacity(&mut variables))?));
     if unless_gone(read)? != Some(0) {
         return Ok(Some(variables));
     }
