@@ -25,8 +25,8 @@ use crate::command::{Launch, Streams};
 /// No event tells that a tree has become empty. The pause between looks doubles up to the limit.
 const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(1);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long a process whose variables cannot be read yet keeps a tree from counting as empty. It
-/// may be a stranger that is stuck.
+/// How long a look that may have missed a process keeps a tree from counting as empty. The cause
+/// may be a stranger that is stuck in an `exec`, or that never stops forking.
 const DOUBT_LIMIT: Duration = Duration::from_secs(1);
 /// SIGCONT wakes a stopped process, so that it can act on SIGTERM.
 const TERMINATE: [Signal; 2] = [Signal::TERM, Signal::CONT];
@@ -99,6 +99,8 @@ impl Group {
         if trail.members().is_empty() {
             self.empty = is_sure
                 || self.doubted_since.get_or_insert_with(Instant::now).elapsed() >= DOUBT_LIMIT;
+        } else {
+            self.doubted_since = None;
         }
         Ok(self.empty)
     }

@@ -56,12 +56,12 @@ impl Trail {
         &self.members.live
     }
 
-    /// Finds the members anew. Returns false if some process could not be told to be one or not.
+    /// Finds the members anew. Returns false if one may have been missed.
     pub(super) fn look(&mut self) -> io::Result<bool> {
         let deadline = Instant::now() + EXEC_WAIT;
         let known: HashSet<_> = self.members().iter().collect();
         let (mut rows, mut marked, mut is_sure) = (Vec::new(), Vec::new(), Ok(true));
-        table::read(|process| {
+        let is_whole = table::read(|process| {
             rows.push(process);
             let Process { identity, is_zombie, .. } = process;
             if is_zombie
@@ -78,7 +78,7 @@ impl Trail {
             }
         })?;
         self.update(&rows, &marked);
-        is_sure
+        Ok(is_sure? && is_whole)
     }
 
     /// Follows parents and groups in a table whose reading `began` then, unless it is out of date.

@@ -45,14 +45,15 @@ pub(crate) struct Process {
 }
 
 /// Shows `visit` each process once. The table is listed until it has nothing new, since a process
-/// can start another and exit between being listed and being read.
-pub(super) fn read(mut visit: impl FnMut(Process)) -> io::Result<()> {
+/// can start another and exit between being listed and being read. Returns false if new ones were
+/// still coming at the last listing.
+pub(super) fn read(mut visit: impl FnMut(Process)) -> io::Result<bool> {
     let mut seen = HashSet::new();
     for _ in 0..MAX_LISTINGS {
         let mut listed = system::list()?;
         listed.retain(|&pid| seen.insert(pid));
         if listed.is_empty() {
-            break;
+            return Ok(true);
         }
         for pid in listed {
             if let Some(process) = process(pid)? {
@@ -60,5 +61,5 @@ pub(super) fn read(mut visit: impl FnMut(Process)) -> io::Result<()> {
             }
         }
     }
-    Ok(())
+    Ok(false)
 }
