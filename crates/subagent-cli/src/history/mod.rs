@@ -117,22 +117,28 @@ pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow:
     // An apply would end one that was cut short by itself, but would not say so.
     recovery::finish_applies(&Workspace::open(changes.checkout())?, &cancel).await;
     let was_applied = changes.is_applied();
-    let (outcome, verb) = match direction {
-        Direction::Apply => (changes.apply_unless(&cancel).await, "applied"),
-        Direction::Undo => (changes.undo(&cancel).await, "undid"),
+    let outcome = match direction {
+        Direction::Apply => changes.apply_unless(&cancel).await,
+        Direction::Undo => changes.undo(&cancel).await,
     };
+    let checkout = changes.checkout().display();
     Ok(match outcome {
-        Ok(()) if was_applied && matches!(direction, Direction::Apply) => {
+        // No count: the apply of a reply may have touched other files than its edits list.
+        Ok(()) if matches!(direction, Direction::Undo) => {
+            tell(format_args!("undid the latest apply of run {name} in {checkout}"));
+            Exit::Completed
+        }
+        Ok(()) if was_applied => {
             tell(format_args!(
                 "the checkout has the edits of run {name}, which were applied before"
             ));
             Exit::Completed
         }
         Ok(()) => {
-            let (count, checkout) = (changes.files().len(), changes.checkout().display());
+            let count = changes.files().len();
             let files = if count == 1 { "file" } else { "files" };
-            tell(format_args!("{verb} the edits of run {name} to {count} {files} in {checkout}"));
-            if matches!(direction, Direction::Apply) && changes.has_stash() {
+            tell(format_args!("applied the edits of run {name} to {count} {files} in {checkout}"));
+            if changes.has_stash() {
                 tell("the agent left a stash or a branch; if work of yours is missing, undo this");
             }
             Exit::Completed
