@@ -29,6 +29,9 @@ enum Task {
     /// Run tiers of tests; by default, all that need no key.
     Test {
         tiers: Vec<Tier>,
+        /// Leave out the tiers that run other agents than the pinned Codex.
+        #[arg(long, conflicts_with = "tiers")]
+        quick: bool,
         /// Run the product and live tiers on this Codex, without regenerating.
         #[arg(long, value_name = "VERSION")]
         codex: Option<String>,
@@ -80,8 +83,11 @@ fn main() -> Result<()> {
             let mode = if check { codegen::Mode::Check } else { codegen::Mode::Write };
             codegen::run(&root, mode)
         }
-        Task::Test { tiers, codex } => {
-            let tiers = if tiers.is_empty() { Tier::keyless() } else { tiers };
+        Task::Test { tiers, quick, codex } => {
+            let mut tiers = if tiers.is_empty() { Tier::keyless() } else { tiers };
+            if quick {
+                tiers.retain(|tier| !tier.runs_other_agents());
+            }
             tiers::run(&root, &tiers, codex.as_deref())
         }
         Task::Upgrade { version, dry_run } => upgrade::run(&root, &version, dry_run),

@@ -53,6 +53,11 @@ impl Tier {
         Self::value_variants().iter().copied().filter(|&tier| tier != Self::Live).collect()
     }
 
+    /// Whether it downloads and runs another agent than the pinned Codex.
+    pub(crate) fn runs_other_agents(self) -> bool {
+        matches!(self, Self::Newest | Self::Acp | Self::Claude | Self::Hosts)
+    }
+
     /// The targets of each call. Cargo cannot run doctests together with others.
     fn calls(self) -> &'static [&'static [&'static str]] {
         match self {
