@@ -125,6 +125,13 @@ impl Changes {
         &self.files
     }
 
+    /// Whether there is nothing to apply or undo. A run in a kept copy can have no
+    /// [`files`](Self::files) and still take back an earlier run that was applied after it ended.
+    pub fn is_empty(&self) -> bool {
+        let earlier = || saved::applied_edits(&self.saved.manifest.earlier, &self.saved.folder);
+        self.files.is_empty() && !self.is_applied() && earlier().is_ok_and(|edits| edits.is_empty())
+    }
+
     /// What the agent wrote that no patch can hold: files in a submodule, files that cannot be
     /// read, and names that git refuses. They are among the [`leftovers`](Self::leftovers).
     pub fn skipped(&self) -> &[PathBuf] {
@@ -138,8 +145,9 @@ impl Changes {
         Some(self.saved.folder.join(saved::LEFTOVERS)).filter(|folder| folder.exists())
     }
 
-    /// Whether the agent left a stash, or commits that it then moved away from. That may hold the user's uncommitted work, which the edits
-    /// then delete, so have a person look before they are applied.
+    /// Whether the agent left a stash, or commits that it then moved away from. That may hold the
+    /// user's uncommitted work, which the edits then delete, so have a person look before they are
+    /// applied.
     pub fn has_stash(&self) -> bool {
         self.saved.manifest.stash
     }
@@ -239,7 +247,7 @@ impl Changes {
     ///
     /// Those of `apply`, and of the kind [`Cancelled`](crate::ErrorKind::Cancelled).
     pub async fn apply_unless(&self, cancel: &CancellationToken) -> Result<(), Error> {
-        if self.files.is_empty() {
+        if self.is_empty() {
             return Ok(());
         }
         self.run(Direction::Apply, cancel).await

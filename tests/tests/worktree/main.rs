@@ -6,5 +6,6 @@ mod limits;
 mod place;
 mod project;
 mod property;
+mod replies;
 mod safety;
 mod state;

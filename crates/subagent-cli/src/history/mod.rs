@@ -108,7 +108,7 @@ pub(crate) enum Direction {
 }
 
 pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow::Result<Exit> {
-    let Some(changes) = args.edits().await?.filter(|changes| !changes.files().is_empty()) else {
+    let Some(changes) = args.edits().await?.filter(|changes| !changes.is_empty()) else {
         tell("no file changed");
         return Ok(Exit::Completed);
     };
@@ -132,6 +132,10 @@ pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow:
             tell(format_args!(
                 "the checkout has the edits of run {name}, which were applied before"
             ));
+            Exit::Completed
+        }
+        Ok(()) if changes.files().is_empty() => {
+            tell(format_args!("run {name} has taken back the earlier runs' edits in {checkout}"));
             Exit::Completed
         }
         Ok(()) => {

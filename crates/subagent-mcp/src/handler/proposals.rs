@@ -11,6 +11,7 @@ use crate::reply::{self, Reply};
 
 /// The most bytes of a patch that is shown, since each page reads all of it.
 const MAX_PATCH_BYTES: u64 = 64 << 20;
+const ONLY_TAKES_BACK: &str = "that job has no patch: it takes back all edits of its earlier jobs";
 
 impl Handler {
     async fn edits(&self, job: &str) -> Result<(Record, Changes), CallError> {
@@ -19,7 +20,7 @@ impl Handler {
             return Err(CallError::Refused("that job is still running"));
         }
         let changes = record.collect_edits().await.map_err(logged(UNREADABLE))?;
-        let changes = changes.filter(|changes| !changes.files().is_empty());
+        let changes = changes.filter(|changes| !changes.is_empty());
         Ok((record, changes.ok_or(CallError::Refused("that job has no edits"))?))
     }
 
@@ -28,7 +29,7 @@ impl Handler {
         JobDiff { job_id, mut page }: JobDiff,
     ) -> Result<Reply, CallError> {
         let (_, changes) = self.edits(&job_id).await?;
-        let path = changes.own_patch().ok_or(CallError::Refused(UNREADABLE))?;
+        let path = changes.own_patch().ok_or(CallError::Refused(ONLY_TAKES_BACK))?;
         if path.metadata().map_err(logged(UNREADABLE))?.len() > MAX_PATCH_BYTES {
             return Err(CallError::Refused("the patch is larger than 64 MiB"));
         }

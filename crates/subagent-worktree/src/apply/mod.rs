@@ -19,14 +19,14 @@ use std::sync::Arc;
 use subagent_core::CancellationToken;
 
 use self::disk::Disk;
-use self::journal::{Journal, Purpose};
+use self::journal::{Journal, Plan, Purpose};
 pub(crate) use self::journal::{Slot, checkout_of};
 use self::plan::{Intent, Planned};
 use self::swap::{Settled, Transaction};
 use crate::error::{Cause, Error};
 use crate::files::{self, blocking};
 use crate::lock::{self, Sharing};
-use crate::saved::{self, Saved};
+use crate::saved::{self, Name, Saved};
 
 /// How many conflicts an error names.
 const LISTED_CONFLICTS: usize = 20;
@@ -125,12 +125,21 @@ fn intent(saved: &Saved, direction: Direction) -> Result<(Intent, Purpose), Erro
 
 /// The ids of the contents that the applies of `saved` have taken out of the checkout.
 pub(crate) fn replaced_contents(saved: &Saved) -> Result<Vec<String>, Error> {
-    let mut ids = Vec::new();
-    for number in 1..=saved.applies() {
-        let journal: Journal = files::read_json(&saved::applied_journal(&saved.folder, number))?;
-        ids.extend(journal.plan.old.values().filter_map(|node| Some(node.blob()?.id.clone())));
-    }
-    Ok(ids)
+    let replaced = applied_plans(saved)?.into_iter().flat_map(|plan| plan.old.into_values());
+    Ok(replaced.filter_map(|node| Some(node.blob()?.id.clone())).collect())
+}
+
+/// The files and symlinks that the applies of `saved` have written or removed.
+pub(crate) fn touched_files(saved: &Saved) -> Result<Vec<Name>, Error> {
+    let nodes = applied_plans(saved)?.into_iter().flat_map(|plan| [plan.old, plan.new]).flatten();
+    Ok(nodes.filter(|(_, node)| node.blob().is_some()).map(|(path, _)| path).collect())
+}
+
+/// What each apply of `saved` has done that is not undone.
+fn applied_plans(saved: &Saved) -> Result<Vec<Plan>, Error> {
+    let journals =
+        (1..=saved.applies()).map(|number| saved::applied_journal(&saved.folder, number));
+    journals.map(|path| Ok(files::read_json::<Journal>(&path)?.plan)).collect()
 }
 
 fn conflict(direction: Direction, patch: PathBuf, lines: &[String]) -> Error {

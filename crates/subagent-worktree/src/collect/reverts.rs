@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::copy::Snapshot;
 use crate::error::Error;
 use crate::files;
-use crate::saved::{BlobKind, Manifest, Name, Saved};
+use crate::saved::{self, Applied, BlobKind, Manifest, Name};
 
 /// The paths that `manifest` takes back, and `snapshot` with a start that has them as they were
 /// applied. `destination` is where these edits will be saved.
@@ -17,12 +17,9 @@ pub(super) async fn find(
     manifest: &Manifest,
     destination: &Path,
 ) -> Result<Option<(Vec<Name>, Snapshot)>, Error> {
-    let Some(earlier) = Saved::latest_applied(&snapshot.earlier, destination)? else {
-        return Ok(None);
-    };
     let (mut paths, mut entries) = (Vec::new(), Vec::new());
-    for (path, edit) in &earlier.manifest.edits {
-        if manifest.edits.contains_key(path) || earlier.manifest.reverts.contains(path) {
+    for (path, Applied { edit, .. }) in saved::applied_edits(&snapshot.earlier, destination)? {
+        if manifest.edits.contains_key(&path) {
             continue;
         }
         let Some(blob) = edit.after.as_ref().or(edit.before.as_ref()) else { continue };
@@ -34,7 +31,7 @@ pub(super) async fn find(
         };
         entries.extend(format!("{mode} {}\t", blob.id).bytes());
         entries.extend(path.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
-        paths.push(path.clone());
+        paths.push(path);
     }
     if paths.is_empty() {
         return Ok(None);

@@ -10,6 +10,7 @@
 //! ```
 
 mod blobs;
+mod earlier;
 mod name;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::blobs::{Blob, BlobKind, Blobs, HashKind};
+pub(crate) use self::earlier::{Applied, applied_edits};
 pub(crate) use self::name::Name;
 use crate::error::Error;
 use crate::files;
@@ -73,34 +75,6 @@ impl Saved {
 
     pub(crate) fn blobs(&self) -> Blobs {
         Blobs { folder: self.folder.join(BLOBS), hash: self.manifest.hash }
-    }
-
-    /// The edits that are still to be made if the checkout has those of an earlier run in the same
-    /// copy. Merging with that run's lines would conflict wherever this one has changed them again.
-    pub(crate) fn remaining(&self) -> Result<Manifest, Error> {
-        let mut manifest = self.manifest.clone();
-        let Some(earlier) = Self::latest_applied(&manifest.earlier, &self.folder)? else {
-            return Ok(manifest);
-        };
-        for (path, edit) in &earlier.manifest.edits {
-            if earlier.manifest.reverts.contains(path) {
-                continue;
-            }
-            for blob in [&edit.before, &edit.after].into_iter().flatten() {
-                self.blobs().keep(&mut earlier.blobs().open(&blob.id)?, path)?;
-            }
-            let taken_back = Edit { before: None, after: edit.before.clone() };
-            manifest.edits.entry(path.clone()).or_insert(taken_back).before.clone_from(&edit.after);
-        }
-        let is_new = |path: &Name| !earlier.manifest.edits.contains_key(path);
-        manifest.renames.retain(|to, from| is_new(to) && is_new(from));
-        Ok(manifest)
-    }
-
-    /// The last of the edits with those `ids`, stored beside `folder`, that the checkout has.
-    pub(crate) fn latest_applied(ids: &[String], folder: &Path) -> Result<Option<Self>, Error> {
-        let mut folders = ids.iter().rev().map(|id| folder.with_file_name(id));
-        folders.find(|folder| applied_journal(folder, 1).exists()).map(Self::open).transpose()
     }
 
     /// How many applies have not been undone.

@@ -1,0 +1,60 @@
+//! What a checkout has of the earlier runs in a kept copy.
+//!
+//! Each run's edits include those before it, and the user can apply and undo the runs in any order.
+//! So only the journals of the applies tell which run's version of a file the checkout has.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Blobs, Edit, Manifest, Name, Saved};
+use crate::apply;
+use crate::error::Error;
+
+/// An earlier run's edit that was applied, and not undone since.
+pub(crate) struct Applied {
+    pub(crate) edit: Edit,
+    /// Where its contents are.
+    blobs: Blobs,
+}
+
+/// For each path, the latest applied edit of the runs with those `ids`, stored beside `folder`.
+pub(crate) fn applied_edits(
+    ids: &[String],
+    folder: &Path,
+) -> Result<BTreeMap<Name, Applied>, Error> {
+    let mut applied = BTreeMap::new();
+    let folders = ids.iter().map(|id| folder.with_file_name(id));
+    for folder in folders.filter(|folder| super::applied_journal(folder, 1).exists()) {
+        let run = Saved::open(folder)?;
+        for path in apply::touched_files(&run)? {
+            match run.manifest.edits.get(&path).filter(|_| !run.manifest.reverts.contains(&path)) {
+                Some(edit) => {
+                    applied.insert(path, Applied { edit: edit.clone(), blobs: run.blobs() })
+                }
+                // This run has taken the file back to how it was copied.
+                None => applied.remove(&path),
+            };
+        }
+    }
+    Ok(applied)
+}
+
+impl Saved {
+    /// The edits that are still to be made, given those of earlier runs that the checkout has.
+    /// Merging with those runs' lines would conflict wherever this one has changed them again.
+    pub(crate) fn remaining(&self) -> Result<Manifest, Error> {
+        let mut manifest = self.manifest.clone();
+        let applied = applied_edits(&manifest.earlier, &self.folder)?;
+        for (path, Applied { edit, blobs }) in &applied {
+            for blob in [&edit.before, &edit.after].into_iter().flatten() {
+                self.blobs().keep(&mut blobs.open(&blob.id)?, path)?;
+            }
+            let taken_back = Edit { before: None, after: edit.before.clone() };
+            manifest.edits.entry(path.clone()).or_insert(taken_back).before.clone_from(&edit.after);
+        }
+        let is_new =
+            |path: &Name| !applied.contains_key(path) && !self.manifest.reverts.contains(path);
+        manifest.renames.retain(|to, from| is_new(to) && is_new(from));
+        Ok(manifest)
+    }
+}

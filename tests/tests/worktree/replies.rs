@@ -1,0 +1,67 @@
+//! Several runs in one kept copy, applied and undone in any order.
+
+use subagent_core::{CancellationToken, FakeProvider, Request, RunResult, Workspace};
+use subagent_tests::repo::sh;
+use subagent_worktree::{Changes, Store};
+
+use crate::place::Place;
+
+/// The files of a checkout after `steps`, each of which is `apply N`, `undo N`, or the next run's script.
+async fn files_after(steps: &[&str]) -> String {
+    let place = Place::new("git init -q; echo old > a");
+    let store = Store::at(place.store()).unwrap();
+    let provider = FakeProvider::always(RunResult::completed("unused"));
+    let (mut kept, mut runs) = (None::<String>, Vec::<Changes>::new());
+    for step in steps {
+        let run = |number: &str| &runs[number.parse::<usize>().unwrap() - 1];
+        match step.split_once(' ') {
+            Some(("apply", number)) => run(number).apply().await.unwrap(),
+            Some(("undo", number)) => run(number).undo(&CancellationToken::new()).await.unwrap(),
+            _ => {
+                let request = Request::new("task", Workspace::open(place.checkout()).unwrap());
+                let (copy, _) = match &kept {
+                    Some(id) => store.reenter(id, request).await.unwrap(),
+                    None => store.isolate_for(&provider, request.keep()).await.unwrap(),
+                };
+                kept = copy.kept_as();
+                sh(copy.workspace().path(), step);
+                runs.push(copy.finish().await.unwrap());
+            }
+        }
+    }
+    sh(&place.checkout(), "grep -H . * | xargs")
+}
+
+#[tokio::test]
+async fn a_reply_brings_again_what_was_undone() {
+    let (first, second) = ("echo 1 > a", "echo 2 > b");
+    for steps in [
+        &[first, "apply 1", second, "apply 2", "undo 1", "true", "apply 3"][..],
+        &[first, second, "apply 2", "apply 1", "undo 2", "apply 2"],
+        &[first, "apply 1", second, "undo 1", "apply 2"],
+    ] {
+        assert_eq!(files_after(steps).await, "a:1 b:2\n", "{steps:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_moves_a_file_again_fits_whether_or_not_the_first_move_is_applied() {
+    for (reply, expected) in [("mv b c", "c:1\n"), ("mv b c; echo 2 >> c", "c:1 c:2\n")] {
+        let steps =
+            ["rm a; echo 1 > b", "apply 1", reply, "apply 2", "undo 2", "undo 1", "apply 2"];
+        for end in [4, steps.len()] {
+            assert_eq!(files_after(&steps[..end]).await, expected, "{reply} {end}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reply_takes_back_what_it_reverted_whenever_that_was_applied() {
+    let (first, reply) = ("echo 1 | tee a > b", "echo old > a; rm b");
+    for steps in [[first, "apply 1", reply, "apply 2"], [first, reply, "apply 1", "apply 2"]] {
+        assert_eq!(files_after(&steps).await, "a:old\n", "{steps:?}");
+        assert_eq!(files_after(&[&steps[..], &["undo 2"]].concat()).await, "a:1 b:1\n");
+        let later = [&steps[..], &["echo 3 > b", "apply 3"]].concat();
+        assert_eq!(files_after(&later).await, "a:old b:3\n");
+    }
+}
