@@ -82,6 +82,18 @@ async fn the_users_changes_follow_no_rename_that_is_a_mere_guess() {
 }
 
 #[tokio::test]
+async fn a_moved_file_whose_source_is_gone_is_written_or_is_a_conflict() {
+    for (checkout, is_a_guess) in [(": > a", true), ("seq 9 > a", false)] {
+        let place = Place::new(&format!("git init -q; {checkout}"));
+        let changes = place.edit("mv a b").await;
+        sh(&place.checkout(), "rm a");
+        let refusal = changes.apply().await.err().map(|error| error.kind());
+        assert_eq!(refusal, (!is_a_guess).then_some(ErrorKind::Conflict));
+        assert_eq!(place.checkout().join("b").exists(), is_a_guess);
+    }
+}
+
+#[tokio::test]
 async fn an_edit_that_keeps_size_and_time_is_seen() {
     let place = Place::new("git init -q; echo 1 > x; echo 2 > y; touch -d 2020-01-01 x y");
     assert_eq!(place.round_trip("cp -p y x").await, [r#"modified "x""#]);

@@ -54,6 +54,13 @@ pub(super) async fn merge(
             Resolution::Conflict("is there already")
         } else if unmoved.is_some_and(|from| now(from) != before) && !is_distinctive(before) {
             Resolution::Conflict("may be a file that was moved, and that was changed meanwhile")
+        } else if from.is_some() && unmoved.is_none() && now(path).is_none() {
+            // There is nothing to move. To do nothing would leave out a file that the edits have.
+            if is_distinctive(before) {
+                Resolution::Conflict("is to be moved here from a file that is gone")
+            } else {
+                Resolution::Becomes(edit.after.clone())
+            }
         } else {
             three_way(before, now(unmoved.unwrap_or(path)), edit.after.as_ref(), blobs).await?
         };
