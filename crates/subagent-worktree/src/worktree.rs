@@ -107,8 +107,8 @@ impl Worktree {
     }
 
     /// Notes the files as they are now. [`restore`](Self::restore) goes back to them, and so does
-    /// any collection, also after a crash. Until then, ignored files that the agent has made since
-    /// [`start_from_here`](Self::start_from_here) are hidden, since they are no edits.
+    /// any collection, also after a crash. Until then, the agent's work that is no edit is hidden:
+    /// that in a submodule, and ignored files made since [`start_from_here`](Self::start_from_here).
     ///
     /// # Errors
     ///

@@ -1,6 +1,7 @@
 //! The `worktree` tier: copies and edits with real git, and a shell script as the agent.
 
 mod basics;
+mod checkpoints;
 mod faults;
 mod limits;
 mod place;

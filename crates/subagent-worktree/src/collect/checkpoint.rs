@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ignored, scan};
+use super::modes::{self, Modes};
+use super::{ignored, scan, unrecorded};
 use crate::copy::Snapshot;
 use crate::error::{At, Error};
 use crate::files::{self, blocking, is_behind_symlink};
@@ -17,19 +18,29 @@ use crate::saved::{self, Name};
 
 #[derive(Serialize, Deserialize)]
 struct Mark {
-    /// What the index could not take. It is the agent's, and is left as it is.
+    /// What the index could not take. It is the agent's, and is hidden or left as it is.
     unrecorded: Vec<Name>,
+    /// Those of the files that the agent has written.
+    #[serde(default)]
+    modes: Modes,
 }
 
 fn mark_in(folder: &Path) -> PathBuf {
     folder.join("checkpoint.json")
 }
 
-/// Records the files as they are now, and hides the ignored ones that the agent has made.
+/// Records the files as they are now, and hides what the agent has made that is no edit.
 pub(crate) async fn set(folder: &Path, snapshot: &Snapshot) -> Result<(), Error> {
-    let unrecorded = scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
-    let mark = Mark { unrecorded: unrecorded.into_iter().map(Name::from).collect() };
+    unrecorded::bring_back(folder, &snapshot.root)?;
+    let skipped = scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
+    let edited = snapshot.git("diff-index").args(["--cached", "--name-only", "-z", &snapshot.tree]);
+    let edited: Vec<_> = git::paths(&edited.run().await?).collect();
+    let mark = Mark {
+        unrecorded: skipped.iter().cloned().map(Name::from).collect(),
+        modes: modes::read(&snapshot.root, edited.iter().map(PathBuf::as_path)),
+    };
     files::write_json_lazily(&mark_in(folder), &mark)?;
+    unrecorded::hide(folder, snapshot, &skipped).await?;
     ignored::hide_new(folder, snapshot).await
 }
 
@@ -46,13 +57,14 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
     if !path.try_exists().at(&path)? {
         return Ok(());
     }
-    let Mark { unrecorded } = files::read_json(&path)?;
+    let mark: Mark = files::read_json(&path)?;
     let theirs: BTreeSet<_> =
-        unrecorded.iter().chain(&snapshot.included).map(|path| &**path).collect();
+        mark.unrecorded.iter().chain(&snapshot.included).map(|path| &**path).collect();
     let is_ours = |path: &PathBuf| !path.ancestors().any(|path| theirs.contains(path));
     files::remove(&snapshot.git_dir.join("index.lock"))?;
     let root = snapshot.root.clone();
     blocking(move || scan::walk(&root).map(drop)).await?;
+    scan::doubt_hasty_edits(snapshot, &path).await?;
 
     // The changed files come first, since the rules for ignoring may be among them.
     let changed =
@@ -62,13 +74,37 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
         let checkout = snapshot.git("checkout-index").args(["--force", "-z", "--stdin"]);
         checkout.input(git::terminated(&changed)).run().await?;
     }
-    let made =
-        snapshot.git("ls-files").args(["-z", "--others", "--exclude-standard"]).run().await?;
-    for path in git::paths(&made).filter(is_ours) {
-        if !is_behind_symlink(&snapshot.root, &path) {
-            files::remove(&snapshot.root.join(path.components().as_path()))?;
-        }
-    }
+    remove_made(snapshot, is_ours).await?;
+    unrecorded::bring_back(folder, &snapshot.root)?;
+    modes::write(&snapshot.root, &mark.modes)?;
     ignored::bring_back(folder, snapshot).await?;
     files::remove(&path)
+}
+
+/// Removes the new files that a collection would take for edits.
+async fn remove_made(snapshot: &Snapshot, is_ours: impl Fn(&PathBuf) -> bool) -> Result<(), Error> {
+    let root = &snapshot.root;
+    let may_go = |path: &PathBuf| is_ours(path) && !is_behind_symlink(root, path);
+    let remove = |path: &PathBuf| files::remove(&root.join(path.components().as_path()));
+    // New rules for ignoring go first, since they hide other files.
+    loop {
+        let made = snapshot.git("ls-files").args(["-z", "--others", "--exclude-standard"]);
+        let (rules, others): (Vec<_>, Vec<_>) = git::paths(&made.run().await?)
+            .filter(may_go)
+            .partition(|path| path.ends_with(".gitignore") && scan::is_leaf(root, path));
+        rules.iter().try_for_each(remove)?;
+        if rules.is_empty() {
+            others.iter().try_for_each(remove)?;
+            break;
+        }
+    }
+
+    // An ignored file that the agent's git tracks is an edit too.
+    let mut forced: BTreeSet<_> = git::paths(&scan::list_forced(snapshot).await?).collect();
+    if !forced.is_empty() {
+        for recorded in git::paths(&snapshot.git("ls-files").args(["-z"]).run().await?) {
+            forced.remove(&recorded);
+        }
+    }
+    forced.iter().filter(|path| may_go(path) && scan::is_leaf(root, path)).try_for_each(remove)
 }

@@ -6,8 +6,10 @@
 pub(crate) mod checkpoint;
 mod ignored;
 mod leftovers;
+mod modes;
 mod reverts;
 mod scan;
+mod unrecorded;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -17,7 +19,7 @@ use bstr::ByteSlice;
 
 use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
-use crate::files::{self, blocking, folders_above};
+use crate::files::{self, blocking};
 use crate::folder::Folder;
 use crate::git;
 use crate::saved::{self, Blob, BlobKind, Edit, Manifest, Name, Saved};
@@ -97,16 +99,7 @@ async fn find_edits(snapshot: &Snapshot, aside: &Path) -> Result<Manifest, Error
     manifest.skipped = skipped.into_iter().map(Name::from).collect();
 
     let written = manifest.edits.iter().filter(|(_, edit)| edit.after.is_some());
-    for path in written.flat_map(|(path, _)| folders_above(path).chain([&**path])) {
-        #[cfg(unix)]
-        if let Ok(found) = snapshot.root.join(path).symlink_metadata() {
-            manifest
-                .modes
-                .insert(path.into(), std::os::unix::fs::MetadataExt::mode(&found) & 0o777);
-        }
-        #[cfg(not(unix))]
-        let _ = path;
-    }
+    manifest.modes = modes::read(&snapshot.root, written.map(|(path, _)| &**path));
     Ok(manifest)
 }
 

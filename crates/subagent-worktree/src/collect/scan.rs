@@ -10,6 +10,7 @@ use super::leftovers;
 use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
 use crate::files::{self, blocking, is_absence, is_behind_symlink};
+use crate::folder;
 use crate::git::{self, Answer};
 
 /// Records the files of the copy, and gives those that could not be. Repositories that the agent
@@ -25,7 +26,7 @@ pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     set_repositories_aside(snapshot, repositories, aside).await?;
 
     let scan = Scan { snapshot, included: snapshot.included.iter().map(|path| &**path).collect() };
-    scan.record_hasty_edits().await?;
+    doubt_hasty_edits(snapshot, &snapshot.git_dir.with_file_name(folder::DESCRIPTION)).await?;
     // Twice, since a folder in the place of a file is looked into only once that is gone.
     for _ in 0..2 {
         let unrecorded = scan.unrecorded().await?;
@@ -141,34 +142,6 @@ impl Scan<'_> {
         git::paths(listing).filter(is_work).collect()
     }
 
-    /// Records again what was changed within the second in which the copy was made. git compares
-    /// whole seconds, so it misses such an edit if that kept the size and the time, as `cp -p` can.
-    async fn record_hasty_edits(&self) -> Result<(), Error> {
-        let description = self.snapshot.git_dir.with_file_name(crate::folder::DESCRIPTION);
-        let Some(made) = changed_at(&description) else { return Ok(()) };
-        let is_hasty = |entry: &&[u8]| {
-            let path = entry
-                .split_once_str("\t")
-                .map(|(_, path)| self.snapshot.root.join(git::path(path)));
-            path.and_then(|path| changed_at(&path)).is_some_and(|at| at >= made && at.0 == made.0)
-        };
-        // Entered anew, an entry has no size or time, and git compares the content.
-        let staged = self.snapshot.git("ls-files").args(["-z", "--stage"]).run().await?;
-        let entries: Vec<u8> = git::fields(&staged)
-            .filter(is_hasty)
-            .flat_map(|entry| [entry, b"\0"].concat())
-            .collect();
-        if !entries.is_empty() {
-            self.snapshot
-                .git("update-index")
-                .args(["-z", "--index-info"])
-                .input(entries)
-                .run()
-                .await?;
-        }
-        Ok(())
-    }
-
     fn can_be_an_edit(&self, path: &Path) -> bool {
         !git::is_nested_repository(path)
             && !self.included.contains(path)
@@ -187,30 +160,49 @@ impl Scan<'_> {
         self.snapshot.add(&files).await
     }
 
-    /// Records the ignored files that the agent added to git. Its index is read as data; none of
-    /// its repository's settings are. Gives those that had come along and were changed.
+    /// Records the ignored files that the agent added to git. Gives those that had come along and
+    /// were changed.
     async fn record_forced(&self) -> Result<Vec<PathBuf>, Error> {
-        let index = self.snapshot.root.join(".git/index");
-        if !index.is_file() {
-            return Ok(Vec::new());
-        }
-        let forced = self.snapshot.git("ls-files").env("GIT_INDEX_FILE", index);
-        match forced.args(["-z", "--cached", "--ignored", "--exclude-standard"]).attempt().await? {
-            Answer::Yes(listing) => {
-                let mut paths = self.work_among(&listing);
-                self.record(paths.clone()).await?;
-                paths.retain(|path| self.included.contains(&**path));
-                Ok(paths)
-            }
-            Answer::No(words) => {
-                tracing::warn!(
-                    words,
-                    "ignored files that the agent added to git are not in the patch"
-                );
-                Ok(Vec::new())
-            }
+        let mut paths = self.work_among(&list_forced(self.snapshot).await?);
+        self.record(paths.clone()).await?;
+        paths.retain(|path| self.included.contains(&**path));
+        Ok(paths)
+    }
+}
+
+/// The ignored files in the agent's index, as git lists them. That index is read as data; none of
+/// its repository's settings are.
+pub(super) async fn list_forced(snapshot: &Snapshot) -> Result<Vec<u8>, Error> {
+    let index = snapshot.root.join(".git/index");
+    if !index.is_file() {
+        return Ok(Vec::new());
+    }
+    let forced = snapshot.git("ls-files").env("GIT_INDEX_FILE", index);
+    match forced.args(["-z", "--cached", "--ignored", "--exclude-standard"]).attempt().await? {
+        Answer::Yes(listing) => Ok(listing),
+        Answer::No(words) => {
+            tracing::warn!(words, "ignored files that the agent added to git are not in the patch");
+            Ok(Vec::new())
         }
     }
+}
+
+/// Has git read again what was changed after `mark` was written, and within the same second. It
+/// compares whole seconds, so it misses such an edit if that kept the size and the time, as `cp -p` can.
+pub(super) async fn doubt_hasty_edits(snapshot: &Snapshot, mark: &Path) -> Result<(), Error> {
+    let Some(made) = changed_at(mark) else { return Ok(()) };
+    let is_hasty = |entry: &&[u8]| {
+        let path = entry.split_once_str("\t").map(|(_, path)| snapshot.root.join(git::path(path)));
+        path.and_then(|path| changed_at(&path)).is_some_and(|at| at >= made && at.0 == made.0)
+    };
+    // Entered anew, an entry has no size or time, and git compares the content.
+    let staged = snapshot.git("ls-files").args(["-z", "--stage"]).run().await?;
+    let entries: Vec<u8> =
+        git::fields(&staged).filter(is_hasty).flat_map(|entry| [entry, b"\0"].concat()).collect();
+    if !entries.is_empty() {
+        snapshot.git("update-index").args(["-z", "--index-info"]).input(entries).run().await?;
+    }
+    Ok(())
 }
 
 /// When a file or its metadata was last changed, in seconds and nanoseconds. No program can set that.
@@ -243,7 +235,7 @@ fn is_mount_point(root: &Path, path: &Path) -> bool {
         })
 }
 
-fn is_leaf(root: &Path, path: &Path) -> bool {
+pub(super) fn is_leaf(root: &Path, path: &Path) -> bool {
     let found = root.join(path).symlink_metadata();
     found.is_ok_and(|found| found.is_file() || found.is_symlink()) && !is_behind_symlink(root, path)
 }

@@ -1,0 +1,51 @@
+//! What a check does in a copy is no edit, and costs the agent nothing.
+
+use subagent_tests::repo::{DIRTY, sh};
+use subagent_worktree::Changes;
+
+use crate::place::Place;
+
+/// The edits of `agent`, after `check` has run at a checkpoint.
+async fn checked(place: &Place, agent: &str, check: &str) -> Changes {
+    let mut copy = place.copy_of("").await.unwrap();
+    copy.start_from_here().await.unwrap();
+    sh(copy.workspace().path(), agent);
+    copy.checkpoint().await.unwrap();
+    sh(copy.workspace().path(), check);
+    copy.finish().await.unwrap()
+}
+
+#[tokio::test]
+async fn work_in_a_submodule_is_neither_seen_by_a_check_nor_lost_to_it() {
+    let checkout = format!(
+        "{DIRTY}
+        git init -q ../lib; echo old | tee ../lib/gone > ../lib/file; git -C ../lib add .; git -C ../lib commit -qm a
+        git -c protocol.file.allow=always submodule -q add \"$PWD/../lib\" lib"
+    );
+    let agent = "echo work | tee lib/file > lib/new; rm lib/gone";
+    let sees_none = "grep -q old lib/file; grep -q old lib/gone; test ! -e lib/new";
+    for check in ["echo check | tee lib/file > lib/new", "rm -r lib", "rm -r lib; ln -s sub lib"] {
+        let place = Place::new(&checkout);
+        let changes = checked(&place, agent, &format!("{sees_none}; {check}")).await;
+        let kept = sh(&changes.leftovers().unwrap(), "cat lib/file lib/new; test ! -e lib/gone");
+        assert_eq!((&*kept, changes.files()), ("work\nwork\n", &[][..]), "{check}");
+    }
+}
+
+#[tokio::test]
+async fn nothing_that_a_check_does_reaches_the_checkout() {
+    let checkout = "git init -q; echo built > .gitignore; : > built; git add -f built";
+    let agent = "rm built; mkdir -m 700 keys; echo 1 > keys/new; chmod 600 keys/new; touch -d 2020-01-01 keys/new";
+    for check in [
+        "mkdir gen; echo out > gen/.gitignore; : > gen/out",
+        "echo check > built",
+        "echo 2 > keys/new; touch -d 2020-01-01 keys/new; git hash-object keys/new",
+        "rm -r keys",
+        "chmod -R go+rX keys",
+    ] {
+        let place = Place::new(checkout);
+        checked(&place, agent, check).await.apply().await.unwrap();
+        let found = sh(&place.checkout(), "ls; cat keys/new; stat -c %a keys keys/new");
+        assert_eq!(found, "keys\n1\n700\n600\n", "{check}");
+    }
+}
