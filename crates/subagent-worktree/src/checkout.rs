@@ -148,8 +148,10 @@ impl Checkout {
         // it does take the `core.bare` of a repository that has only linked worktrees.
         let include = Git::unconfigured(other, "config").args(["--file=config", "include.path"]);
         include.args([self.common_dir.join("config")]).run().await?;
+        // The reflog is how a collection learns of the agent's commits.
+        let ours = b"[core]\n\tbare = false\n\tlogAllRefUpdates = true\n";
         let config = fs::OpenOptions::new().append(true).open(other.join("config"));
-        config.and_then(|mut file| file.write_all(b"[core]\n\tbare = false\n")).at(other)?;
+        config.and_then(|mut file| file.write_all(ours)).at(other)?;
         Ok(())
     }
 

@@ -54,6 +54,8 @@ async fn work_that_the_agent_put_away_with_git_is_kept() {
     for (edit, is_held, check) in [
         (format!("git switch -qc b; {commit}; git switch -q main; git gc -q"), true, "git show b:new"),
         (format!("git switch -qd; {commit}; git tag t; git switch -q main"), true, "git show t:new"),
+        (format!("{commit}; git reset -q --hard HEAD~"), true, "git show HEAD@{1}:new"),
+        (format!("{commit}; git reset -q --hard"), false, "git show HEAD:new"),
         (format!("cd sub; git init -q; {commit}; rm new"), false, "git -C sub show HEAD:new"),
         ("git worktree add -q ../beside; echo work > ../beside/new".to_owned(), false, "cat beside/new"),
         ("git worktree add -q ignored; echo work > ignored/new".to_owned(), false, "cat ignored/new"),
@@ -64,7 +66,7 @@ async fn work_that_the_agent_put_away_with_git_is_kept() {
             "git show $(cat .git/rebase-merge/autostash):long",
         ),
     ] {
-        let place = Place::new(DIRTY);
+        let place = Place::new(&format!("{DIRTY}\ngit config core.logAllRefUpdates false"));
         let changes = place.edit(&edit).await;
         assert_eq!(changes.has_stash(), is_held, "{edit}");
         assert_eq!(sh(&changes.leftovers().unwrap(), check), "work\n", "{edit}");

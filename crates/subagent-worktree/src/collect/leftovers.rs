@@ -25,10 +25,17 @@ const STASHES: [&str; 5] = [
 pub(super) fn has_stash(root: &Path) -> bool {
     let repository = root.join(".git");
     let log = read_plain(&repository.join("logs/HEAD"));
-    let moves = log.lines().filter_map(|line| Some(line.split_once_str("\t")?.1));
-    let mut since_a_commit = moves.skip_while(|action| !action.starts_with(b"commit"));
+    let moves = log.lines().filter_map(|line| line.split_once_str("\t"));
+    let mut since_a_commit = moves.skip_while(|(_, action)| !action.starts_with(b"commit"));
     STASHES.iter().any(|name| repository.join(name).exists())
-        || since_a_commit.any(|action| action.starts_with(b"checkout: "))
+        || since_a_commit.any(|(ids, action)| moves_away(ids, action))
+}
+
+/// Whether a line of the reflog, which begins with the old and the new id, leaves a commit behind.
+fn moves_away(ids: &[u8], action: &[u8]) -> bool {
+    let mut ids = ids.split_str(" ");
+    action.starts_with(b"checkout: ")
+        || (action.starts_with(b"reset: ") && ids.next() != ids.next())
 }
 
 /// Whether the copy's repository has objects of its own, and some ref has moved.
