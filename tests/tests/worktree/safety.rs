@@ -58,6 +58,7 @@ async fn work_that_the_agent_put_away_with_git_is_kept() {
         (format!("{commit}; git reset -q --hard"), false, "git show HEAD:new"),
         (format!("cd sub; git init -q; {commit}; rm new"), false, "git -C sub show HEAD:new"),
         ("git worktree add -q ../beside; echo work > ../beside/new".to_owned(), false, "cat beside/new"),
+        ("git worktree add -q inner; echo work > inner/new".to_owned(), false, "cat inner/new"),
         ("git worktree add -q ignored; echo work > ignored/new".to_owned(), false, "cat ignored/new"),
         (
             "git commit -qam a; git switch -qc b HEAD~; echo b > staged; git commit -qam b; : > .git/logs/HEAD

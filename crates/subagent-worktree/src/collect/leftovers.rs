@@ -49,11 +49,16 @@ fn has_commits(root: &Path) -> bool {
 /// The folders beside the copy, and the agent's linked worktrees within it. git lists neither.
 fn strays(root: &Path) -> Vec<PathBuf> {
     let beside = entries(root.parent().unwrap_or(root)).filter(|path| path != root);
+    beside.chain(linked_worktrees(root)).collect()
+}
+
+/// The linked worktrees that the agent has made within the copy.
+pub(super) fn linked_worktrees(root: &Path) -> Vec<PathBuf> {
     let links =
         entries(&root.join(".git/worktrees")).map(|entry| read_plain(&entry.join("gitdir")));
     let linked = links
         .filter_map(|link| dunce::canonicalize(crate::git::path(link.trim_ascii()).parent()?).ok());
-    beside.chain(linked.filter(|path| path.starts_with(root) && path != root)).collect()
+    linked.filter(|path| path.starts_with(root) && path != root).collect()
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

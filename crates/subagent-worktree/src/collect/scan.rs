@@ -38,12 +38,15 @@ pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     Ok(skipped)
 }
 
-/// Moves the `.git` of each of `folders` to `aside`, unless the folder is ignored.
+/// Moves the `.git` of each of `folders` to `aside`, unless the folder is ignored or is a linked
+/// worktree, whose files would be the whole project over again.
 async fn set_repositories_aside(
     snapshot: &Snapshot,
-    folders: Vec<PathBuf>,
+    mut folders: Vec<PathBuf>,
     aside: &Path,
 ) -> Result<(), Error> {
+    let linked = leftovers::linked_worktrees(&snapshot.root);
+    folders.retain(|folder| !linked.contains(&snapshot.root.join(folder)));
     if folders.is_empty() {
         return Ok(());
     }
