@@ -170,6 +170,7 @@ async fn mcp_servers_are_started_ahead_and_a_dead_one_is_not_served() {
     signal(server, Signal::KILL);
     until(|| !working_in(&warm.rig.workspace()).contains(&server)).await;
     let (process, sent) = warm.run(warm.rig.request("Go.")).await;
-    assert!(process != spare && sent.contains("job_output"));
+    assert_ne!(process, spare, "its server is dead");
+    assert!(sent.contains("job_output"));
     warm.finish().await;
 }

@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::fingerprint::Fingerprint;
+use super::servers::Servers;
 use super::sources::Sources;
 use super::{Claim, Offer, Offers, Spare, locked};
 use crate::config::Config;
@@ -89,7 +90,8 @@ impl Keeper {
             offers.push_back(Offer { fingerprint, sources, claim });
         }
         let pid = spare.codex.child.ready().process_id;
-        let servers = spare.codex.startup.mcp_servers.len().min(live_children(pid));
+        let has_servers = !spare.codex.startup.mcp_servers.is_empty();
+        let servers = pid.filter(|_| has_servers).map(Servers::of).unwrap_or_default();
         tracing::debug!(pid, "a spare is ready");
         let has_thread = spare.thread.is_some();
         let codex = &mut spare.codex;
@@ -100,8 +102,7 @@ impl Keeper {
         };
         tokio::select! {
             claim = claimed => match claim {
-                // Codex does not say when an MCP server has died.
-                Ok(claim) if servers == 0 || live_children(pid) >= servers => Fate::Claimed(claim),
+                Ok(claim) if servers.are_alive() => Fate::Claimed(claim),
                 _ => Fate::Retired,
             },
             () = sleep(MAX_AGE) => Fate::Retired,
@@ -116,17 +117,4 @@ impl Keeper {
         }
         Ok(())
     }
-}
-
-/// How many children of that process have not exited. Only Linux says.
-fn live_children(pid: Option<u32>) -> usize {
-    let threads = pid.and_then(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).ok());
-    let lists = threads
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
-    // One that has exited has no program any more.
-    let is_live = |child: &&str| std::fs::read_link(format!("/proc/{child}/exe")).is_ok();
-    lists.map(|list| list.split_whitespace().filter(is_live).count()).sum()
 }

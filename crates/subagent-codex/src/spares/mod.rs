@@ -5,6 +5,7 @@
 
 mod fingerprint;
 mod keeper;
+mod servers;
 mod sources;
 
 use std::collections::VecDeque;
