@@ -89,6 +89,9 @@ async fn each_change_is_seen(files: &[&str], template: &str) {
     }
     let spare = warm.spares(1).await[0];
     save(&warm.rig.workspace().join("source.rs"), "fn main() {}");
+    for mount_point in [".git", ".agents", ".codex"] {
+        fs::create_dir(warm.rig.folder().join(mount_point)).unwrap();
+    }
     assert_eq!(warm.run(warm.rig.request("Go.")).await.0, spare, "other files do not count");
     warm.finish().await;
 }

@@ -99,6 +99,12 @@ fn values(settings: &str) -> BTreeSet<&str> {
     values
 }
 
+/// Whether `folder` is one of the empty ones that the sandboxes of other runs make and remove.
+fn is_mount_point(folder: &Path) -> bool {
+    [".agents", ".codex", ".git"].iter().any(|name| folder.ends_with(name))
+        && folder.read_dir().into_iter().flatten().next().is_none()
+}
+
 struct Walk {
     digest: DefaultHasher,
     /// How many more paths may be looked at. This also ends a circle of symlinks.
@@ -122,6 +128,9 @@ impl Walk {
     fn one(&mut self, path: &Path) -> Option<bool> {
         self.room = self.room.checked_sub(1)?;
         let Ok(found) = path.metadata() else { return Some(false) };
+        if found.is_dir() && is_mount_point(path) {
+            return Some(false);
+        }
         path.hash(&mut self.digest);
         if found.is_file() {
             self.add_version(&found);
