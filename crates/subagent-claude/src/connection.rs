@@ -65,7 +65,7 @@ impl Connection {
     async fn start(&mut self, plan: &Plan) -> Result<Hello, StartFailure> {
         let workspace = plan.workspace.path();
         if plan.needs_sandbox()
-            && let Some(why) = sandbox::obstacle(workspace)
+            && let Some(why) = sandbox::obstacle(&plan.workspace)
         {
             return Err(StartFailure::NoSandbox(why));
         }

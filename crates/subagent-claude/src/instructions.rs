@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use subagent_core::Workspace;
+
 /// The names that a copy needs.
 pub(crate) const PROJECT_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md"];
 const FILES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
@@ -14,17 +16,12 @@ const FILES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE
 const MAX_FILE_BYTES: u64 = 64 << 10;
 const MAX_BYTES: usize = 256 << 10;
 
-/// The root of the git checkout that `workspace` is in.
-pub(crate) fn checkout(workspace: &Path) -> Option<&Path> {
-    workspace.ancestors().find(|folder| folder.join(".git").exists())
-}
-
 /// The instructions in every folder from the checkout's root down to `workspace`.
-pub(crate) fn read(workspace: &Path) -> Option<String> {
-    let root = checkout(workspace).unwrap_or(workspace);
+pub(crate) fn read(workspace: &Workspace) -> Option<String> {
+    let root = workspace.checkout().unwrap_or(workspace.path());
     let (mut seen, mut sections, mut bytes) = (Vec::new(), Vec::new(), 0);
     // The nearest come first, so that they are the ones that fit.
-    for folder in workspace.ancestors().take_while(|folder| folder.starts_with(root)) {
+    for folder in workspace.path().ancestors().take_while(|folder| folder.starts_with(root)) {
         for name in FILES.iter().rev() {
             let Ok(path) = folder.join(name).canonicalize() else { continue };
             // A link must not have a file from elsewhere sent to the model.
@@ -81,7 +78,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let at = |path: &str| folder.path().join(path);
         fs::create_dir_all(at("repo/.git")).unwrap();
-        fs::create_dir_all(at("repo/sub")).unwrap();
+        fs::write(at("repo/.git/HEAD"), "ref: refs/heads/main").unwrap();
+        // A sandbox's mount point.
+        fs::create_dir_all(at("repo/sub/.git")).unwrap();
         fs::write(at("CLAUDE.md"), "OUTSIDE").unwrap();
         fs::write(at("repo/.env"), "HIDDEN").unwrap();
         fs::write(at("repo/AGENTS.md"), "FIRST").unwrap();
@@ -90,7 +89,7 @@ mod tests {
         symlink(".env", at("repo/CLAUDE.local.md")).unwrap();
         symlink("../../CLAUDE.md", at("repo/sub/CLAUDE.md")).unwrap();
 
-        let text = read(&at("repo/sub")).unwrap();
+        let text = read(&Workspace::open(at("repo/sub")).unwrap()).unwrap();
         assert_eq!(text.matches("FIRST").count(), 1);
         assert!(text.find("FIRST") < text.find("SECOND") && text.len() < 70_000);
         assert!(!text.contains("OUTSIDE") && !text.contains("HIDDEN"));

@@ -90,7 +90,7 @@ impl Plan {
 
     /// What is added to the system prompt. It goes over stdin, where no other user can read it.
     pub(crate) fn system_prompt(&self) -> Option<String> {
-        let parts = [self.persona.clone(), instructions::read(self.workspace.path())];
+        let parts = [self.persona.clone(), instructions::read(&self.workspace)];
         let parts: Vec<_> = parts.into_iter().flatten().collect();
         (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
@@ -149,7 +149,7 @@ impl Plan {
             "permissions": {"ask": self.mode.ask_rules()},
         });
         if self.needs_sandbox() {
-            settings["sandbox"] = sandbox::settings(self.workspace.path());
+            settings["sandbox"] = sandbox::settings(&self.workspace);
         } else if self.mode == PermissionMode::Ask {
             settings["sandbox"] = json!({"autoAllowBashIfSandboxed": false});
         }

@@ -5,9 +5,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use subagent_core::Workspace;
 
 use crate::failure::KEY_VARIABLES;
-use crate::instructions::checkout;
 use crate::wire::Rule;
 
 /// The most bytes of a file that names a git directory.
@@ -18,7 +18,7 @@ const MAX_POINTER_BYTES: u64 = 4096;
 /// With our rule that `Bash` asks, a command either runs in the sandbox or comes to us and is
 /// denied. That covers those that the user's settings exclude from it, and also those that Claude
 /// Code cannot analyse, such as `eval`.
-pub(crate) fn settings(workspace: &Path) -> Value {
+pub(crate) fn settings(workspace: &Workspace) -> Value {
     let git_folders = git_folders(workspace);
     let git_folders: Vec<_> = git_folders.iter().map(|path| path.to_string_lossy()).collect();
     json!({
@@ -35,7 +35,7 @@ pub(crate) fn settings(workspace: &Path) -> Value {
 }
 
 /// Why the sandbox cannot hold in `workspace`, as far as that is known before a start.
-pub(crate) fn obstacle(workspace: &Path) -> Option<String> {
+pub(crate) fn obstacle(workspace: &Workspace) -> Option<String> {
     if cfg!(windows) {
         return Some("its sandbox is not relied on under Windows".to_owned());
     }
@@ -61,8 +61,8 @@ pub(crate) fn widening_rule<'a>(rules: &'a [Rule], workspace: &Path) -> Option<&
 
 /// The checkout's `.git` and, for a linked worktree, the folders that it points to. The sandbox
 /// would let commands write in all of them.
-fn git_folders(workspace: &Path) -> Vec<PathBuf> {
-    let Some(root) = checkout(workspace) else { return Vec::new() };
+fn git_folders(workspace: &Workspace) -> Vec<PathBuf> {
+    let Some(root) = workspace.checkout() else { return Vec::new() };
     let dot_git = root.join(".git");
     let own = pointed_to(&dot_git, "gitdir:");
     let common = own.as_ref().and_then(|own| pointed_to(&own.join("commondir"), ""));

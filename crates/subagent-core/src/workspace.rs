@@ -43,6 +43,18 @@ impl Workspace {
     pub fn path(&self) -> &Path {
         &self.0
     }
+
+    /// The root of the git checkout that it is in, if any.
+    ///
+    /// An empty `.git` marks none: sandboxes make those as mount points while a command runs, even
+    /// in the temporary directory, and leave them there if they are killed.
+    pub fn checkout(&self) -> Option<&Path> {
+        self.0.ancestors().find(|folder| {
+            let git = folder.join(".git");
+            let is_pointer = git.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+            is_pointer || git.join("HEAD").exists()
+        })
+    }
 }
 
 impl AsRef<Path> for Workspace {

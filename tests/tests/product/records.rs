@@ -103,12 +103,12 @@ async fn a_run_of_another_process_is_followed_and_stopped() {
         fs::read_to_string(state(&rig).join("runs/1/request.json")).unwrap().parse().unwrap();
     assert_eq!(request["setup"]["options"]["timeout"], "1h");
 
-    let (followed, waited, stopped) = tokio::join!(
+    let (followed, waited, ()) = tokio::join!(
         subagent(&rig, &["show", "1", "--follow"]),
         subagent(&rig, &["wait", "job-1"]),
-        subagent(&rig, &["stop", "last"]),
+        // Checked at once, since the other two would wait for ever if it failed.
+        async { subagent(&rig, &["stop", "last"]).await.assert_failure(0, "aborted") },
     );
-    stopped.assert_failure(0, "aborted");
     waited.assert_failure(130, "cancelled");
     assert!(
         followed.success().contains("$ ") && followed.stdout.contains("echo first"),

@@ -33,6 +33,15 @@ fn save_profile(rig: &Rig, text: &str) {
 }
 
 #[tokio::test]
+async fn a_sandboxs_mount_point_above_the_workspace_hides_no_run() {
+    let rig = Rig::new(Script::answering("done"));
+    sh(rig.workspace(), "mkdir below");
+    run(&rig, &["-C", "below"]).await.success();
+    sh(rig.workspace(), "mkdir .git");
+    assert_eq!(other(&rig, &["show", "last", "--json", "-C", "below"]).await.json()["run"], 1);
+}
+
+#[tokio::test]
 async fn parallel_runs_get_their_own_numbers_and_a_bad_record_hides_no_other() {
     let rig = Rig::new(Script::answering("done"));
     let outcomes = join_all((0..8).map(|_| run(&rig, &[]))).await;

@@ -75,6 +75,21 @@ fn a_workspace_is_an_absolute_directory() {
     }
 }
 
+#[test]
+fn a_mount_point_is_no_checkout() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = Workspace::open(folder.path()).unwrap().path().to_owned();
+    std::fs::create_dir_all(root.join("linked/folder/.git")).unwrap();
+    std::fs::create_dir(root.join(".git")).unwrap();
+    std::fs::write(root.join(".git/HEAD"), "ref: refs/heads/main").unwrap();
+    std::fs::write(root.join("linked/.git"), "").unwrap();
+    let workspace = Workspace::open(root.join("linked/folder")).unwrap();
+    assert_eq!(workspace.checkout(), Some(&*root));
+
+    std::fs::write(root.join("linked/.git"), "gitdir: ../.git/worktrees/linked").unwrap();
+    assert_eq!(workspace.checkout(), Some(&*root.join("linked")));
+}
+
 #[cfg(feature = "structured")]
 #[tokio::test]
 async fn a_typed_answer_must_fit_the_schema_and_the_type() {

@@ -11,7 +11,7 @@ mod retention;
 
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use subagent_core::Workspace;
 use subagent_worktree::Store;
@@ -58,9 +58,9 @@ impl Records {
         workspace: Option<&Workspace>,
     ) -> impl Iterator<Item = Result<Record, RecordError>> + use<'_> {
         let numbers: Box<dyn Iterator<Item = u64> + Send> = match workspace {
-            Some(workspace) => Box::new(newest_first(
-                fs::read(self.index_of(workspace.path())).unwrap_or_default(),
-            )),
+            Some(workspace) => {
+                Box::new(newest_first(fs::read(self.index_of(workspace)).unwrap_or_default()))
+            }
             None => Box::new(self.numbers().into_iter().rev()),
         };
         numbers
@@ -82,9 +82,8 @@ impl Records {
     }
 
     /// The file with the numbers of a workspace's runs, one a line. A git checkout has one for all its folders.
-    fn index_of(&self, workspace: &Path) -> PathBuf {
-        let checkout = workspace.ancestors().find(|folder| folder.join(".git").exists());
-        let workspace = checkout.unwrap_or(workspace);
+    fn index_of(&self, workspace: &Workspace) -> PathBuf {
+        let workspace = workspace.checkout().unwrap_or(workspace.path());
         self.folder
             .join("workspaces")
             .join(disk::stable_name(workspace.as_os_str().as_encoded_bytes()))
@@ -92,7 +91,7 @@ impl Records {
 
     /// Takes the next number, and makes its folder. The counter outlives every record.
     fn allocate(&self, workspace: &Workspace) -> Result<u64, RecordError> {
-        let index = self.index_of(workspace.path());
+        let index = self.index_of(workspace);
         let indexes = index.parent().unwrap_or(&self.folder);
         disk::private_folder().recursive(true).create(indexes).at(indexes)?;
         let _alone = self.lock()?;
