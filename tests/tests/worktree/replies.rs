@@ -2,11 +2,12 @@
 
 use subagent_core::{CancellationToken, FakeProvider, Request, RunResult, Workspace};
 use subagent_tests::repo::sh;
-use subagent_worktree::{Changes, Store};
+use subagent_worktree::{Changes, ErrorKind, Store};
 
 use crate::place::Place;
 
-/// The files of a checkout after `steps`, each of which is `apply N`, `undo N`, or the next run's script.
+/// The files of a checkout after `steps`, each of which is `apply N`, `undo N`, `conflict N`,
+/// `user SCRIPT`, or the next run's script.
 async fn files_after(steps: &[&str]) -> String {
     let place = Place::new("git init -q; echo old > a");
     let store = Store::at(place.store()).unwrap();
@@ -17,6 +18,10 @@ async fn files_after(steps: &[&str]) -> String {
         match step.split_once(' ') {
             Some(("apply", number)) => run(number).apply().await.unwrap(),
             Some(("undo", number)) => run(number).undo(&CancellationToken::new()).await.unwrap(),
+            Some(("conflict", number)) => {
+                assert_eq!(run(number).apply().await.unwrap_err().kind(), ErrorKind::Conflict);
+            }
+            Some(("user", script)) => _ = sh(&place.checkout(), script),
             _ => {
                 let request = Request::new("task", Workspace::open(place.checkout()).unwrap());
                 let (copy, _) = match &kept {
@@ -42,6 +47,19 @@ async fn a_reply_brings_again_what_was_undone() {
     ] {
         assert_eq!(files_after(steps).await, "a:1 b:2\n", "{steps:?}");
     }
+}
+
+#[tokio::test]
+async fn an_edit_that_a_reply_has_brought_is_not_made_twice() {
+    let lines = r"user printf '%s\n' old x x x end > a";
+    let steps = [lines, "sed -i 2d a", "sed -i s/old/new/ a", "apply 2", "conflict 1"];
+    assert_eq!(files_after(&steps).await, "a:new a:x a:x a:end\n");
+}
+
+#[tokio::test]
+async fn a_second_apply_of_a_reply_brings_back_the_earlier_runs_files_too() {
+    let steps = ["echo 1 > b", "apply 1", "echo 2 > c", "apply 2", "user rm b c", "apply 2"];
+    assert_eq!(files_after(&steps).await, "a:old b:1 c:2\n");
 }
 
 #[tokio::test]

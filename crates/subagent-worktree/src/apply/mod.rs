@@ -6,6 +6,7 @@
 //! ```
 
 mod access;
+mod again;
 mod disk;
 mod journal;
 mod merge;
@@ -77,11 +78,17 @@ pub(crate) async fn run(
     let applying = tokio::spawn(async move {
         let (intent, purpose) = intent(&saved, direction)?;
         let disk = Disk::open(&saved.manifest.checkout, saved.blobs())?;
-        let (found, intent, disk) =
+        let (found, mut intent, disk) =
             blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
-        let merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs).await?;
+        if direction == Direction::Apply {
+            again::start_over(&saved, &found, &mut intent);
+        }
+        let mut merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs).await?;
         blocking(move || {
             let _held = held;
+            if direction == Direction::Apply {
+                again::Replaced::of(&saved)?.refuse_repeats(&intent, &found, &mut merged);
+            }
             let plan = match plan::plan(&intent, merged, &found, &disk)? {
                 Planned::Fits(plan) => plan,
                 Planned::Conflicts(lines) => return Err(conflict(direction, patch, &lines)),

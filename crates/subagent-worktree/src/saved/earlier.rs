@@ -4,11 +4,12 @@
 //! So only the journals of the applies tell which run's version of a file the checkout has.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 
 use super::{Blobs, Edit, Manifest, Name, Saved};
-use crate::apply;
 use crate::error::Error;
+use crate::{apply, folder};
 
 /// An earlier run's edit that was applied, and not undone since.
 pub(crate) struct Applied {
@@ -40,6 +41,21 @@ pub(crate) fn applied_edits(
 }
 
 impl Saved {
+    /// The later runs in the same copy that were applied, and so have brought these edits too.
+    pub(crate) fn applied_replies(&self) -> Result<Vec<Self>, Error> {
+        let id = self.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        // The ids of all runs in a copy begin with that of the copy.
+        let copy = id.get(..folder::ID_LENGTH).unwrap_or(&id);
+        let stored = self.folder.parent().and_then(|edits| fs::read_dir(edits).ok());
+        let applied = (stored.into_iter().flatten().flatten())
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(copy))
+            .map(|entry| entry.path())
+            .filter(|folder| super::applied_journal(folder, 1).exists());
+        let mut runs = applied.map(Self::open).collect::<Result<Vec<_>, _>>()?;
+        runs.retain(|run| run.manifest.earlier.contains(&id));
+        Ok(runs)
+    }
+
     /// The edits that are still to be made, given those of earlier runs that the checkout has.
     /// Merging with those runs' lines would conflict wherever this one has changed them again.
     pub(crate) fn remaining(&self) -> Result<Manifest, Error> {
