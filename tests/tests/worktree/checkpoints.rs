@@ -19,15 +19,21 @@ async fn checked(place: &Place, agent: &str, check: &str) -> Changes {
 async fn work_in_a_submodule_is_neither_seen_by_a_check_nor_lost_to_it() {
     let checkout = format!(
         "{DIRTY}
+        echo new >> .gitignore; echo made >> .git/info/exclude
         git init -q ../lib; echo old | tee ../lib/gone > ../lib/file; git -C ../lib add .; git -C ../lib commit -qm a
         git -c protocol.file.allow=always submodule -q add \"$PWD/../lib\" lib"
     );
     let agent = "echo work | tee lib/file > lib/new; rm lib/gone";
     let sees_none = "grep -q old lib/file; grep -q old lib/gone; test ! -e lib/new";
-    for check in ["echo check | tee lib/file > lib/new", "rm -r lib", "rm -r lib; ln -s sub lib"] {
+    for check in
+        ["echo check | tee lib/file lib/made > lib/new", "rm -r lib", "rm -r lib; ln -s sub lib"]
+    {
         let place = Place::new(&checkout);
         let changes = checked(&place, agent, &format!("{sees_none}; {check}")).await;
-        let kept = sh(&changes.leftovers().unwrap(), "cat lib/file lib/new; test ! -e lib/gone");
+        let kept = sh(
+            &changes.leftovers().unwrap(),
+            "cat lib/file lib/new; test ! -e lib/gone; test ! -e lib/made",
+        );
         assert_eq!((&*kept, changes.files()), ("work\nwork\n", &[][..]), "{check}");
     }
 }

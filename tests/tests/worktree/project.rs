@@ -64,6 +64,19 @@ async fn submodules_are_there_to_read_and_edits_in_them_are_kept_aside() {
 }
 
 #[tokio::test]
+async fn only_its_own_rules_ignore_a_new_file_in_a_submodule() {
+    let place = Place::new(
+        r#"git init -q; echo lib/ > .gitignore; git init -q ../module; echo '*.o' > ../module/.gitignore
+        git -C ../module add .; git -C ../module commit -qm a
+        git -c protocol.file.allow=always submodule -q add "$PWD/../module" module"#,
+    );
+    let changes =
+        place.edit("mkdir module/lib; echo work | tee module/lib/a.o > module/lib/a.c").await;
+    assert_eq!(changes.skipped(), [std::path::Path::new("module/lib/a.c")]);
+    assert_eq!(sh(&changes.leftovers().unwrap(), "cat module/lib/a.c"), "work\n");
+}
+
+#[tokio::test]
 async fn a_required_filter_finds_its_key() {
     let place = Place::new(
         r#"git init -q; mkdir -p .git/crypt/keys; echo n-za-m > .git/crypt/keys/default

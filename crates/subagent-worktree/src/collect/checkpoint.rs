@@ -98,6 +98,8 @@ async fn remove_made(snapshot: &Snapshot, is_ours: impl Fn(&PathBuf) -> bool) ->
             break;
         }
     }
+    let in_submodules = scan::new_in_submodules(snapshot).await?;
+    in_submodules.iter().filter(|path| may_go(path)).try_for_each(remove)?;
 
     // An ignored file that the agent's git tracks is an edit too.
     let mut forced: BTreeSet<_> = git::paths(&scan::list_forced(snapshot).await?).collect();

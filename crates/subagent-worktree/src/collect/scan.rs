@@ -35,7 +35,31 @@ pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     }
     skipped.extend(scan.record_forced().await?);
     skipped.extend(scan.unrecorded().await?);
+    skipped.extend(scan.work_among(&git::terminated(&new_in_submodules(snapshot).await?)));
     Ok(skipped)
+}
+
+/// The new files in submodules that those do not ignore themselves. A submodule has no `.git` in the
+/// copy, so any other listing lets the rules of the checkout reach into it.
+pub(super) async fn new_in_submodules(snapshot: &Snapshot) -> Result<Vec<PathBuf>, Error> {
+    let mut new = BTreeSet::new();
+    for folder in &snapshot.foreign {
+        let full = snapshot.root.join(folder);
+        let is_there = fs::read_dir(&full).is_ok() && !is_leaf(&snapshot.root, folder);
+        if !is_there || is_behind_symlink(&snapshot.root, folder) {
+            continue;
+        }
+        let listing = (snapshot.git("ls-files").env("GIT_WORK_TREE", full))
+            .env("GIT_INDEX_FILE", snapshot.git_dir.join("no-index"))
+            .args(["-z", "--others", "--exclude-per-directory=.gitignore"]);
+        new.extend(git::paths(&listing.run().await?).map(|path| folder.join(path)));
+    }
+    if !new.is_empty() {
+        for recorded in git::paths(&snapshot.git("ls-files").args(["-z"]).run().await?) {
+            new.remove(&recorded);
+        }
+    }
+    Ok(new.into_iter().collect())
 }
 
 /// Moves the `.git` of each of `folders` to `aside`, unless the folder is ignored or is a linked
