@@ -73,7 +73,8 @@ async fn copy_files(
         hash: HashKind::named(&checkout.object_format)?,
         tree: String::new(),
         excludes: match excludes {
-            Answer::Yes(value) => git::paths(&value).next().map(Into::into),
+            // An empty value switches the file in the usual place off.
+            Answer::Yes(value) => Some(git::paths(&value).next().unwrap_or_default().into()),
             Answer::No(_) => None,
         },
         foreign: Vec::new(),
