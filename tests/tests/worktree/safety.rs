@@ -56,8 +56,13 @@ async fn work_that_the_agent_put_away_with_git_is_kept() {
         (format!("git switch -qd; {commit}; git tag t; git switch -q main"), true, "git show t:new"),
         (format!("{commit}; git reset -q --hard HEAD~"), true, "git show HEAD@{1}:new"),
         (format!("{commit}; git reset -q --hard"), false, "git show HEAD:new"),
+        (format!("{commit} -a; git rebase -q --onto HEAD~ HEAD"), true, "git show ORIG_HEAD:new"),
+        (format!("{commit} -a; git switch -q --orphan o"), true, "git show main:new"),
+        (format!("{commit} -a; git switch -q --orphan o; git commit -qm b --allow-empty"), true, "git show main:new"),
+        (format!("{commit}; git branch -m other"), false, "git show other:new"),
         (format!("cd sub; git init -q; {commit}; rm new"), false, "git -C sub show HEAD:new"),
         ("git worktree add -q ../beside; echo work > ../beside/new".to_owned(), false, "cat beside/new"),
+        ("git worktree add -q ../../above; echo work > ../../above/new".to_owned(), false, "cat above/new"),
         ("git worktree add -q inner; echo work > inner/new".to_owned(), false, "cat inner/new"),
         ("git worktree add -q ignored; echo work > ignored/new".to_owned(), false, "cat ignored/new"),
         (
@@ -72,6 +77,29 @@ async fn work_that_the_agent_put_away_with_git_is_kept() {
         assert_eq!(changes.has_stash(), is_held, "{edit}");
         assert_eq!(sh(&changes.leftovers().unwrap(), check), "work\n", "{edit}");
     }
+}
+
+#[tokio::test]
+async fn a_second_apply_makes_no_edit_twice() {
+    let place = Place::new("git init -q; printf '%s\\n' start x x x end > a; cp a ../first");
+    let changes = place.edit("sed -i 2d a").await;
+    changes.apply().await.unwrap();
+    sh(&place.checkout(), "sed -i s/start/mine/ a");
+    assert_eq!(changes.apply().await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(sh(&place.checkout(), "xargs < a; cp ../first a"), "mine x x end\n");
+    changes.apply().await.unwrap();
+    assert_eq!(sh(&place.checkout(), "xargs < a"), "start x x end\n");
+}
+
+#[tokio::test]
+async fn a_file_is_an_edit_if_the_checkout_has_switched_off_the_rule_that_ignores_it() {
+    let place = Place::new(
+        "git init -q; git config core.excludesFile ''
+        mkdir -p ../.config/git; echo '*.md' > ../.config/git/ignore",
+    );
+    let id = String::from_utf8(place.drive(&["edit", "echo work > new.md"], "").stdout).unwrap();
+    assert!(place.drive(&["apply", &id], "").status.success());
+    assert_eq!(sh(&place.checkout(), "cat new.md"), "work\n");
 }
 
 #[tokio::test]

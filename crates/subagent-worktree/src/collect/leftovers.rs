@@ -28,14 +28,27 @@ pub(super) fn has_stash(root: &Path) -> bool {
     let moves = log.lines().filter_map(|line| line.split_once_str("\t"));
     let mut since_a_commit = moves.skip_while(|(_, action)| !action.starts_with(b"commit"));
     STASHES.iter().any(|name| repository.join(name).exists())
-        || since_a_commit.any(|(ids, action)| moves_away(ids, action))
+        || (since_a_commit.next().is_some()
+            && (is_on_orphan_branch(&repository)
+                || since_a_commit.any(|(ids, action)| moves_away(ids, action))))
 }
 
 /// Whether a line of the reflog, which begins with the old and the new id, leaves a commit behind.
 fn moves_away(ids: &[u8], action: &[u8]) -> bool {
     let mut ids = ids.split_str(" ");
-    action.starts_with(b"checkout: ")
-        || (action.starts_with(b"reset: ") && ids.next() != ids.next())
+    match action.split_once_str(": ").map_or(action, |(command, _)| command) {
+        b"checkout" | b"commit (initial)" => true,
+        b"reset" => ids.next() != ids.next(),
+        // A rebase, also that of a pull, can stop or drop commits.
+        command => command.ends_with(b"(start)"),
+    }
+}
+
+/// Whether `HEAD` names a branch without a reflog. The switch to one without commits is not logged.
+fn is_on_orphan_branch(repository: &Path) -> bool {
+    let head = read_plain(&repository.join("HEAD"));
+    let branch = head.trim_ascii().strip_prefix(b"ref: ");
+    branch.is_some_and(|branch| !repository.join("logs").join(crate::git::path(branch)).exists())
 }
 
 /// Whether the copy's repository has objects of its own, and some ref has moved.
@@ -46,19 +59,20 @@ fn has_commits(root: &Path) -> bool {
     repository.join("logs").exists() && entries(&repository.join("objects")).any(|f| is_filled(&f))
 }
 
-/// The folders beside the copy, and the agent's linked worktrees within it. git lists neither.
+/// The folders beside the copy, and the agent's linked worktrees. git lists neither.
 fn strays(root: &Path) -> Vec<PathBuf> {
     let beside = entries(root.parent().unwrap_or(root)).filter(|path| path != root);
     beside.chain(linked_worktrees(root)).collect()
 }
 
-/// The linked worktrees that the agent has made within the copy.
+/// The agent's linked worktrees that would be removed with the copy.
 pub(super) fn linked_worktrees(root: &Path) -> Vec<PathBuf> {
     let links =
         entries(&root.join(".git/worktrees")).map(|entry| read_plain(&entry.join("gitdir")));
     let linked = links
         .filter_map(|link| dunce::canonicalize(crate::git::path(link.trim_ascii()).parent()?).ok());
-    linked.filter(|path| path.starts_with(root) && path != root).collect()
+    let removed = root.ancestors().nth(2).unwrap_or(root);
+    linked.filter(|path| path.starts_with(removed) && !root.starts_with(path)).collect()
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -84,9 +98,8 @@ pub(super) fn keep(snapshot: &Snapshot, saved: &Saved, aside: &Path) -> Result<(
     if aside.exists() {
         files::rename(aside, &kept)?;
     }
-    let files = root.parent().unwrap_or(root);
     for stray in strays(root) {
-        let from = if stray.starts_with(root) { root } else { files };
+        let from = root.ancestors().find(|folder| stray.starts_with(folder)).unwrap_or(root);
         move_out(from, stray.strip_prefix(from).unwrap_or(&stray), &kept)?;
     }
     if saved.manifest.stash || has_commits(root) {
