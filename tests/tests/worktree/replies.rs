@@ -57,6 +57,21 @@ async fn an_edit_that_a_reply_has_brought_is_not_made_twice() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_back_to_before_a_reply_still_has_the_first_edit() {
+    let steps = [
+        r"user printf '%s\n' top x x x 1 2 3 old > a",
+        "sed -i 2d a",
+        "apply 1",
+        "user sed -i s/top/mine/ a",
+        "sed -i s/old/new/ a",
+        "apply 2",
+        "user sed -i s/new/old/ a",
+        "conflict 1",
+    ];
+    assert_eq!(files_after(&steps).await, "a:mine a:x a:x a:1 a:2 a:3 a:old\n");
+}
+
+#[tokio::test]
 async fn a_second_apply_of_a_reply_brings_back_the_earlier_runs_files_too() {
     let steps = ["echo 1 > b", "apply 1", "echo 2 > c", "apply 2", "user rm b c", "apply 2"];
     assert_eq!(files_after(&steps).await, "a:old b:1 c:2\n");

@@ -87,7 +87,7 @@ pub(crate) async fn run(
         blocking(move || {
             let _held = held;
             if direction == Direction::Apply {
-                again::Replaced::of(&saved)?.refuse_repeats(&intent, &found, &mut merged);
+                again::refuse_repeats(&saved, &found, &intent, &mut merged)?;
             }
             let plan = match plan::plan(&intent, merged, &found, &disk)? {
                 Planned::Fits(plan) => plan,
