@@ -102,11 +102,7 @@ async fn remove_made(snapshot: &Snapshot, is_ours: impl Fn(&PathBuf) -> bool) ->
     in_submodules.iter().filter(|path| may_go(path)).try_for_each(remove)?;
 
     // An ignored file that the agent's git tracks is an edit too.
-    let mut forced: BTreeSet<_> = git::paths(&scan::list_forced(snapshot).await?).collect();
-    if !forced.is_empty() {
-        for recorded in git::paths(&snapshot.git("ls-files").args(["-z"]).run().await?) {
-            forced.remove(&recorded);
-        }
-    }
+    let forced = git::paths(&scan::list_forced(snapshot).await?).collect();
+    let forced = snapshot.new_among(forced).await?;
     forced.iter().filter(|path| may_go(path) && scan::is_leaf(root, path)).try_for_each(remove)
 }

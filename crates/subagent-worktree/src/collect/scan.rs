@@ -35,14 +35,14 @@ pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     }
     skipped.extend(scan.record_forced().await?);
     skipped.extend(scan.unrecorded().await?);
-    skipped.extend(scan.work_among(&git::terminated(&new_in_submodules(snapshot).await?)));
+    skipped.extend(scan.work_among(new_in_submodules(snapshot).await?));
     Ok(skipped)
 }
 
 /// The new files in submodules that those do not ignore themselves. A submodule has no `.git` in the
 /// copy, so any other listing lets the rules of the checkout reach into it.
-pub(super) async fn new_in_submodules(snapshot: &Snapshot) -> Result<Vec<PathBuf>, Error> {
-    let mut new = BTreeSet::new();
+pub(super) async fn new_in_submodules(snapshot: &Snapshot) -> Result<BTreeSet<PathBuf>, Error> {
+    let mut visible = BTreeSet::new();
     for folder in &snapshot.foreign {
         let full = snapshot.root.join(folder);
         let is_there = fs::read_dir(&full).is_ok() && !is_leaf(&snapshot.root, folder);
@@ -52,14 +52,9 @@ pub(super) async fn new_in_submodules(snapshot: &Snapshot) -> Result<Vec<PathBuf
         let listing = (snapshot.git("ls-files").env("GIT_WORK_TREE", full))
             .env("GIT_INDEX_FILE", snapshot.git_dir.join("no-index"))
             .args(["-z", "--others", "--exclude-per-directory=.gitignore"]);
-        new.extend(git::paths(&listing.run().await?).map(|path| folder.join(path)));
+        visible.extend(git::paths(&listing.run().await?).map(|path| folder.join(path)));
     }
-    if !new.is_empty() {
-        for recorded in git::paths(&snapshot.git("ls-files").args(["-z"]).run().await?) {
-            new.remove(&recorded);
-        }
-    }
-    Ok(new.into_iter().collect())
+    snapshot.new_among(visible).await
 }
 
 /// Moves the `.git` of each of `folders` to `aside`, unless the folder is ignored or is a linked
@@ -142,7 +137,7 @@ impl Scan<'_> {
     /// What differs from the index. A nested repository is listed whole.
     async fn unrecorded(&self) -> Result<Vec<PathBuf>, Error> {
         let listing = ["-z", "--modified", "--others", "--exclude-standard", "--deduplicate"];
-        Ok(self.work_among(&self.snapshot.git("ls-files").args(listing).run().await?))
+        Ok(self.work_among(git::paths(&self.snapshot.git("ls-files").args(listing).run().await?)))
     }
 
     /// Removes the new files among `paths` that a killed sandbox has left.
@@ -152,21 +147,21 @@ impl Scan<'_> {
             return Ok(());
         }
         let new = self.snapshot.git("ls-files").args(["-z", "--others", "--exclude-standard"]);
-        let new = self.work_among(&new.run().await?);
+        let new = self.work_among(git::paths(&new.run().await?));
         new.iter()
             .filter(|path| is_mount_point(root, path))
             .try_for_each(|path| files::remove(&root.join(path)))
     }
 
-    /// The listed paths, without the ignored files that came along and are as in the checkout.
-    fn work_among(&self, listing: &[u8]) -> Vec<PathBuf> {
+    /// `paths`, without the ignored files that came along and are as in the checkout.
+    fn work_among(&self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
         let Snapshot { root, checkout, hash, .. } = self.snapshot;
         let id =
             |file: PathBuf| file.is_file().then(|| hash.id_of(&mut File::open(file).ok()?).ok());
         let is_work = |path: &PathBuf| {
             !self.included.contains(&**path) || id(root.join(path)) != id(checkout.join(path))
         };
-        git::paths(listing).filter(is_work).collect()
+        paths.into_iter().filter(is_work).collect()
     }
 
     fn can_be_an_edit(&self, path: &Path) -> bool {
@@ -190,7 +185,7 @@ impl Scan<'_> {
     /// Records the ignored files that the agent added to git. Gives those that had come along and
     /// were changed.
     async fn record_forced(&self) -> Result<Vec<PathBuf>, Error> {
-        let mut paths = self.work_among(&list_forced(self.snapshot).await?);
+        let mut paths = self.work_among(git::paths(&list_forced(self.snapshot).await?));
         self.record(paths.clone()).await?;
         paths.retain(|path| self.included.contains(&**path));
         Ok(paths)

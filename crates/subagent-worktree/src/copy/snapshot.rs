@@ -1,5 +1,6 @@
 //! A copy, and the repository of our own that knows how it began.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,19 @@ impl Snapshot {
     /// Takes paths out of our index, whatever is there on the disk.
     pub(crate) async fn forget(&self, paths: &[PathBuf]) -> Result<(), Error> {
         self.update_index(&["--force-remove"], paths).await
+    }
+
+    /// Those of `paths` that our index does not have.
+    pub(crate) async fn new_among(
+        &self,
+        mut paths: BTreeSet<PathBuf>,
+    ) -> Result<BTreeSet<PathBuf>, Error> {
+        if !paths.is_empty() {
+            for recorded in git::paths(&self.git("ls-files").args(["-z"]).run().await?) {
+                paths.remove(&recorded);
+            }
+        }
+        Ok(paths)
     }
 
     async fn update_index(&self, flags: &[&str], paths: &[PathBuf]) -> Result<(), Error> {
