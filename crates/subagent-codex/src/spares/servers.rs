@@ -44,9 +44,10 @@ mod tests {
 
     #[test]
     fn another_child_does_not_make_up_for_a_dead_server() {
-        // The server ends at the first line of input, and the other child at the second.
+        // The server ends at the first line of input, and the other child at the second. The server
+        // reads it by name, since a redirection would replace the pipe that it is known by.
         let script = "exec 3<&0
-            : | { echo server; read line <&3; }
+            yes | { echo server; head -n 1 /dev/fd/3 >/dev/null; }
             sh -c 'echo other; read line'; :";
         let mut parent = Command::new("sh")
             .args(["-c", script])
@@ -59,6 +60,7 @@ mod tests {
 
         assert_eq!(started.next().unwrap().unwrap(), "server");
         let servers = Servers::of(parent.id());
+        assert_eq!(servers.0.len(), 1);
         assert!(servers.are_alive());
 
         writeln!(input).unwrap();
