@@ -142,6 +142,19 @@ pub async fn an_editable_install_tests_the_code_of_the_copy(rig: Rig) {
     finish(rig).await;
 }
 
+pub async fn git_in_a_copy_is_not_led_to_the_repository_of_a_hook(rig: Rig) {
+    sh(&rig.workspace(), DIRTY);
+    let at_home = "git rev-parse --git-dir --git-path index | xargs | grep -qx '.git .git/index'";
+    let (git, task) = (rig.workspace().join(".git"), format!("{at_home} && touch made THEN true"));
+    let mut hook = rig.subagent();
+    hook.env("GIT_DIR", &git).env("GIT_INDEX_FILE", git.join("index"));
+    hook.args(["run", "--worktree", "--json", "--setup", at_home, "--check", at_home, &task]);
+    let outcome = Outcome::of(&mut hook).await;
+    outcome.success();
+    assert_eq!(changed(&outcome.json()), ["made"]);
+    finish(rig).await;
+}
+
 pub async fn a_wild_check_does_no_harm(rig: Rig) {
     sh(&rig.workspace(), DIRTY);
     let before = visible_files(&rig.workspace());
@@ -216,6 +229,7 @@ macro_rules! check_scenarios {
             the_only_good_attempt_is_applied,
             an_editable_install_tests_the_code_of_the_copy,
             a_wild_check_does_no_harm,
+            git_in_a_copy_is_not_led_to_the_repository_of_a_hook,
             a_cancel_at_any_step_leaves_no_process
         );
     };

@@ -77,6 +77,16 @@ async fn a_wrong_edit_in_a_copy_is_repaired_and_applied() {
 }
 
 #[tokio::test]
+async fn git_in_a_copy_is_not_led_to_the_repository_of_a_hook() {
+    offline(async {
+        let rig = respond(checks::model(|command| Reply::shell_call(command))).await;
+        rig.save_profile(provider_row(&rig) + "permissionMode = 'workspace-write'");
+        checks::git_in_a_copy_is_not_led_to_the_repository_of_a_hook(rig).await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_run_is_recorded_and_replied_to_and_so_is_an_mcp_call() {
     offline(async {
         let rig = start(["One.", "Two.", "Three."].map(Reply::answer)).await;

@@ -33,7 +33,7 @@ const CONVERSATION_PREFIX: &str = "codex1-";
 pub(crate) struct ThreadPlan {
     config: Arc<Config>,
     pub(crate) workspace: Workspace,
-    origin: Option<Origin>,
+    pub(crate) origin: Option<Origin>,
     model: Option<String>,
     persona: Option<String>,
     switches: Map<String, Value>,

@@ -4,6 +4,7 @@
 //! buffers, exit facts, masked causes and the teardown.
 
 mod blocked;
+mod hook;
 mod lines;
 mod process;
 mod secrets;
@@ -19,6 +20,8 @@ pub use proc_tree::{Command, Containment, SpawnError, StderrSink, StopError, is_
 // Shared by our providers, and no part of the API.
 #[doc(hidden)]
 pub use self::blocked::shows_a_block;
+#[doc(hidden)]
+pub use self::hook::forget_repository;
 use self::process::Process;
 pub use self::process::{Broken, FirstStep};
 pub use self::settings::{Settings, SettingsError};

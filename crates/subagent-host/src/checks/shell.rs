@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use subagent_core::CancellationToken;
-use subagent_core::child::{Command, StderrSink, error_chain};
+use subagent_core::child::{Command, StderrSink, error_chain, forget_repository};
 use tokio::io::AsyncReadExt;
 use tokio::time::{sleep, timeout};
 
@@ -59,6 +59,7 @@ pub(super) async fn run(
 ) -> (Ran, String) {
     let mut command = command(line, place);
     command.scrub_credentials().stderr(StderrSink::discard());
+    forget_repository(&mut command);
     command.current_dir(place.directory).env("PWD", place.directory);
     command.envs(CACHE_VARIABLES.map(|(name, folder)| (name, place.cache.join(folder))));
     let (mut tree, mut pipes) = match command.spawn().await {
