@@ -14,9 +14,13 @@ async fn a_healthy_run_has_none_and_a_blocked_one_says_so() {
     assert_eq!((notices(&healthy), &*healthy.stderr), (vec![], ""));
 
     let patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: proof\n+x\n*** End Patch\nEND";
-    for (mode, task) in
-        [("workspace-write", "git add ."), ("never", "touch proof"), ("read-only", patch)]
-    {
+    let node = "node -e \"require('child_process').execSync('true')\"";
+    for (mode, task) in [
+        ("workspace-write", "git add ."),
+        ("workspace-write", node),
+        ("never", "touch proof"),
+        ("read-only", patch),
+    ] {
         let outcome = run(&rig, &["--permission-mode", mode, task]).await;
         assert_eq!(notices(&outcome), ["agent-refused"], "{task}");
         outcome.assert_failure(0, "--permission-mode");
