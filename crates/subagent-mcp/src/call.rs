@@ -159,6 +159,7 @@ fn tell_operator(Edits { changes, fate, .. }: &mut Edits, read_only: bool) {
             }
             _ = changes.file_away();
         }
+        Fate::Kept => tracing::info!(patch, "the edits were proposed"),
         Fate::Failed(error) => tracing::warn!(patch, %error, "the edits were not applied"),
         reason => tracing::warn!(patch, ?reason, "the edits were saved but not applied"),
     }
