@@ -33,7 +33,7 @@ def delegate(task: str) -> str:
 
 if __name__ == "__main__":
     try:
-        print(delegate(sys.argv[1]))
+        print(delegate(" ".join(sys.argv[1:])))
     except DelegationError as error:
         print(error)
         sys.exit(1)
