@@ -113,7 +113,8 @@ async fn attempts_without_a_check_are_only_listed_and_share_their_limits() {
 async fn the_documented_check_forbids_changing_the_tests() {
     let rig = rig().await;
     sh(&rig.workspace(), "git init -q; mkdir tests; echo 1 > tests/a; git add .; git commit -qm a");
-    let check = r#"--check=test -z "$(git status --porcelain -- tests)""#;
+    sh(rig.home(), "git config --file .gitconfig status.showUntrackedFiles no");
+    let check = r#"--check=test -z "$(git status --porcelain --untracked-files -- tests)""#;
     for task in ["echo 2 > tests/a THEN git add .; git commit -qm b", "touch tests/b THEN true"] {
         run(&rig, &[check, task]).await.assert_failure(1, "check-failed");
     }
