@@ -39,7 +39,9 @@ async fn the_operators_mistakes_are_not_the_agents_to_repair() {
     let missing = run(&rig, &["--check=no-such-program", task]).await;
     missing.assert_failure(1, "no-such-program: not found");
     assert_eq!(missing.json()["failure"]["category"], "check-not-run");
-    assert_eq!(rig.finish().await.len(), 2);
+    let unparsed = run(&rig, &["--check=echo 'unclosed", task]).await;
+    assert_eq!(unparsed.json()["failure"]["category"], "check-not-run");
+    assert_eq!(rig.finish().await.len(), 4);
 }
 
 #[tokio::test]

@@ -184,7 +184,7 @@ impl Runner<'_> {
             (_, Some(0)) => Checked::Passed,
             (Ran::Cancelled, _) => Checked::NotRun(StartError::Cancelled),
             (Ran::TimedOut, _) if self.is_late() => Checked::NotRun(late("check").into()),
-            _ if matches!(ran, Ran::Broken(_)) || shell::lacks_a_command(exit_code, &output) => {
+            _ if matches!(ran, Ran::Broken(_)) || shell::is_mistyped(exit_code, &output) => {
                 let failure = failure("check-not-run").with_class(FailureClass::Config);
                 Checked::NotRun(self.explained(failure, &ran, &output).into())
             }

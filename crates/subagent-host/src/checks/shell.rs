@@ -16,6 +16,8 @@ const MAX_OUTPUT_BYTES: usize = 16 << 10;
 const GRACE: Duration = Duration::from_secs(1);
 /// How long to go on reading once the command's processes are gone.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+/// How dash and bash say that they cannot parse a line.
+const SYNTAX_ERRORS: [&str; 3] = ["Syntax error", "syntax error", "unexpected EOF"];
 /// The variables through which common package managers find their cache.
 const CACHE_VARIABLES: [(&str, &str); 5] = [
     ("XDG_CACHE_HOME", "xdg"),
@@ -101,10 +103,15 @@ pub(super) async fn run(
     (ran, String::from_utf8_lossy(tail.make_contiguous()).into_owned())
 }
 
-/// Whether the line itself names a command that does not exist. One that is missing in a script
-/// gives the same exit code, but may be the agent's mistake, and is reported under another name.
-pub(super) fn lacks_a_command(exit_code: Option<i32>, output: &str) -> bool {
-    exit_code == Some(127) && output.lines().any(|line| line.starts_with("command-line: "))
+/// Whether the line itself cannot be parsed, or names a command that does not exist. The same in a
+/// script gives the same exit code, but may be the agent's mistake, and is reported under another name.
+pub(super) fn is_mistyped(exit_code: Option<i32>, output: &str) -> bool {
+    let mut complaints = output.lines().filter_map(|line| line.strip_prefix("command-line: "));
+    match exit_code {
+        Some(127) => complaints.next().is_some(),
+        Some(2) => complaints.any(|text| SYNTAX_ERRORS.iter().any(|words| text.contains(words))),
+        _ => false,
+    }
 }
 
 fn command(line: &str, place: Place<'_>) -> Command {
