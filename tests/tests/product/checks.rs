@@ -105,6 +105,8 @@ async fn attempts_without_a_check_are_only_listed_and_share_their_limits() {
     let spent =
         run(&rig, &["--attempts=2", "--check=false", "--token-budget=25", task]).await.json();
     assert_eq!(spent["failure"]["category"], json!("token-budget"));
+    let guess = Outcome::of(rig.subagent().args(["apply", "last"])).await;
+    guess.assert_failure(2, "run 5 is the latest, but it is an attempt that did not complete");
     let late = run(&rig, &["--check=sleep 2; false", "--repairs=200", "--timeout=5s", task]).await;
     late.assert_failure(124, "category: timeout");
     assert_eq!(visible_files(&rig.workspace()), before);

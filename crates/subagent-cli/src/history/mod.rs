@@ -5,8 +5,8 @@ mod show;
 
 use std::io::IsTerminal;
 
-use anyhow::{Context, bail};
-use subagent_core::Workspace;
+use anyhow::{Context, bail, ensure};
+use subagent_core::{StopReason, Workspace};
 use subagent_host::{Profile, Record, RecordError, Records, Retention, RunState};
 use subagent_worktree::{Changes, ErrorKind, Store};
 
@@ -48,6 +48,23 @@ impl RunRef {
             .open(number.with_context(|| {
                 format!("{:?} is no run; give its number, or `last`", self.run)
             })?)?)
+    }
+
+    /// Refuses a `last` that is an attempt which did not complete: the user means the winner.
+    fn refuse_a_losing_attempt(&self) -> anyhow::Result<()> {
+        if self.run != "last" {
+            return Ok(());
+        }
+        let record = self.open()?;
+        let is_attempt =
+            record.setup().is_ok_and(|setup| setup.options.several_attempts().is_some());
+        ensure!(
+            !is_attempt || record.state() == RunState::Ended(StopReason::Completed),
+            "run {} is the latest, but it is an attempt that did not complete; give a number from \
+             `subagent list`",
+            record.summary().run
+        );
+        Ok(())
     }
 
     /// The run's edits. Those of a run without a record are named by their id.
@@ -108,6 +125,7 @@ pub(crate) enum Direction {
 }
 
 pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow::Result<Exit> {
+    args.refuse_a_losing_attempt()?;
     let Some(changes) = args.edits().await?.filter(|changes| !changes.is_empty()) else {
         tell("no file changed");
         return Ok(Exit::Completed);
