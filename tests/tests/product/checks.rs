@@ -33,7 +33,7 @@ async fn the_operators_mistakes_are_not_the_agents_to_repair() {
     Outcome::of(rig.subagent().args(["run", "--check=true", task]))
         .await
         .assert_failure(2, "--worktree");
-    run(&rig, &["--check= ", task]).await.assert_failure(2, "must not be empty");
+    run(&rig, &["--check= ", task]).await.assert_failure(2, "must not be empty\n");
     assert_eq!(rig.model.requests().len(), 0);
 
     let missing = run(&rig, &["--check=no-such-program", task]).await;
@@ -100,6 +100,7 @@ async fn attempts_without_a_check_are_only_listed_and_share_their_limits() {
     let task = "echo {n} > answer THEN true";
     let listed = run(&rig, &["--attempts=3", task]).await;
     listed.assert_failure(0, "3: completed; files changed: 1");
+    listed.assert_failure(0, "without --check, none is applied");
     assert_eq!(listed.json()["usage"]["inputTokens"], 21);
 
     let spent =

@@ -80,6 +80,10 @@ pub(super) async fn run_and_report(
     let endings: Vec<_> = outcomes.iter().map(Ending::from).collect();
     let mut exit = present::aftermath(&endings[chosen], runs[chosen]);
     tell_of_each(&endings, &runs);
+    let setup = order.delegator.setup();
+    if setup.apply && setup.options.check.is_none() {
+        tell("without --check, none is applied; pick one with `subagent apply`");
+    }
     // Processes that another attempt may have left count too.
     if outcomes.iter().any(|outcome| outcome.teardown.is_err()) {
         exit.mark_failed();

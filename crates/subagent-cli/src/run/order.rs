@@ -66,6 +66,9 @@ impl Order {
         setup.resume = args.conversation.resume.clone().map(ConversationId::new);
         check_stdin(args.task.as_deref(), &args.shape)?;
         let checks = settings::check_options(&args.checks).over(&setup.options);
+        if let Some(problem) = checks.problem(true) {
+            bail!(problem);
+        }
         if let Some(problem) = checks.problem(setup.worktree) {
             bail!("{problem}; see --worktree");
         }
