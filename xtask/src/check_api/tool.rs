@@ -22,8 +22,10 @@ impl SemverChecks {
             let mut cargo = shell::cargo(root);
             cargo.args(["install", "cargo-semver-checks", "--locked", "--force"]);
             cargo.args(["--version", VERSION, "--root"]).arg(tools);
-            // Optimising it would take longer than it could save in a run.
+            // Optimising it would take minutes longer than it could save in a run. Its manifest
+            // asks for optimised dependencies even in a debug build.
             cargo.arg("--debug").env("CARGO_PROFILE_DEV_DEBUG", "false");
+            cargo.args(["--config", r#"profile.dev.package."*".opt-level=0"#]);
             shell::run(&mut cargo).context("cannot install cargo-semver-checks")?;
         }
         Ok(checks)
