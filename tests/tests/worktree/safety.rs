@@ -61,6 +61,13 @@ async fn work_that_the_agent_put_away_with_git_is_kept() {
         (format!("{commit} -a; git switch -q --orphan o; git commit -qm b --allow-empty"), true, "git show main:new"),
         (format!("{commit}; git branch -m other"), false, "git show other:new"),
         (format!("cd sub; git init -q; {commit}; rm new"), false, "git -C sub show HEAD:new"),
+        (
+            format!("git init -q ../../lib; git -C ../../lib commit -qm a --allow-empty
+            git -c protocol.file.allow=always submodule -q add \"$PWD/../../lib\"
+            cd lib; {commit}; git reset -q --hard HEAD~"),
+            false,
+            "git -C lib show HEAD@{1}:new",
+        ),
         ("git worktree add -q ../beside; echo work > ../beside/new".to_owned(), false, "cat beside/new"),
         ("git worktree add -q ../../above; echo work > ../../above/new".to_owned(), false, "cat above/new"),
         ("git worktree add -q inner; echo work > inner/new".to_owned(), false, "cat inner/new"),

@@ -51,12 +51,15 @@ fn is_on_orphan_branch(repository: &Path) -> bool {
     branch.is_some_and(|branch| !repository.join("logs").join(crate::git::path(branch)).exists())
 }
 
-/// Whether the copy's repository has objects of its own, and some ref has moved.
+/// Whether the copy's repository has objects of its own and some ref has moved, or holds the
+/// repository of a submodule. The copy began with none of those.
 fn has_commits(root: &Path) -> bool {
     let repository = root.join(".git");
     let is_filled =
         |folder: &PathBuf| !folder.ends_with("info") && entries(folder).next().is_some();
-    repository.join("logs").exists() && entries(&repository.join("objects")).any(|f| is_filled(&f))
+    let has_objects = entries(&repository.join("objects")).any(|folder| is_filled(&folder));
+    (has_objects && repository.join("logs").exists())
+        || entries(&repository.join("modules")).next().is_some()
 }
 
 /// The folders beside the copy, and the agent's linked worktrees. git lists neither.
