@@ -55,3 +55,13 @@ async fn nothing_that_a_check_does_reaches_the_checkout() {
         assert_eq!(found, "keys\n1\n700\n600\n", "{check}");
     }
 }
+
+#[tokio::test]
+async fn a_linked_worktree_in_an_ignored_folder_outlives_a_check() {
+    let agent = "git worktree add -q ignored/linked; echo work > ignored/linked/new";
+    for check in ["true", "mkdir -p ignored/linked", "rm -rf ignored; : > ignored"] {
+        let place = Place::new(DIRTY);
+        let leftovers = checked(&place, agent, check).await.leftovers().unwrap();
+        assert_eq!(sh(&leftovers, "cat ignored/linked/new"), "work\n", "{check}");
+    }
+}

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::modes::{self, Modes};
-use super::{ignored, scan, unrecorded};
+use super::{ignored, leftovers, scan, unrecorded};
 use crate::copy::Snapshot;
 use crate::error::{At, Error};
 use crate::files::{self, blocking, is_behind_symlink};
@@ -32,7 +32,11 @@ fn mark_in(folder: &Path) -> PathBuf {
 /// Records the files as they are now, and hides what the agent has made that is no edit.
 pub(crate) async fn set(folder: &Path, snapshot: &Snapshot) -> Result<(), Error> {
     unrecorded::bring_back(folder, &snapshot.root)?;
-    let skipped = scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
+    let mut skipped = scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
+    // A linked worktree is work to keep also in an ignored folder, which a command may replace.
+    let linked = leftovers::linked_worktrees(&snapshot.root);
+    skipped
+        .extend(linked.iter().flat_map(|path| path.strip_prefix(&snapshot.root)).map(Into::into));
     let edited = snapshot.git("diff-index").args(["--cached", "--name-only", "-z", &snapshot.tree]);
     let edited: Vec<_> = git::paths(&edited.run().await?).collect();
     let mark = Mark {
@@ -75,9 +79,10 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
         checkout.input(git::terminated(&changed)).run().await?;
     }
     remove_made(snapshot, is_ours).await?;
+    // The ignored folders come first, since a linked worktree may belong in one.
+    ignored::bring_back(folder, snapshot).await?;
     unrecorded::bring_back(folder, &snapshot.root)?;
     modes::write(&snapshot.root, &mark.modes)?;
-    ignored::bring_back(folder, snapshot).await?;
     files::remove(&path)
 }
 
