@@ -119,5 +119,6 @@ fn read_snapshot(folder: &Folder) -> Result<Option<Snapshot>, Error> {
     // A store that was moved still names its old place.
     let root = folder.path.join("files").join(snapshot.root.file_name().unwrap_or_default());
     let git_dir = folder.path.join("git").into();
+    collect::refuse_if_moved(&root)?;
     Ok(root.try_exists().at(&root)?.then(|| Snapshot { root: root.into(), git_dir, ..snapshot }))
 }

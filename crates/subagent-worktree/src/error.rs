@@ -66,6 +66,8 @@ pub(crate) enum Cause {
         copy.display()
     )]
     Uncollected { copy: PathBuf, failure: Box<Error> },
+    #[error("the agent has moved the copy; once it is {} again, it is collected", .0.display())]
+    CopyMoved(PathBuf),
     #[error("these edits are not applied, so there is nothing to undo")]
     NotApplied,
     #[error("an apply of these edits is not over")]

@@ -132,6 +132,22 @@ async fn a_moved_file_whose_source_is_gone_is_written_or_is_a_conflict() {
 }
 
 #[tokio::test]
+async fn a_copy_that_the_agent_has_renamed_stays_until_it_can_be_collected() {
+    let place = Place::new(DIRTY);
+    let copy = place.copy_of("").await.unwrap();
+    let (id, root) = (copy.id(), copy.origin().copy);
+    sh(&root, "echo work > new; mv \"$PWD\" ../renamed");
+    assert!(copy.finish().await.unwrap_err().to_string().contains("has moved the copy"));
+    assert!(place.copy_of("").await.unwrap().warnings()[0].contains("has moved the copy"));
+
+    fs::rename(root.with_file_name("renamed"), &root).unwrap();
+    let store = Store::at(place.store()).unwrap();
+    store.collect(&id).await.unwrap();
+    store.open(&id).unwrap().apply().await.unwrap();
+    assert_eq!(sh(&place.checkout(), "cat new"), "work\n");
+}
+
+#[tokio::test]
 async fn an_edit_that_keeps_size_and_time_is_seen() {
     let place = Place::new("git init -q; echo 1 > x; echo 2 > y; touch -d 2020-01-01 x y");
     assert_eq!(place.round_trip("cp -p y x").await, [r#"modified "x""#]);

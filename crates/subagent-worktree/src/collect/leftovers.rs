@@ -78,7 +78,7 @@ pub(super) fn linked_worktrees(root: &Path) -> Vec<PathBuf> {
     linked.filter(|path| path.starts_with(removed) && !root.starts_with(path)).collect()
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 

@@ -31,6 +31,7 @@ pub(crate) async fn collect(
     destination: &Path,
 ) -> Result<Saved, Error> {
     folder.keep = true;
+    refuse_if_moved(&snapshot.root)?;
     match save(&folder, snapshot, destination).await {
         Ok(saved) if snapshot.kept => folder.set_at_rest(true).map(|()| saved),
         Ok(saved) => {
@@ -44,6 +45,16 @@ pub(crate) async fn collect(
             Err(Cause::Uncollected { copy, failure }.into())
         }
     }
+}
+
+/// Fails if the copy's `root` is gone and something else is beside its place, which may be the work.
+pub(crate) fn refuse_if_moved(root: &Path) -> Result<(), Error> {
+    let copy = root.parent().unwrap_or(root);
+    if root.try_exists().at(root)? || leftovers::entries(copy).next().is_none() {
+        return Ok(());
+    }
+    let failure = Box::new(Cause::CopyMoved(root.to_owned()).into());
+    Err(Cause::Uncollected { copy: copy.to_owned(), failure }.into())
 }
 
 async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Result<Saved, Error> {
