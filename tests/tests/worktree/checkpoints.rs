@@ -65,3 +65,18 @@ async fn a_linked_worktree_in_an_ignored_folder_outlives_a_check() {
         assert_eq!(sh(&leftovers, "cat ignored/linked/new"), "work\n", "{check}");
     }
 }
+
+#[tokio::test]
+async fn a_repository_of_the_agents_is_whole_again_for_a_repair() {
+    let place = Place::new(DIRTY);
+    let copy = place.copy_of("").await.unwrap();
+    sh(
+        copy.workspace().path(),
+        "git init -q own; cd own; : > file; git add .; git commit -qm work",
+    );
+    copy.checkpoint().await.unwrap();
+    copy.restore().await.unwrap();
+    let log = "git -C own log --format=%s";
+    assert_eq!(sh(copy.workspace().path(), log), "work\n");
+    assert_eq!(sh(&copy.finish().await.unwrap().leftovers().unwrap(), log), "work\n");
+}

@@ -98,3 +98,10 @@ async fn a_reply_takes_back_what_it_reverted_whenever_that_was_applied() {
         assert_eq!(files_after(&later).await, "a:old b:3\n");
     }
 }
+
+#[tokio::test]
+async fn a_repository_of_the_agents_is_still_one_in_a_reply() {
+    let first = "git init -q .own; cd .own; : > file; git add .; git commit -qm work";
+    let steps = [first, "git -C .own log --format=%s > b", "apply 2"];
+    assert_eq!(files_after(&steps).await, "a:old b:work\n");
+}

@@ -52,6 +52,7 @@ pub(crate) async fn set(folder: &Path, snapshot: &Snapshot) -> Result<(), Error>
 pub(crate) async fn restart(folder: &Path, snapshot: &Snapshot) -> Result<String, Error> {
     scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
     ignored::accept_all(folder, snapshot).await?;
+    scan::bring_repositories_back(&snapshot.root, &folder.join(saved::LEFTOVERS))?;
     snapshot.git("write-tree").line().await
 }
 
@@ -82,6 +83,7 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
     // The ignored folders come first, since a linked worktree may belong in one.
     ignored::bring_back(folder, snapshot).await?;
     unrecorded::bring_back(folder, &snapshot.root)?;
+    scan::bring_repositories_back(&snapshot.root, &folder.join(saved::LEFTOVERS))?;
     modes::write(&snapshot.root, &mark.modes)?;
     files::remove(&path)
 }

@@ -83,6 +83,7 @@ async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Resul
         saved
     };
     if snapshot.kept {
+        scan::bring_repositories_back(&snapshot.root, &aside)?;
         return Ok(saved);
     }
     let snapshot = snapshot.clone();

@@ -87,6 +87,26 @@ async fn set_repositories_aside(
     Ok(())
 }
 
+/// Gives the agent's repositories their `.git` back, for an agent that goes on in the copy. Its git
+/// commands in one of them would otherwise act on the copy's own repository.
+pub(super) fn bring_repositories_back(root: &Path, aside: &Path) -> Result<(), Error> {
+    if !aside.exists() {
+        return Ok(());
+    }
+    for folder in walk(aside)?.repositories {
+        let git = folder.join(".git");
+        let is_free = root.join(&folder).is_dir() && root.join(&git).symlink_metadata().is_err();
+        if is_free && !is_behind_symlink(root, &git) {
+            leftovers::move_out(aside, &git, root)?;
+            // Only what is empty now goes.
+            for above in folder.ancestors() {
+                _ = fs::remove_dir(aside.join(above));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// What a [`walk`] of the copy found.
 #[derive(Default)]
 pub(super) struct Walked {
