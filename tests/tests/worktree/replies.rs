@@ -7,7 +7,7 @@ use subagent_worktree::{Changes, ErrorKind, Store};
 use crate::place::Place;
 
 /// The files of a checkout after `steps`, each of which is `apply N`, `undo N`, `conflict N`,
-/// `user SCRIPT`, or the next run's script.
+/// `refused-undo N`, `user SCRIPT`, or the next run's script.
 async fn files_after(steps: &[&str]) -> String {
     let place = Place::new("git init -q; echo old > a");
     let store = Store::at(place.store()).unwrap();
@@ -20,6 +20,10 @@ async fn files_after(steps: &[&str]) -> String {
             Some(("undo", number)) => run(number).undo(&CancellationToken::new()).await.unwrap(),
             Some(("conflict", number)) => {
                 assert_eq!(run(number).apply().await.unwrap_err().kind(), ErrorKind::Conflict);
+            }
+            Some(("refused-undo", number)) => {
+                let refusal = run(number).undo(&CancellationToken::new()).await.unwrap_err();
+                assert_eq!(refusal.kind(), ErrorKind::Conflict);
             }
             Some(("user", script)) => _ = sh(&place.checkout(), script),
             _ => {
@@ -104,4 +108,22 @@ async fn a_repository_of_the_agents_is_still_one_in_a_reply() {
     let first = "git init -q .own; cd .own; : > file; git add .; git commit -qm work";
     let steps = [first, "git -C .own log --format=%s > b", "apply 2"];
     assert_eq!(files_after(&steps).await, "a:old b:work\n");
+}
+
+#[tokio::test]
+async fn an_edit_is_not_taken_back_twice() {
+    let reverted = [r"user printf '%s\n' top x x > a", "echo x >> a", "apply 1", "sed -i 4d a"];
+    let mine = "user sed -i '1a mine' a";
+    for rest in [["undo 1", mine, "apply 2"], ["apply 2", mine, "refused-undo 1"]] {
+        let steps = [&reverted[..], &rest].concat();
+        assert_eq!(files_after(&steps).await, "a:top a:mine a:x a:x\n", "{rest:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_older_run_waits_until_the_reply_that_changed_its_file_is_undone() {
+    let steps = ["rm a; echo 1 > b", "apply 1", "echo old > a", "apply 2", "conflict 1"];
+    assert_eq!(files_after(&steps).await, "a:old b:1\n");
+    let in_turn = [&steps[..], &["undo 2", "undo 1", "apply 1"]].concat();
+    assert_eq!(files_after(&in_turn).await, "b:1\n");
 }

@@ -3,15 +3,40 @@
 //! A merge cannot always tell that a file has an edit already. Among repeated lines, it would
 //! delete or insert one more.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::applied_plans;
 use super::disk::{Node, Nodes};
 use super::journal::Plan;
 use super::merge::Merged;
 use super::plan::Intent;
+use super::{Direction, applied_plans, touched_files};
 use crate::error::Error;
 use crate::saved::{Blob, Saved};
+
+/// Makes a conflict of each file that an applied reply has changed as well.
+///
+/// The reply can have made or taken back this run's edit there. And so a file gets the runs of one
+/// copy in their order and loses them in reverse, which lets the journals tell what it has.
+pub(super) fn refuse_overtaken(
+    saved: &Saved,
+    direction: Direction,
+    intent: &Intent,
+    merged: &mut Merged,
+) -> Result<(), Error> {
+    let mut overtaken = BTreeSet::new();
+    for reply in saved.applied_replies()? {
+        overtaken.extend(touched_files(&reply)?);
+    }
+    overtaken.retain(|path| match direction {
+        Direction::Apply => merged.wanted.contains_key(path),
+        Direction::Undo => intent.edits.contains_key(path),
+    });
+    for path in overtaken {
+        merged.conflicts.push(format!("{:?} was changed by a reply; undo that first", &*path));
+    }
+    Ok(())
+}
 
 /// Makes a conflict of each file that would be merged, and may have its edit already.
 pub(super) fn refuse_repeats(
@@ -20,18 +45,14 @@ pub(super) fn refuse_repeats(
     intent: &Intent,
     merged: &mut Merged,
 ) -> Result<(), Error> {
-    let (own, mut of_replies) = (applied_plans(saved)?, Vec::new());
-    for reply in saved.applied_replies()? {
-        of_replies.extend(applied_plans(&reply)?);
-    }
+    let own = applied_plans(saved)?;
     for path in merged.wanted.keys() {
         let touches = |plan: &Plan| plan.old.contains_key(path) || plan.new.contains_key(path);
         let now = blob_at(found, path);
-        // What a reply has replaced proves nothing, since it can have had this run's edit.
         let lacks_the_edit = now.is_none()
             || intent.edits.get(path).is_some_and(|edit| edit.before.as_ref() == now)
             || own.iter().any(|plan| blob_at(&plan.old, path) == now);
-        if !lacks_the_edit && own.iter().chain(&of_replies).any(touches) {
+        if !lacks_the_edit && own.iter().any(touches) {
             let reason = "has had these edits, and was changed since";
             merged.conflicts.push(format!("{:?} {reason}", &**path));
         }
@@ -50,6 +71,18 @@ pub(super) fn start_over(saved: &Saved, found: &Nodes, intent: &mut Intent) {
             intent.edits.insert(path.clone(), edit.clone());
         }
     }
+}
+
+/// Leaves out what a reply takes back of a run that was undone since, unless the file is exactly as
+/// that run left it.
+pub(super) fn skip_undone(saved: &Saved, found: &Nodes, intent: &mut Intent) -> Result<(), Error> {
+    for path in saved.reverts_of_undone_runs()? {
+        if intent.edits.get(&path).is_some_and(|edit| edit.before.as_ref() != blob_at(found, &path))
+        {
+            intent.edits.remove(&path);
+        }
+    }
+    Ok(())
 }
 
 fn blob_at<'a>(nodes: &'a Nodes, path: &Path) -> Option<&'a Blob> {

@@ -82,10 +82,12 @@ pub(crate) async fn run(
             blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
         if direction == Direction::Apply {
             again::start_over(&saved, &found, &mut intent);
+            again::skip_undone(&saved, &found, &mut intent)?;
         }
         let mut merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs).await?;
         blocking(move || {
             let _held = held;
+            again::refuse_overtaken(&saved, direction, &intent, &mut merged)?;
             if direction == Direction::Apply {
                 again::refuse_repeats(&saved, &found, &intent, &mut merged)?;
             }

@@ -1,6 +1,6 @@
 //! What a checkout has of the earlier runs in a kept copy.
 //!
-//! Each run's edits include those before it, and the user can apply and undo the runs in any order.
+//! Each run's edits include those before it, and the user can apply and undo any of the runs.
 //! So only the journals of the applies tell which run's version of a file the checkout has.
 
 use std::collections::BTreeMap;
@@ -54,6 +54,23 @@ impl Saved {
         let mut runs = applied.map(Self::open).collect::<Result<Vec<_>, _>>()?;
         runs.retain(|run| run.manifest.earlier.contains(&id));
         Ok(runs)
+    }
+
+    /// The paths where this run takes back an edit that the checkout has lost since. A run that was
+    /// removed is not known to be undone.
+    pub(crate) fn reverts_of_undone_runs(&self) -> Result<Vec<Name>, Error> {
+        let Manifest { earlier, reverts, edits, .. } = &self.manifest;
+        let applied = applied_edits(earlier, &self.folder)?;
+        let stored = earlier.iter().map(|id| self.folder.with_file_name(id));
+        let runs: Vec<_> =
+            stored.filter(|folder| folder.exists()).map(Self::open).collect::<Result<_, _>>()?;
+        let is_from_a_stored_run = |path: &Name| {
+            let taken_back = edits.get(path).map(|edit| &edit.before);
+            runs.iter()
+                .any(|run| run.manifest.edits.get(path).map(|edit| &edit.after) == taken_back)
+        };
+        let undone = reverts.iter().filter(|path| !applied.contains_key(*path));
+        Ok(undone.filter(|path| is_from_a_stored_run(path)).cloned().collect())
     }
 
     /// The edits that are still to be made, given those of earlier runs that the checkout has.
