@@ -1,10 +1,12 @@
 //! What an agent changed.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, OpenOptions};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use bstr::ByteSlice;
 use subagent_core::CancellationToken;
 
 use crate::apply::{self, Direction};
@@ -12,6 +14,9 @@ use crate::error::{At, Error};
 use crate::git::Git;
 use crate::saved::{self, Manifest, Saved};
 use crate::{Store, files};
+
+/// How many of the latest commits are searched for the contents that an apply has replaced.
+const SEARCHED_COMMITS: usize = 1000;
 
 /// The edits of one run. They stay in the store until [`discard`](Self::discard), and
 /// [`Store::open`] gives them again.
@@ -66,7 +71,7 @@ impl fmt::Display for FileChange {
 }
 
 fn file_changes(manifest: &Manifest) -> Vec<FileChange> {
-    let sources: std::collections::BTreeSet<_> = manifest.renames.values().collect();
+    let sources: BTreeSet<_> = manifest.renames.values().collect();
     let mut files = Vec::new();
     for (path, edit) in manifest.edits.iter().filter(|(path, _)| !sources.contains(path)) {
         let kind = match (manifest.renames.get(path), &edit.before, &edit.after) {
@@ -173,17 +178,23 @@ impl Changes {
     }
 
     /// Whether discarding them would cost nobody any work: they are applied, have no leftovers and
-    /// no patch among the store's, and the checkout's repository has all that they replaced.
+    /// no patch among the store's, and the checkout's recent commits have all that they replaced.
     pub async fn is_expendable(&self) -> bool {
         let is_settled = self.is_applied() || self.files.is_empty();
         if !is_settled || self.leftovers().is_some() || self.store.patch(&self.id).exists() {
             return false;
         }
         let Ok(ids) = apply::replaced_contents(&self.saved) else { return false };
-        let lookup =
-            Git::in_checkout(self.checkout(), "cat-file").args(["--batch-check=%(objecttype)"]);
-        let types = lookup.input(ids.join("\n").into()).run().await;
-        types.is_ok_and(|types| types == "blob\n".repeat(ids.len()).as_bytes())
+        if ids.is_empty() {
+            return true;
+        }
+        // That git has a content proves nothing: one that was only staged goes with a `git gc`.
+        let committed = Git::in_checkout(self.checkout(), "rev-list")
+            .args(["--all", "--objects", "--no-object-names", "--missing=allow-any"])
+            .args([format!("--max-count={SEARCHED_COMMITS}")]);
+        let Ok(committed) = committed.run().await else { return false };
+        let committed: HashSet<_> = committed.lines().collect();
+        ids.iter().all(|id| committed.contains(id.as_bytes()))
     }
 
     /// Writes the patch to `path`, for its owner alone and in place of any file there, and takes it

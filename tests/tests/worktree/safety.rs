@@ -148,6 +148,19 @@ async fn a_copy_that_the_agent_has_renamed_stays_until_it_can_be_collected() {
 }
 
 #[tokio::test]
+async fn edits_are_expendable_only_if_what_they_replaced_was_committed() {
+    for (file, is_expendable) in [("long", true), ("staged", false), ("unstaged", false)] {
+        let place =
+            Place::new(&format!("{DIRTY}echo 1 > staged; git add staged; echo 2 > unstaged"));
+        let mut changes = place.edit(&format!("echo agent > {file}")).await;
+        changes.apply().await.unwrap();
+        changes.file_away().unwrap();
+        sh(&place.checkout(), "git commit -qam second");
+        assert_eq!(changes.is_expendable().await, is_expendable, "{file}");
+    }
+}
+
+#[tokio::test]
 async fn an_edit_that_keeps_size_and_time_is_seen() {
     let place = Place::new("git init -q; echo 1 > x; echo 2 > y; touch -d 2020-01-01 x y");
     assert_eq!(place.round_trip("cp -p y x").await, [r#"modified "x""#]);
