@@ -48,6 +48,7 @@ async fn nothing_that_a_check_does_reaches_the_checkout() {
         "echo 2 > keys/new; touch -d 2020-01-01 keys/new; git hash-object keys/new",
         "rm -r keys",
         "chmod -R go+rX keys",
+        "echo check | tee keys/made > keys/new; chmod a-w keys",
     ] {
         let place = Place::new(checkout);
         checked(&place, agent, check).await.apply().await.unwrap();

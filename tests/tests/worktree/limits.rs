@@ -94,7 +94,7 @@ fn the_promise_holds_for_an_ordinary_user() {
     let mut again = Command::new(words.next().unwrap());
     again.args(words).arg(std::env::current_exe().unwrap());
     let output = again
-        .args(["basics::", "safety::", "property::", "faults::a_killed_apply"])
+        .args(["basics::", "checkpoints::", "safety::", "property::", "faults::a_killed_apply"])
         .output()
         .unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);

@@ -71,21 +71,34 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
     blocking(move || scan::walk(&root).map(drop)).await?;
     scan::doubt_hasty_edits(snapshot, &path).await?;
 
-    // The changed files come first, since the rules for ignoring may be among them.
-    let changed =
-        snapshot.git("ls-files").args(["-z", "--modified", "--deduplicate"]).run().await?;
-    let changed: Vec<_> = git::paths(&changed).filter(is_ours).collect();
-    if !changed.is_empty() {
-        let checkout = snapshot.git("checkout-index").args(["--force", "-z", "--stdin"]);
-        checkout.input(git::terminated(&changed)).run().await?;
+    if put_files_back(snapshot, is_ours).await.is_err() {
+        // The command may have left a folder read-only.
+        let root = snapshot.root.clone();
+        blocking(move || files::open_up(&root).at(&root)).await?;
+        put_files_back(snapshot, is_ours).await?;
     }
-    remove_made(snapshot, is_ours).await?;
     // The ignored folders come first, since a linked worktree may belong in one.
     ignored::bring_back(folder, snapshot).await?;
     unrecorded::bring_back(folder, &snapshot.root)?;
     scan::bring_repositories_back(&snapshot.root, &folder.join(saved::LEFTOVERS))?;
     modes::write(&snapshot.root, &mark.modes)?;
     files::remove(&path)
+}
+
+/// Makes the files that pass `is_ours` what our index has.
+async fn put_files_back(
+    snapshot: &Snapshot,
+    is_ours: impl Fn(&PathBuf) -> bool,
+) -> Result<(), Error> {
+    // The changed files come first, since the rules for ignoring may be among them.
+    let changed =
+        snapshot.git("ls-files").args(["-z", "--modified", "--deduplicate"]).run().await?;
+    let changed: Vec<_> = git::paths(&changed).filter(&is_ours).collect();
+    if !changed.is_empty() {
+        let checkout = snapshot.git("checkout-index").args(["--force", "-z", "--stdin"]);
+        checkout.input(git::terminated(&changed)).run().await?;
+    }
+    remove_made(snapshot, is_ours).await
 }
 
 /// Removes the new files that a collection would take for edits.
