@@ -7,7 +7,7 @@ use subagent_worktree::{Changes, ErrorKind, Store};
 use crate::place::Place;
 
 /// The files of a checkout after `steps`, each of which is `apply N`, `undo N`, `conflict N`,
-/// `refused-undo N`, `user SCRIPT`, or the next run's script.
+/// `refused-undo N`, `unapplied N`, `user SCRIPT`, or the next run's script.
 async fn files_after(steps: &[&str]) -> String {
     let place = Place::new("git init -q; echo old > a");
     let store = Store::at(place.store()).unwrap();
@@ -25,6 +25,7 @@ async fn files_after(steps: &[&str]) -> String {
                 let refusal = run(number).undo(&CancellationToken::new()).await.unwrap_err();
                 assert_eq!(refusal.kind(), ErrorKind::Conflict);
             }
+            Some(("unapplied", number)) => assert!(!run(number).is_applied(), "{steps:?}"),
             Some(("user", script)) => _ = sh(&place.checkout(), script),
             _ => {
                 let request = Request::new("task", Workspace::open(place.checkout()).unwrap());
@@ -126,4 +127,19 @@ async fn an_older_run_waits_until_the_reply_that_changed_its_file_is_undone() {
     assert_eq!(files_after(&steps).await, "a:old b:1\n");
     let in_turn = [&steps[..], &["undo 2", "undo 1", "apply 1"]].concat();
     assert_eq!(files_after(&in_turn).await, "b:1\n");
+}
+
+#[tokio::test]
+async fn an_apply_that_the_checkout_had_lost_does_not_count_after_a_second_is_undone() {
+    let (first, lose) = ("echo 1 | tee a > b", "user echo old > a; rm b");
+    for between in [
+        &[lose, "apply 1", "undo 1"][..],
+        &["user rm b", "apply 1", "undo 1", "undo 1"],
+        &["echo 2 >> a", "apply 2", lose, "apply 2", "undo 2", "unapplied 2"],
+    ] {
+        let steps = [&[first, "apply 1"], between, &["unapplied 1"]].concat();
+        assert_eq!(files_after(&steps).await, "a:old\n", "{steps:?}");
+    }
+    let steps = [first, "apply 1", lose, "apply 1", "undo 1", "echo 2 > c", "apply 2"];
+    assert_eq!(files_after(&steps).await, "a:1 b:1 c:2\n");
 }

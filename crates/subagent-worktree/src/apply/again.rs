@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::disk::{Node, Nodes};
-use super::journal::Plan;
+use super::journal::{Journal, Plan};
 use super::merge::Merged;
 use super::plan::Intent;
 use super::{Direction, applied_plans, touched_files};
 use crate::error::Error;
-use crate::saved::{Blob, Saved};
+use crate::files;
+use crate::saved::{self, Blob, Manifest, Name, Saved};
 
 /// Makes a conflict of each file that an applied reply has changed as well.
 ///
@@ -71,6 +72,47 @@ pub(super) fn start_over(saved: &Saved, found: &Nodes, intent: &mut Intent) {
             intent.edits.insert(path.clone(), edit.clone());
         }
     }
+}
+
+/// Takes the paths that `plan` writes again out of the journals of earlier applies. The checkout has
+/// lost those, so an undo must not take them back, and a reply must not count on them.
+pub(super) fn forget_lost(saved: &Saved, found: &Nodes, plan: &Plan) -> Result<(), Error> {
+    if saved.applies() == 0 {
+        return Ok(());
+    }
+    let is_written = |path: &Name| plan.old.contains_key(path) || plan.new.contains_key(path);
+    let is_started_over = |path: &Name| {
+        let Manifest { edits, reverts, .. } = &saved.manifest;
+        let is_as_copied =
+            edits.get(path).is_some_and(|edit| edit.before.as_ref() == blob_at(found, path));
+        is_written(path) && is_as_copied && !reverts.contains(path)
+    };
+    for run in saved.earlier_runs()? {
+        forget(&run, is_started_over)?;
+    }
+    forget(saved, is_written)
+}
+
+/// Takes paths out of the journals of `run`. The latest ones go if that leaves them without a file.
+fn forget(run: &Saved, is_lost: impl Fn(&Name) -> bool) -> Result<(), Error> {
+    for number in (1..=run.applies()).rev() {
+        let path = saved::applied_journal(&run.folder, number);
+        let mut journal: Journal = files::read_json(&path)?;
+        let Plan { old, new, renames } = &mut journal.plan;
+        if !old.keys().chain(new.keys()).any(&is_lost) {
+            continue;
+        }
+        old.retain(|path, _| !is_lost(path));
+        new.retain(|path, _| !is_lost(path));
+        renames.retain(|to, from| !is_lost(to) && !is_lost(from));
+        let has_a_file = old.values().chain(new.values()).any(|node| node.blob().is_some());
+        if has_a_file || number < run.applies() {
+            files::write_json(&path, &journal)?;
+        } else {
+            files::remove(&path)?;
+        }
+    }
+    Ok(())
 }
 
 /// Leaves out what a reply takes back of a run that was undone since, unless the file is exactly as

@@ -76,7 +76,7 @@ pub(crate) async fn run(
 ) -> Result<(), Error> {
     let (held, _) = guard.lock(Sharing::Alone, cancel).await?;
     let applying = tokio::spawn(async move {
-        let (intent, purpose) = intent(&saved, direction)?;
+        let intent = intent(&saved, direction)?;
         let disk = Disk::open(&saved.manifest.checkout, saved.blobs())?;
         let (found, mut intent, disk) =
             blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
@@ -95,14 +95,19 @@ pub(crate) async fn run(
                 Planned::Fits(plan) => plan,
                 Planned::Conflicts(lines) => return Err(conflict(direction, patch, &lines)),
             };
-            // The same edits were made meanwhile.
-            if direction == Direction::Apply
-                && plan.old.is_empty()
-                && plan.new.is_empty()
-                && saved.applies() > 0
-            {
-                return Ok(());
-            }
+            let purpose = match direction {
+                // The same edits were made meanwhile.
+                Direction::Apply
+                    if plan.old.is_empty() && plan.new.is_empty() && saved.applies() > 0 =>
+                {
+                    return Ok(());
+                }
+                Direction::Apply => {
+                    again::forget_lost(&saved, &found, &plan)?;
+                    Purpose::Apply(saved.applies() + 1)
+                }
+                Direction::Undo => Purpose::Undo(saved.applies()),
+            };
             let journal = Journal {
                 checkout: saved.manifest.checkout.clone(),
                 edits: saved.folder.clone().into(),
@@ -118,16 +123,14 @@ pub(crate) async fn run(
     applying.await.map_err(|_| Cause::CutShort)?
 }
 
-fn intent(saved: &Saved, direction: Direction) -> Result<(Intent, Purpose), Error> {
+fn intent(saved: &Saved, direction: Direction) -> Result<Intent, Error> {
     match (direction, saved.applies()) {
-        (Direction::Apply, earlier) => {
-            Ok((Intent::of_run(&saved.remaining()?), Purpose::Apply(earlier + 1)))
-        }
+        (Direction::Apply, _) => Ok(Intent::of_run(&saved.remaining()?)),
         (Direction::Undo, 0) => Err(Cause::NotApplied.into()),
         (Direction::Undo, latest) => {
             let journal: Journal =
                 files::read_json(&saved::applied_journal(&saved.folder, latest))?;
-            Ok((Intent::reverse_of(&journal.plan), Purpose::Undo(latest)))
+            Ok(Intent::reverse_of(&journal.plan))
         }
     }
 }

@@ -41,6 +41,12 @@ pub(crate) fn applied_edits(
 }
 
 impl Saved {
+    /// The earlier runs in the same copy that are still in the store.
+    pub(crate) fn earlier_runs(&self) -> Result<Vec<Self>, Error> {
+        let folders = self.manifest.earlier.iter().map(|id| self.folder.with_file_name(id));
+        folders.filter(|folder| folder.exists()).map(Self::open).collect()
+    }
+
     /// The later runs in the same copy that were applied, and so have brought these edits too.
     pub(crate) fn applied_replies(&self) -> Result<Vec<Self>, Error> {
         let id = self.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -61,9 +67,7 @@ impl Saved {
     pub(crate) fn reverts_of_undone_runs(&self) -> Result<Vec<Name>, Error> {
         let Manifest { earlier, reverts, edits, .. } = &self.manifest;
         let applied = applied_edits(earlier, &self.folder)?;
-        let stored = earlier.iter().map(|id| self.folder.with_file_name(id));
-        let runs: Vec<_> =
-            stored.filter(|folder| folder.exists()).map(Self::open).collect::<Result<_, _>>()?;
+        let runs = self.earlier_runs()?;
         let is_from_a_stored_run = |path: &Name| {
             let taken_back = edits.get(path).map(|edit| &edit.before);
             runs.iter()
