@@ -143,3 +143,10 @@ async fn an_apply_that_the_checkout_had_lost_does_not_count_after_a_second_is_un
     let steps = [first, "apply 1", lose, "apply 1", "undo 1", "echo 2 > c", "apply 2"];
     assert_eq!(files_after(&steps).await, "a:1 b:1 c:2\n");
 }
+
+#[tokio::test]
+async fn a_move_that_the_user_made_too_is_taken_back_whole() {
+    let moved = ["user seq 9 > a", "mv a b; echo 10 >> b", "user mv a b", "apply 1"];
+    let steps = [&moved[..], &["rm b; seq 9 > a", "apply 2", "user sed -i 2,8d a"]].concat();
+    assert_eq!(files_after(&steps).await, "a:1 a:9\n");
+}

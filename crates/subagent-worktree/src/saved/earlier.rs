@@ -27,7 +27,11 @@ pub(crate) fn applied_edits(
     let folders = ids.iter().map(|id| folder.with_file_name(id));
     for folder in folders.filter(|folder| super::applied_journal(folder, 1).exists()) {
         let run = Saved::open(folder)?;
-        for path in apply::touched_files(&run)? {
+        let touched = apply::touched_files(&run)?;
+        // A move counts whole, also if the user had made it already. Half of one would be taken
+        // back as a deletion.
+        let sources = touched.iter().filter_map(|path| run.manifest.renames.get(path));
+        for path in touched.iter().chain(sources).cloned() {
             match run.manifest.edits.get(&path).filter(|_| !run.manifest.reverts.contains(&path)) {
                 Some(edit) => {
                     applied.insert(path, Applied { edit: edit.clone(), blobs: run.blobs() })
