@@ -81,3 +81,23 @@ async fn a_repository_of_the_agents_is_whole_again_for_a_repair() {
     assert_eq!(sh(copy.workspace().path(), log), "work\n");
     assert_eq!(sh(&copy.finish().await.unwrap().leftovers().unwrap(), log), "work\n");
 }
+
+#[tokio::test]
+async fn the_agent_and_a_check_each_keep_their_own_ignored_folder() {
+    let place = Place::new("git init -q; echo built > .gitignore");
+    let mut copy = place.copy_of("").await.unwrap();
+    copy.start_from_here().await.unwrap();
+    let add = |who| {
+        sh(
+            copy.workspace().path(),
+            &format!("mkdir -p built; echo {who} >> built/log; xargs < built/log"),
+        )
+    };
+    for (of_the_agent, of_the_check) in [("a\n", "c\n"), ("a a\n", "c c\n"), ("a a a\n", "c c c\n")]
+    {
+        assert_eq!(add("a"), of_the_agent);
+        copy.checkpoint().await.unwrap();
+        assert_eq!(add("c"), of_the_check);
+        copy.restore().await.unwrap();
+    }
+}

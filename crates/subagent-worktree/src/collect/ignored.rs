@@ -17,6 +17,8 @@ use crate::saved::Name;
 
 const LIST: &str = "ignored.json";
 const HIDING_PLACE: &str = "hidden";
+/// Where a command's own version of a hidden path, such as a build folder, waits for the next command.
+const WAITING_PLACE: &str = "waiting";
 
 /// Ignored files and folders.
 #[derive(Default, Serialize, Deserialize)]
@@ -46,13 +48,19 @@ pub(super) async fn hide_new(folder: &Path, snapshot: &Snapshot) -> Result<(), E
     files::write_json_lazily(&folder.join(LIST), &Ignored { accepted, hidden })?;
     for path in new {
         move_out(&snapshot.root, &path, &folder.join(HIDING_PLACE))?;
+        move_out(&folder.join(WAITING_PLACE), &path, &snapshot.root)?;
     }
-    Ok(())
+    files::remove(&folder.join(WAITING_PLACE))
 }
 
-/// Puts the hidden ones back, except where the command has made its own, such as a build folder.
+/// Puts the hidden ones back, in place of any that the command has made under the same name.
 pub(super) async fn bring_back(folder: &Path, snapshot: &Snapshot) -> Result<(), Error> {
     let Ok(Ignored { hidden, .. }) = files::read_json(&folder.join(LIST)) else { return Ok(()) };
+    let is_hidden = |path: &&Name| folder.join(HIDING_PLACE).join(path).symlink_metadata().is_ok();
+    for path in hidden.iter().filter(is_hidden) {
+        // One that cannot be moved stays, and the agent's version is dropped, as any ignored file is.
+        _ = move_out(&snapshot.root, path, &folder.join(WAITING_PLACE));
+    }
     accept_all(folder, snapshot).await?;
     for path in hidden {
         let place = snapshot.root.join(&path);
