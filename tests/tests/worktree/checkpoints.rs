@@ -101,3 +101,17 @@ async fn the_agent_and_a_check_each_keep_their_own_ignored_folder() {
         copy.restore().await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_checks_rule_for_ignoring_does_not_hide_a_repair() {
+    let place = Place::new(DIRTY);
+    let mut copy = place.copy_of("").await.unwrap();
+    copy.start_from_here().await.unwrap();
+    copy.checkpoint().await.unwrap();
+    let check = "mkdir cache; echo '*' | tee sub/.gitignore sub/made > cache/.gitignore";
+    sh(copy.workspace().path(), check);
+    copy.restore().await.unwrap();
+    sh(copy.workspace().path(), "test -d cache; echo work > sub/new");
+    let changes = copy.finish().await.unwrap();
+    assert_eq!(changes.files().iter().map(|file| &file.path).collect::<Vec<_>>(), ["sub/new"]);
+}

@@ -71,11 +71,11 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
     blocking(move || scan::walk(&root).map(drop)).await?;
     scan::doubt_hasty_edits(snapshot, &path).await?;
 
-    if put_files_back(snapshot, is_ours).await.is_err() {
+    if put_files_back(folder, snapshot, is_ours).await.is_err() {
         // The command may have left a folder read-only.
         let root = snapshot.root.clone();
         blocking(move || files::open_up(&root).at(&root)).await?;
-        put_files_back(snapshot, is_ours).await?;
+        put_files_back(folder, snapshot, is_ours).await?;
     }
     // The ignored folders come first, since a linked worktree may belong in one.
     ignored::bring_back(folder, snapshot).await?;
@@ -87,6 +87,7 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
 
 /// Makes the files that pass `is_ours` what our index has.
 async fn put_files_back(
+    folder: &Path,
     snapshot: &Snapshot,
     is_ours: impl Fn(&PathBuf) -> bool,
 ) -> Result<(), Error> {
@@ -98,6 +99,7 @@ async fn put_files_back(
         let checkout = snapshot.git("checkout-index").args(["--force", "-z", "--stdin"]);
         checkout.input(git::terminated(&changed)).run().await?;
     }
+    ignored::remove_new_rules(folder, snapshot).await?;
     remove_made(snapshot, is_ours).await
 }
 

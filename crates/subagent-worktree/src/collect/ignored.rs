@@ -71,6 +71,17 @@ pub(super) async fn bring_back(folder: &Path, snapshot: &Snapshot) -> Result<(),
     files::remove(&folder.join(HIDING_PLACE))
 }
 
+/// Removes each `.gitignore` that the command has put among recorded files, and that ignores itself.
+/// It would hide the agent's next files there.
+pub(super) async fn remove_new_rules(folder: &Path, snapshot: &Snapshot) -> Result<(), Error> {
+    let Ok(Ignored { accepted, .. }) = files::read_json(&folder.join(LIST)) else { return Ok(()) };
+    let mut rules = list(snapshot).await?;
+    rules.retain(|path| {
+        path.ends_with(".gitignore") && !accepted.iter().any(|known| path.starts_with(known))
+    });
+    rules.iter().try_for_each(|path| files::remove(&snapshot.root.join(path)))
+}
+
 async fn list(snapshot: &Snapshot) -> Result<Vec<PathBuf>, Error> {
     let listing = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"];
     let listing = snapshot.git("ls-files").args(listing).run().await?;
