@@ -20,9 +20,10 @@ const NO_NETWORK_CODES: [&str; 2] = ["EAI_AGAIN", "ENETUNREACH"];
 pub fn shows_a_block(line: &str, failed: bool, lacks_network: bool) -> bool {
     let lowered = line.trim_end().to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lowered.contains(phrase));
-    // A code counts only as a whole word: `filePermissions` and `numberOfSteps` each hold one.
+    // A code must be a whole run of capitals: `filePermissions` and `numberOfSteps` each hold its
+    // letters, and the `m` of a colour may stand right before it.
     let names = |codes: &[&str]| {
-        line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| codes.contains(&word))
+        line.split(|c: char| !c.is_ascii_uppercase() && c != '_').any(|word| codes.contains(&word))
     };
     lowered.ends_with(": read-only file system")
         || (failed && (says(&BLOCKED) || names(&BLOCKED_CODES)))
@@ -35,7 +36,12 @@ mod tests {
 
     #[test]
     fn an_error_code_counts_only_as_a_whole_word() {
-        for line in ["spawnSync /bin/sh EPERM", "  code: 'EROFS',", "getaddrinfo EAI_AGAIN host"] {
+        for line in [
+            "spawnSync /bin/sh EPERM",
+            "  code: 'EROFS',",
+            "getaddrinfo EAI_AGAIN host",
+            "code \x1b[1mEPERM\x1b[0m",
+        ] {
             assert!(shows_a_block(line, true, true), "{line}");
             assert!(!shows_a_block(line, false, true), "{line}");
         }
