@@ -66,24 +66,23 @@ async fn install_doctor_and_login_cover_it_and_codexs_flags_are_refused() {
     .await;
 }
 
-#[tokio::test]
-async fn a_wrong_edit_in_a_copy_is_repaired_and_applied() {
+async fn on_claude(scenario: impl AsyncFnOnce(subagent_tests::real::Rig)) {
     offline(async {
         let rig = respond(checks::model(|command| Reply::shell_call(command))).await;
         rig.save_profile(provider_row(&rig) + "permissionMode = 'workspace-write'");
-        checks::a_wrong_edit_is_repaired_and_applied(rig).await;
+        scenario(rig).await;
     })
     .await;
 }
 
 #[tokio::test]
+async fn a_wrong_edit_in_a_copy_is_repaired_and_applied() {
+    on_claude(checks::a_wrong_edit_is_repaired_and_applied).await;
+}
+
+#[tokio::test]
 async fn git_in_a_copy_is_not_led_to_the_repository_of_a_hook() {
-    offline(async {
-        let rig = respond(checks::model(|command| Reply::shell_call(command))).await;
-        rig.save_profile(provider_row(&rig) + "permissionMode = 'workspace-write'");
-        checks::git_in_a_copy_is_not_led_to_the_repository_of_a_hook(rig).await;
-    })
-    .await;
+    on_claude(checks::git_in_a_copy_is_not_led_to_the_repository_of_a_hook).await;
 }
 
 #[tokio::test]
