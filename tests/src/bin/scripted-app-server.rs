@@ -13,6 +13,7 @@ use std::{env, thread};
 use anyhow::Context;
 use serde_json::Value;
 use subagent_tests::PATIENCE;
+use subagent_tests::repo::sh;
 use subagent_tests::scripted::{FOLDER_VARIABLE, RECEIVED_FILE, SCRIPT_FILE, Step, Stream};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -28,7 +29,7 @@ fn main() -> anyhow::Result<()> {
         // The standard handle would cut the output at newlines.
         stdout: io::stdout().as_fd().try_clone_to_owned()?.into(),
         received: File::options().append(true).open(folder.join(RECEIVED_FILE))?,
-        request_ids: HashMap::new(),
+        requests: HashMap::new(),
         folder,
     };
     for step in serde_json::from_str::<Vec<Step>>(&script?)? {
@@ -41,7 +42,7 @@ struct Server {
     folder: PathBuf,
     stdout: File,
     received: File,
-    request_ids: HashMap<String, Value>,
+    requests: HashMap<String, Value>,
 }
 
 impl Server {
@@ -49,11 +50,16 @@ impl Server {
     fn play(&mut self, step: Step) -> anyhow::Result<()> {
         match step {
             Step::Expect(method) => {
-                let id = self.read_until(|frame| frame["method"] == method)?["id"].take();
-                self.request_ids.insert(method, id);
+                let request = self.read_until(|frame| frame["method"] == method)?;
+                self.requests.insert(method, request);
             }
             Step::Respond { method, mut frame } => {
-                frame["id"] = self.request_ids.remove(&method).context("no such request came")?;
+                let request = self.requests.remove(&method).context("no such request came")?;
+                frame["id"] = request["id"].clone();
+                if let Some(ephemeral @ Value::Null) = frame.pointer_mut("/result/thread/ephemeral")
+                {
+                    *ephemeral = (request["params"]["ephemeral"] == true).into();
+                }
                 if let Some(cwd @ Value::Null) = frame.pointer_mut("/result/cwd") {
                     *cwd = serde_json::to_value(env::current_dir()?)?;
                 }
@@ -85,6 +91,7 @@ impl Server {
             Step::Snapshot(name) => {
                 fs::write(self.folder.join(&name), fs::read(Path::new("/proc/self").join(name))?)?;
             }
+            Step::Shell(script) => _ = sh(Path::new("."), &script),
             Step::Spawn(steps) => {
                 let mut command = Command::new(env::current_exe()?);
                 command.env(STEPS_VARIABLE, serde_json::to_string(&steps)?);

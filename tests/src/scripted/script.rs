@@ -19,7 +19,7 @@ pub enum Step {
     /// Reads up to the next frame with this method.
     Expect(String),
     /// Sends `frame` under the id of the latest request for `method`. A null `result.cwd` becomes
-    /// the server's own directory.
+    /// the server's own directory, and a null `result.thread.ephemeral` what was asked for.
     Respond {
         method: String,
         frame: Value,
@@ -40,6 +40,8 @@ pub enum Step {
     AwaitMark(String),
     /// Copies a file of `/proc/self` to the shared folder.
     Snapshot(String),
+    /// Runs a shell script in the server's directory, as an agent that edits files would.
+    Shell(String),
     /// Starts a process that holds stdout and stderr, and plays these steps.
     Spawn(Vec<Step>),
     Setsid,
@@ -166,6 +168,10 @@ impl Script {
 
     pub fn await_mark(self, mark: &str) -> Self {
         self.step(Step::AwaitMark(mark.into()))
+    }
+
+    pub fn shell(self, script: &str) -> Self {
+        self.step(Step::Shell(script.into()))
     }
 
     /// Starts a process that plays `script` and then hangs, and waits until it has got that far.
