@@ -15,13 +15,12 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("data")
 }
 
-/// The file `name` of every release.
+/// The file `name` of every release, from the first that has one.
 pub fn released(name: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(root()).unwrap().map(Result::unwrap);
-    let releases =
-        entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("release-"));
-    let files: Vec<_> = releases.map(|release| release.path().join(name)).collect();
-    assert!(!files.is_empty(), "there is no release in {}", root().display());
+    let folders = (1..).map(|number| root().join(format!("release-{number}")));
+    let files = folders.take_while(|folder| folder.exists()).map(|folder| folder.join(name));
+    let files: Vec<_> = files.skip_while(|file| !file.exists()).collect();
+    assert!(!files.is_empty(), "no release in {} has {name}", root().display());
     files
 }
 

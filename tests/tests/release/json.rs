@@ -1,11 +1,25 @@
 //! JSON values and JSON Schemas as facts.
 
 use serde_json::Value;
+use subagent_tests::real::Outcome;
 
 use crate::data::Facts;
 
 /// Members that hold wording, or differ from run to run. Only their type is promised.
-const UNSTEADY: [&str; 4] = [".diagnostic", ".message", ".patch", ".count"];
+const UNSTEADY: [&str; 12] = [
+    ".bytes",
+    ".copy",
+    ".count",
+    ".detail",
+    ".diagnostic",
+    ".edits",
+    ".endedAt",
+    ".message",
+    ".milliseconds",
+    ".patch",
+    ".startedAt",
+    ".workspace",
+];
 
 /// Adds a fact for each leaf of `value`, such as `path.failure.stage = "turn"`.
 pub fn describe_value(facts: &mut Facts, path: &str, value: &Value) {
@@ -24,6 +38,17 @@ pub fn describe_value(facts: &mut Facts, path: &str, value: &Value) {
         Value::String(_) if !is_steady => _ = facts.insert(format!("{path}: string")),
         Value::Number(_) if !is_steady => _ = facts.insert(format!("{path}: number")),
         _ => _ = facts.insert(format!("{path} = {value}")),
+    }
+}
+
+/// Adds the exit code of a command, and the JSON lines that it printed. An event goes under its type.
+pub fn describe_outcome(facts: &mut Facts, name: &str, outcome: &Outcome) {
+    eprint!("{name}: {}", outcome.stderr);
+    facts.insert(format!("{name}: exit code {}", outcome.code.unwrap()));
+    for line in outcome.stdout.lines() {
+        let value: Value = line.parse().unwrap();
+        let subject = value["type"].as_str().unwrap_or("stdout");
+        describe_value(facts, &format!("{name}: {subject}"), &value);
     }
 }
 

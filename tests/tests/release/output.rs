@@ -31,7 +31,7 @@ async fn describe_ending(facts: &mut Facts, name: &str, child: Child) {
     lines.iter().for_each(|result| describe_value(facts, &format!("{name}: result"), result));
 }
 
-fn usage() -> Value {
+pub fn usage() -> Value {
     let tokens = json!({
         "inputTokens": 40,
         "cachedInputTokens": 30,

@@ -6,11 +6,19 @@ use std::process::Stdio;
 use serde_json::Value;
 use subagent_tests::mcp::Host;
 use subagent_tests::real::Outcome;
+use subagent_tests::repo::sh;
 use subagent_tests::subagent;
 use tempfile::TempDir;
 
 use crate::data::{Facts, assert_kept, read, released};
 use crate::json::{Writer, describe_schema};
+
+/// Makes the files that the released profiles name.
+const NAMED_FILES: &str = r#"
+    mkdir .codex; echo 'model = "a-model"' > .codex/fast.config.toml
+    cd .config/subagent
+    printf 'GIF89a\0\0\0\0\0\0\0;' > picture.gif; echo notes > notes.txt; echo '{"type": "object"}' > answer.json
+"#;
 
 #[tokio::test]
 async fn the_schema_has_every_key_and_value_and_each_released_profile_uses_them_all() {
@@ -47,6 +55,7 @@ async fn a_released_profile_loads_from_the_users_folder_and_gives_its_tools() {
         let folder = home.path().join(".config/subagent");
         fs::create_dir_all(&folder).unwrap();
         fs::copy(&file, folder.join("config.toml")).unwrap();
+        sh(home.path(), NAMED_FILES);
         let mut server = subagent(home.path());
         // Without a `PATH` there is no npm, should the profile be missed and Codex be wanted.
         server

@@ -27,6 +27,10 @@ async fn every_variable_still_has_its_effect() {
     Outcome::of(install.arg("install")).await.assert_failure(1, "npm");
 
     let effects = [
+        (
+            "SUBAGENT_CONTAINMENT: process-group starts the agent without a guardian",
+            is_agents_parent("process-group").await && !is_agents_parent("other").await,
+        ),
         ("SUBAGENT_CACHE_DIR: where Codex is installed", cache.is_dir()),
         (
             "SUBAGENT_DEPTH: one more for the agent",
@@ -37,4 +41,14 @@ async fn every_variable_still_has_its_effect() {
     let facts: Facts =
         effects.iter().filter(|(_, seen)| *seen).map(|(fact, _)| fact.to_string()).collect();
     assert_kept("variables.txt", &facts);
+}
+
+/// Whether the command itself is the agent's parent, with this `SUBAGENT_CONTAINMENT`.
+async fn is_agents_parent(containment: &str) -> bool {
+    let rig = Rig::new(Script::in_turn().step(Step::Snapshot("status".into())).finish("done"));
+    let mut child =
+        rig.command().env("SUBAGENT_CONTAINMENT", containment).arg(TASK).spawn().unwrap();
+    let parent = format!("PPid:\t{}", child.id().unwrap());
+    assert!(promptly(child.wait()).await.unwrap().success());
+    fs::read_to_string(rig.file("status")).unwrap().lines().any(|line| line == parent)
 }
