@@ -14,4 +14,5 @@ mod project;
 mod records;
 mod review;
 mod saved;
+mod state;
 mod variables;
