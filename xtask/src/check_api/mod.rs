@@ -1,4 +1,4 @@
-//! Checking that the libraries still offer all that the latest release did.
+//! Checking that the libraries still offer all that each release did.
 
 mod generated;
 mod library;
@@ -12,27 +12,30 @@ use anyhow::{Result, ensure};
 use self::library::Library;
 use self::tool::SemverChecks;
 
-/// The commit of the latest release. It kept the API of those before it.
-const RELEASE: &str = "988fbed";
+/// The commit of each release, oldest first.
+const RELEASES: [&str; 2] = ["988fbed", "dd00f99"];
 
-/// Compares each library of the release with today's, and lists all that broke.
+/// Compares each library of each release with today's, and lists all that broke.
 pub(crate) fn run(root: &Path) -> Result<()> {
     // First, so that a missing commit is told before minutes of building.
-    let source = release::unpack(root, RELEASE)?;
+    let sources = RELEASES.iter().map(|commit| release::unpack(root, commit));
+    let sources = sources.collect::<Result<Vec<_>>>()?;
     let checks = SemverChecks::install(root)?;
-    let released = library::document(&source, &source.join("target"))?;
-    ensure!(!released.is_empty(), "{RELEASE} has no library to compare with");
     let today = library::document(root, &root.join("target/api/today"))?;
 
     let mut breaks = Vec::new();
-    for old in &released {
-        println!("== {} ==", old.package);
-        for problem in compare(&checks, old, &today)? {
-            breaks.push(format!("{}: {problem}", old.package));
+    for (commit, source) in RELEASES.iter().zip(&sources) {
+        let released = library::document(source, &source.join("target"))?;
+        ensure!(!released.is_empty(), "{commit} has no library to compare with");
+        for old in &released {
+            println!("== {} of {commit} ==", old.package);
+            for problem in compare(&checks, old, &today)? {
+                breaks.push(format!("{} of {commit}: {problem}", old.package));
+            }
         }
     }
-    ensure!(breaks.is_empty(), "the API released in {RELEASE} is broken:\n{}", breaks.join("\n"));
-    println!("all {} libraries keep the API released in {RELEASE}", released.len());
+    ensure!(breaks.is_empty(), "the released API is broken:\n{}", breaks.join("\n"));
+    println!("the libraries keep the API released in {}", RELEASES.join(" and "));
     Ok(())
 }
 
