@@ -140,6 +140,12 @@ impl From<RequestError> for Error {
 
 impl From<Error> for Diagnostic {
     fn from(error: Error) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<&Error> for Diagnostic {
+    fn from(error: &Error) -> Self {
         let (category, class) = match error.kind() {
             ErrorKind::NotInRepository => ("not-a-repository", FailureClass::Config),
             _ => (category::UNKNOWN, FailureClass::Unknown),

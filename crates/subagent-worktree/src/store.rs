@@ -127,6 +127,15 @@ impl Store {
         Ok((worktree, request))
     }
 
+    /// Whether `workspace` is in a checkout that can be copied. This makes nothing.
+    ///
+    /// # Errors
+    ///
+    /// If it is in no git checkout, or git cannot be run.
+    pub async fn can_copy(workspace: &Workspace) -> Result<(), Error> {
+        Checkout::find(workspace.path()).await.map(drop)
+    }
+
     /// The edits of that [id](Changes::id), from this process or an earlier one.
     ///
     /// # Errors

@@ -204,6 +204,11 @@ impl Event {
         Self::CheckFinished { round, passed, exit_code }
     }
 
+    /// An [`Event::Missed`].
+    pub fn missed(count: u64) -> Self {
+        Self::Missed { count }
+    }
+
     /// An [`Event::Warning`].
     pub fn warning(message: String) -> Self {
         Self::Warning { message }
