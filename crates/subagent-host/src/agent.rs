@@ -5,12 +5,14 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use subagent_core::child::{Settings, is_credential};
-use subagent_core::{Provider, Workspace};
+use subagent_core::{Capabilities, Provider, Workspace};
 
+use crate::kinds::given::Given;
 use crate::kinds::{Kind, Launch};
+use crate::rights::{Rights, Writing};
+use crate::secrets::Secrets;
 use crate::{AgentError, Check, Grace, Options, Overrides, Setup};
 
 /// The checked settings of one `[[provider]]`. `Debug` shows only its name and kind.
@@ -26,6 +28,11 @@ pub struct Agent {
     pub(crate) overrides: Overrides,
     /// The agent that takes over when this one is out of reach. Its own fallback is not followed.
     pub(crate) fallback: Option<Box<Agent>>,
+    /// What its provider can do, so that a plan can be made without building one.
+    pub(crate) capabilities: Capabilities,
+    pub(crate) task_limit: usize,
+    /// The provider that it shares with its clones, and with it the spares.
+    pub(crate) built: Arc<OnceLock<Arc<dyn Provider>>>,
 }
 
 impl Agent {
@@ -56,14 +63,8 @@ impl Agent {
     ///
     /// If they are not acceptable, or are for another kind of provider.
     pub fn with_overrides(&self, overrides: Overrides) -> Result<Self, AgentError> {
-        if let Some((key, owner)) = overrides.foreign_key(self.kind_name) {
-            return Err(AgentError::ForeignKey {
-                key: key.to_owned(),
-                owner,
-                kind: self.kind_name,
-            });
-        }
-        let agent = Self { overrides, ..self.clone() };
+        self.refuse_foreign_keys(&overrides)?;
+        let agent = self.with(overrides);
         agent.provider()?;
         Ok(agent)
     }
@@ -120,38 +121,79 @@ impl Agent {
         Ok(command)
     }
 
-    /// Settings that hold nothing but its credentials, to mask them.
-    pub(crate) fn secrets(&self) -> Settings {
-        let mut secrets = Settings::default();
-        for (name, value) in self.launch().env {
-            secrets.set_env(name, value);
+    /// The agent of a provider that no profile describes.
+    pub(crate) fn given(provider: Arc<dyn Provider>) -> Self {
+        Self {
+            name: provider.name().to_owned(),
+            kind_name: "custom",
+            env: BTreeMap::new(),
+            pass_env: Vec::new(),
+            dispose_grace: None,
+            options: Options::default(),
+            overrides: Overrides::default(),
+            fallback: None,
+            capabilities: provider.capabilities(),
+            task_limit: provider.task_limit(),
+            built: Arc::default(),
+            kind: Arc::new(Given(provider)),
         }
-        for secret in self.secret_arguments() {
-            secrets.add_secret(secret);
+    }
+
+    /// The same agent with `overrides` laid over its own. Unless that changes it, both share their
+    /// provider. This builds nothing.
+    pub(crate) fn under(&self, overrides: &Overrides) -> Result<Self, AgentError> {
+        let overrides = overrides.clone().over(&self.overrides);
+        if overrides.is_like(&self.overrides) && overrides.single_run == self.overrides.single_run {
+            return Ok(self.clone());
         }
-        // Under other names, so that they do not replace this agent's own.
-        if let Some(fallback) = &self.fallback {
-            for (name, value) in fallback.launch().env {
-                secrets.set_env(format!("FALLBACK_{name}"), value);
+        self.refuse_foreign_keys(&overrides)?;
+        Ok(self.with(overrides))
+    }
+
+    /// The same agent with a provider of its own, under `overrides` alone.
+    pub(crate) fn with(&self, overrides: Overrides) -> Self {
+        let fallback =
+            self.fallback.as_ref().map(|second| second.with(overrides.for_another()).into());
+        Self { overrides, fallback, built: Arc::default(), ..self.clone() }
+    }
+
+    /// The same agent without the folders and the network of its row that `ceiling` lacks.
+    pub(crate) fn limited_to(&self, ceiling: &Rights) -> Self {
+        match self.kind.limited_to(ceiling) {
+            Some(kind) if ceiling.writing != Writing::Anywhere => {
+                Self { kind, built: Arc::default(), ..self.clone() }
             }
-            for secret in fallback.secret_arguments() {
-                secrets.add_secret(secret);
-            }
+            _ => self.clone(),
         }
+    }
+
+    /// The provider that it and its clones share. It is built when it is first needed.
+    pub(crate) fn shared_provider(&self) -> Result<Arc<dyn Provider>, AgentError> {
+        if let Some(provider) = self.built.get() {
+            return Ok(Arc::clone(provider));
+        }
+        let provider = self.provider()?;
+        Ok(Arc::clone(self.built.get_or_init(|| provider)))
+    }
+
+    /// What it and its fallback are given that may be secret.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let mut secrets = self.fallback.as_deref().map(Self::secrets).unwrap_or_default();
+        let launch = self.launch();
+        for (name, value) in &launch.env {
+            secrets.add_variable(name, value);
+        }
+        secrets.add_arguments(&self.kind.arguments(&launch));
         secrets
     }
 
-    /// The values of its arguments that are named like credentials. A variable's name is none.
-    fn secret_arguments(&self) -> Vec<String> {
-        let arguments = self.kind.arguments(&self.launch());
-        let joined = arguments.iter().filter_map(|argument| argument.split_once('='));
-        let apart = arguments.array_windows().map(|[flag, value]| (flag.as_str(), value.as_str()));
-        let apart = apart.filter(|(flag, _)| flag.starts_with('-') && !flag.contains('='));
-        let is_secret = |name: &str, value: &str| {
-            is_credential(name.as_ref()) && !name.contains("env_") && value.parse::<u32>().is_err()
-        };
-        let named = joined.chain(apart).filter(|(name, value)| is_secret(name, value));
-        named.map(|(_, value)| value.trim_matches(['"', '\'']).to_owned()).collect()
+    fn refuse_foreign_keys(&self, overrides: &Overrides) -> Result<(), AgentError> {
+        match overrides.foreign_key(self.kind_name) {
+            Some((key, owner)) => {
+                Err(AgentError::ForeignKey { key: key.to_owned(), owner, kind: self.kind_name })
+            }
+            None => Ok(()),
+        }
     }
 
     fn launch(&self) -> Launch<'_> {

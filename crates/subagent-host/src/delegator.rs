@@ -1,113 +1,89 @@
-//! From a set-up to its delegations, the same for a command, a server and a detached run.
+//! A set-up that is put together by hand. It is held to the same rules as an [`Order`].
 
 use std::sync::Arc;
 
+use subagent_core::child::error_chain;
 use subagent_core::{Provider, Request, Sandbox, Workspace};
 use subagent_worktree::{Error, Store};
 
-use crate::records::Recorder;
-use crate::{
-    Agent, AgentError, Change, Delegation, Options, Overrides, RecordError, Recording, Records,
-    Setup,
-};
+use crate::agent::Agent;
+use crate::delegation::Delegation;
+use crate::kinds::AgentError;
+use crate::order::{Order, Preset};
+use crate::outcome::DelegationError;
+use crate::plan::{Attempt, Candidate};
+use crate::records::{RecordError, Recording, Records};
+use crate::review::Change;
+use crate::setup::Setup;
 
 /// Makes the delegations of one [`Setup`]. Clones share the provider, and so its spares.
+///
+/// A set-up that cannot be honoured, such as a check without a copy, is refused when it is run.
 #[derive(Debug, Clone)]
 pub struct Delegator {
-    provider: Arc<dyn Provider>,
-    /// Knows the credentials to mask.
-    agent: Option<Agent>,
-    fallback: Option<Fallback>,
+    agent: Agent,
     setup: Setup,
     /// It is there whenever the set-up asks for a copy.
     store: Option<Store>,
     change: Option<Change>,
-}
-
-/// The provider that takes over when an agent is out of reach.
-#[derive(Debug, Clone)]
-struct Fallback {
+    /// What the agent and the set-up come to, or why they are refused.
+    attempt: Result<Attempt, String>,
     provider: Arc<dyn Provider>,
-    /// Those of its own options that it keeps.
-    options: Options,
-    /// Whether the host has asked for a read-only run, in place of the profile's mode.
-    read_only: bool,
-}
-
-impl Fallback {
-    /// The fallback of `agent`, unless it may do more than the host has allowed `first`.
-    fn of(agent: &Agent, first: &dyn Provider) -> Result<Option<Self>, AgentError> {
-        let Some(second) = &agent.fallback else { return Ok(None) };
-        // The host's variables and keys are meant for the first.
-        let Overrides { dispose_grace, single_run, stderr, on_install, .. } =
-            agent.overrides.clone();
-        let overrides =
-            Overrides { dispose_grace, single_run, stderr, on_install, ..Overrides::default() };
-        let provider = second.with_overrides(overrides)?.provider()?;
-        let Options { model, effort, shell, web_search, subagents, .. } = second.options.clone();
-        let options = Options { model, effort, shell, web_search, subagents, ..Options::default() };
-
-        let has_mode = agent.overrides.names_a_mode();
-        let read_only = has_mode && first.sandbox() == Some(Sandbox::ReadOnly);
-        let is_wider = widest(first.sandbox(), provider.sandbox()) != first.sandbox()
-            || provider.sandbox() == Some(Sandbox::FullAccess);
-        let is_allowed =
-            !has_mode || read_only || !is_wider || first.sandbox() == Some(Sandbox::FullAccess);
-        Ok(is_allowed.then_some(Self { provider, options, read_only }))
-    }
-}
-
-/// The most that either of two agents can do, if that is certain.
-fn widest(one: Option<Sandbox>, other: Option<Sandbox>) -> Option<Sandbox> {
-    let both = [one?, other?];
-    [Sandbox::FullAccess, Sandbox::WorkspaceWrite, Sandbox::ReadOnly]
-        .into_iter()
-        .find(|sandbox| both.contains(sandbox))
 }
 
 impl Delegator {
     /// Plain delegations to a provider that no profile describes.
     pub fn new(provider: Arc<dyn Provider>) -> Self {
-        let setup = Setup { provider: provider.name().to_owned(), ..Setup::default() };
-        Self { provider, agent: None, fallback: None, setup, store: None, change: None }
+        Self::with_provider(Agent::given(Arc::clone(&provider)), provider)
     }
 
-    /// Plain delegations to the provider of `agent`.
+    /// Delegations to the provider of `agent`, with the options of its row.
     ///
     /// # Errors
     ///
     /// If one of its settings is not acceptable.
     pub fn of(agent: Agent) -> Result<Self, AgentError> {
-        let plain = Self::new(agent.provider()?);
-        Ok(Self { fallback: Fallback::of(&agent, &*plain.provider)?, agent: Some(agent), ..plain })
+        let agent = agent.with(agent.overrides.clone());
+        let provider = agent.shared_provider()?;
+        Ok(Self::with_provider(agent, provider))
+    }
+
+    fn with_provider(agent: Agent, provider: Arc<dyn Provider>) -> Self {
+        let (setup, attempt) = (agent.setup(None), Err(String::new()));
+        Self { agent, setup, store: None, change: None, attempt, provider }.planned()
+    }
+
+    /// Settles the attempt and the provider for its set-up.
+    fn planned(mut self) -> Self {
+        let planned = Attempt::new(&self.agent, self.setup.clone()).and_then(|attempt| {
+            self.provider = attempt.first.agent.shared_provider()?;
+            // A fallback that goes on in its conversation has its own model.
+            self.setup.options = attempt.first.setup.options.clone();
+            Ok(attempt)
+        });
+        Self { attempt: planned.map_err(|refusal| error_chain(&refusal)), ..self }
     }
 
     /// Has each work in a copy in `store`, and apply its edits.
     #[must_use]
     pub fn in_copy(mut self, store: Store) -> Self {
-        (self.setup.worktree, self.setup.apply, self.store) = (true, true, Some(store));
-        self
+        self.setup.worktree = true;
+        self.setup.apply = true;
+        self.store = Some(store);
+        self.planned()
     }
 
-    /// The same provider under another set-up. A review needs [`find_change`](Self::find_change) next.
+    /// The same agent under another set-up, whose overrides are laid over its own. A review needs
+    /// [`find_change`](Self::find_change) next.
     ///
     /// # Errors
     ///
     /// If it asks for a copy, and the user has no state directory.
-    pub fn with_setup(mut self, mut setup: Setup) -> Result<Self, Error> {
+    pub fn with_setup(mut self, setup: Setup) -> Result<Self, Error> {
         if setup.worktree && self.store.is_none() {
             self.store = Some(Store::in_user_state()?);
         }
-        if let Some(second) =
-            self.fallback.take_if(|second| second.provider.name() == setup.provider)
-        {
-            // The fallback has answered, and this goes on in its conversation.
-            (setup.options.model, setup.options.effort) = (None, None);
-            setup.options = second.options.over(&setup.options);
-            setup.read_only |= second.read_only;
-            self.provider = second.provider;
-        }
-        Ok(Self { setup, change: None, ..self })
+        Ok(Self { setup, change: None, ..self }.planned())
     }
 
     /// Its provider.
@@ -117,8 +93,8 @@ impl Delegator {
 
     /// Whether `name` is its provider or its fallback. A set-up may name either.
     pub fn has_provider(&self, name: &str) -> bool {
-        self.provider.name() == name
-            || self.fallback.iter().any(|second| second.provider.name() == name)
+        let mut candidates = self.attempt.iter().flat_map(Attempt::candidates);
+        self.provider.name() == name || candidates.any(|candidate| candidate.agent.name == name)
     }
 
     /// Its set-up.
@@ -128,13 +104,7 @@ impl Delegator {
 
     /// The most that its agent or any fallback can do, if that is certain.
     pub fn sandbox(&self) -> Option<Sandbox> {
-        match &self.fallback {
-            _ if self.setup.read_only => Some(Sandbox::ReadOnly),
-            Some(second) if !second.read_only => {
-                widest(self.provider.sandbox(), second.provider.sandbox())
-            }
-            _ => self.provider.sandbox(),
-        }
+        self.attempt.as_ref().ok()?.sandbox()
     }
 
     /// Looks up what its set-up reviews. It is `None` if that is no review, or nothing has changed.
@@ -149,32 +119,67 @@ impl Delegator {
         Ok(self.change.as_ref())
     }
 
+    /// An order for `task` with this agent and this set-up, which any [`Host`](crate::Host) takes.
+    pub fn order(&self, task: impl Into<String>, workspace: Workspace) -> Order {
+        // The planned agent has the provider that is built already.
+        let (agent, setup) = match &self.attempt {
+            Ok(Attempt { first, .. }) => (
+                first.agent.clone(),
+                Setup { rights: self.setup.rights.clone(), ..first.setup.clone() },
+            ),
+            Err(_) => (self.agent.clone(), self.setup.clone()),
+        };
+        let preset = Preset { agent, setup, store: self.store.clone() };
+        Order { preset: Some(Box::new(preset)), ..Order::new(task, workspace) }
+    }
+
     /// Gives a run of `request` its number and its record.
     ///
     /// # Errors
     ///
     /// If the record cannot be written, or another run is continuing the same conversation.
     pub fn record(&self, records: &Records, request: &Request) -> Result<Recording, RecordError> {
-        Recorder::new(records.clone(), self.setup.clone(), self.agent.as_ref()).begin(request)
+        let attempt = self.attempt.clone().unwrap_or_else(|_| {
+            let agent = self.agent.with(self.setup.overrides.clone().over(&self.agent.overrides));
+            Attempt { first: Candidate { agent, setup: self.setup.clone() }, fallback: None }
+        });
+        records.begin(attempt.new_run(request))
     }
 
     /// The delegation of `request`, which comes from [`Setup::request`].
     pub fn delegation(&self, request: Request, recording: Option<Recording>) -> Delegation {
-        let mut delegation = Delegation::new(Arc::clone(&self.provider), request);
-        if let Some(store) = self.store.clone().filter(|_| self.setup.worktree) {
-            delegation = delegation.in_copy(self.setup.isolation(store, self.agent.as_ref()));
+        let request = self.with_its_limits(request);
+        let course = self.attempt.as_ref().map_err(String::clone).and_then(|attempt| {
+            let course = attempt.course(request.clone(), self.store.as_ref(), self.change.clone());
+            course.map_err(|error| error_chain(&error))
+        });
+        let mut delegation = match course {
+            Ok(course) => Delegation::of(course),
+            Err(reason) => {
+                let mut refused = Delegation::new(Arc::clone(&self.provider), request);
+                refused.refusal = Some(DelegationError::Unusable(reason));
+                refused
+            }
+        };
+        delegation.needs_change = self.setup.review.is_some();
+        match recording {
+            Some(recording) => delegation.recorded(recording),
+            None => delegation,
         }
-        if let Some(Fallback { provider, options, read_only }) = self.fallback.clone() {
-            delegation = delegation.with_fallback(provider, move |request| {
-                options.apply_to(if read_only { request.read_only() } else { request })
-            });
+    }
+
+    /// Keeps the bounds of the set-up for a request that was made without it.
+    fn with_its_limits(&self, mut request: Request) -> Request {
+        let options = &self.setup.options;
+        if let (None, Some(limit)) = (request.timeout(), options.timeout) {
+            request = request.with_timeout(limit.0);
         }
-        if let Some(change) = &self.change {
-            delegation = delegation.reviewing(change.clone());
+        if let (None, Some(limit)) = (request.idle_timeout(), options.idle_timeout) {
+            request = request.with_idle_timeout(limit.0);
         }
-        if let Some(recording) = recording {
-            delegation = delegation.recorded(recording);
+        if let (None, Some(tokens)) = (request.token_budget(), options.token_budget) {
+            request = request.with_token_budget(tokens.get());
         }
-        delegation
+        if self.setup.read_only { request.read_only() } else { request }
     }
 }

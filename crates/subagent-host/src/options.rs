@@ -1,6 +1,7 @@
 //! The options of a run: one type behind flags and profile keys.
 //!
-//! Each function here destructures it whole, so that a new option cannot be passed over.
+//! `apply_to` and `needs` destructure it whole, so that a new option cannot be passed over. Everywhere
+//! else an option is carried along without being named: to a fallback, a record, a reply and an owner.
 
 use std::num::{NonZeroU8, NonZeroU64};
 
@@ -10,89 +11,89 @@ use subagent_core::{Capability, Request, ToolKind, Workspace};
 
 use crate::{Attachment, ImageFile, Limit, Schema};
 
-const MAX_ATTEMPTS: u8 = 16;
+pub(crate) const MAX_ATTEMPTS: u8 = 16;
 
-/// What shapes and limits a run, whatever its provider. `None` leaves an option to the next layer.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Options {
+/// Makes the types that hold the options, and the laying of one set over another, from one list.
+macro_rules! options {
+    ($($(#[doc = $doc:literal])* $name:ident: $value:ty,)*) => {
+        /// What shapes and limits a run, whatever its provider. `None` leaves an option to the next layer.
+        #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        #[non_exhaustive]
+        pub struct Options {
+            $($(#[doc = $doc])* pub $name: Option<$value>,)*
+        }
+
+        /// [`Options`] with no field that can be left out, so that the `subagent` command does not
+        /// compile while an option lacks its flag. It is no part of the API, and gains fields.
+        #[doc(hidden)]
+        #[derive(Debug)]
+        pub struct EveryOption {
+            $(pub $name: Option<$value>,)*
+        }
+
+        impl From<EveryOption> for Options {
+            fn from(every: EveryOption) -> Self {
+                Self { $($name: every.$name,)* }
+            }
+        }
+
+        impl Options {
+            /// These options, with those of `lower` wherever they set none.
+            #[must_use]
+            pub fn over(self, lower: &Self) -> Self {
+                Self { $($name: self.$name.or_else(|| lower.$name.clone()),)* }
+            }
+        }
+    };
+}
+
+options! {
     /// The limit of a whole run. The default is none, or 1h for a tool.
-    pub timeout: Option<Limit>,
+    timeout: Limit,
     /// How long a run may make no progress. The default is no limit.
-    pub idle_timeout: Option<Limit>,
+    idle_timeout: Limit,
     /// How long the agent may take to get ready. The default is 60s.
-    pub startup_timeout: Option<Limit>,
+    startup_timeout: Limit,
     /// How long a request for approval waits before it is denied. The default is 5m.
-    pub approval_timeout: Option<Limit>,
+    approval_timeout: Limit,
     /// The most input plus output tokens of a run.
-    pub token_budget: Option<NonZeroU64>,
+    token_budget: NonZeroU64,
     /// A JSON Schema that the answer must match: a table, or a file beside the profile.
-    pub output_schema: Option<Schema>,
+    output_schema: Schema,
     /// Standing instructions beside the task.
-    pub persona: Option<String>,
+    persona: String,
     /// The model, in place of the one in the agent's own settings.
-    pub model: Option<String>,
+    model: String,
     /// The reasoning effort, such as low, medium or high.
-    pub effort: Option<String>,
+    effort: String,
     /// With false, the agent's shell is switched off.
-    pub shell: Option<bool>,
+    shell: bool,
     /// With false, the agent's web search is switched off.
-    pub web_search: Option<bool>,
+    web_search: bool,
     /// With false, the agent's own subagents are switched off.
-    pub subagents: Option<bool>,
+    subagents: bool,
     /// Images to show with the task.
-    pub images: Option<Vec<ImageFile>>,
+    images: Vec<ImageFile>,
     /// Text files to add to the task.
-    pub attachments: Option<Vec<Attachment>>,
+    attachments: Vec<Attachment>,
     /// A shell command that prepares a new copy, with the network.
-    pub setup: Option<String>,
+    setup: String,
     /// A shell command that the edits in a copy must pass.
-    pub check: Option<String>,
+    check: String,
     /// How often the agent may repair edits that fail the check. The default is 2.
-    pub repairs: Option<u8>,
+    repairs: u8,
     /// The limit of each check, and of the set-up. The default is 10m.
-    pub check_timeout: Option<Limit>,
+    check_timeout: Limit,
     /// With true, the check may use the network.
-    pub check_network: Option<bool>,
+    check_network: bool,
     /// With true, the check and the set-up run the agent's code with all of your rights.
-    pub dangerously_check_without_sandbox: Option<bool>,
+    dangerously_check_without_sandbox: bool,
     /// How many copies work on the task at once, up to 16. The default is 1.
-    pub attempts: Option<NonZeroU8>,
+    attempts: NonZeroU8,
 }
 
 impl Options {
-    /// These options, with those of `lower` wherever they set none.
-    #[must_use]
-    pub fn over(self, lower: &Self) -> Self {
-        let lower = lower.clone();
-        Self {
-            timeout: self.timeout.or(lower.timeout),
-            idle_timeout: self.idle_timeout.or(lower.idle_timeout),
-            startup_timeout: self.startup_timeout.or(lower.startup_timeout),
-            approval_timeout: self.approval_timeout.or(lower.approval_timeout),
-            token_budget: self.token_budget.or(lower.token_budget),
-            output_schema: self.output_schema.or(lower.output_schema),
-            persona: self.persona.or(lower.persona),
-            model: self.model.or(lower.model),
-            effort: self.effort.or(lower.effort),
-            shell: self.shell.or(lower.shell),
-            web_search: self.web_search.or(lower.web_search),
-            subagents: self.subagents.or(lower.subagents),
-            images: self.images.or(lower.images),
-            attachments: self.attachments.or(lower.attachments),
-            setup: self.setup.or(lower.setup),
-            check: self.check.or(lower.check),
-            repairs: self.repairs.or(lower.repairs),
-            check_timeout: self.check_timeout.or(lower.check_timeout),
-            check_network: self.check_network.or(lower.check_network),
-            dangerously_check_without_sandbox: self
-                .dangerously_check_without_sandbox
-                .or(lower.dangerously_check_without_sandbox),
-            attempts: self.attempts.or(lower.attempts),
-        }
-    }
-
     /// A request for `task` with these options.
     pub fn request(&self, task: impl Into<String>, workspace: Workspace) -> Request {
         self.apply_to(Request::new(task, workspace))
@@ -115,7 +116,7 @@ impl Options {
             subagents,
             images,
             attachments,
-            // These are steps of the delegation: see `Checks` and `run_attempts`.
+            // These are steps of the delegation: see `Checks` and `plan::resolve`.
             setup: _,
             check: _,
             repairs: _,
@@ -207,6 +208,41 @@ impl Options {
         ];
         let set = keys.into_iter().filter(|(is_set, ..)| *is_set);
         set.map(|(_, key, capability)| (key, capability)).collect()
+    }
+
+    /// The keys that are set and that only a check or a set-up gives a meaning.
+    pub(crate) fn idle_keys(&self) -> Vec<&'static str> {
+        let has_check = self.check.is_some();
+        let has_command = has_check || self.setup.is_some();
+        let keys = [
+            ("repairs", self.repairs.is_some() && !has_check),
+            ("checkNetwork", self.check_network.is_some() && !has_check),
+            ("checkTimeout", self.check_timeout.is_some() && !has_command),
+            (
+                "dangerouslyCheckWithoutSandbox",
+                self.dangerously_check_without_sandbox.is_some() && !has_command,
+            ),
+        ];
+        keys.into_iter().filter(|(_, is_idle)| *is_idle).map(|(key, _)| key).collect()
+    }
+
+    /// Whether the shell, the web search and the subagents are switched off.
+    pub(crate) fn tools_off(&self) -> [bool; 3] {
+        [self.shell, self.web_search, self.subagents].map(|switch| switch == Some(false))
+    }
+
+    /// The part of a provider's own options that it keeps when it takes over from another: its
+    /// model and its effort, and the tools that it switches off.
+    pub(crate) fn kept_by_a_fallback(&self) -> Self {
+        let only_off = |switch: Option<bool>| switch.filter(|is_on| !is_on);
+        Self {
+            model: self.model.clone(),
+            effort: self.effort.clone(),
+            shell: only_off(self.shell),
+            web_search: only_off(self.web_search),
+            subagents: only_off(self.subagents),
+            ..Self::default()
+        }
     }
 
     /// How many attempts there are, if more than one.

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use subagent_core::{ConversationId, Request, Workspace};
-use subagent_worktree::{Store, Target};
+use subagent_worktree::Target;
 
-use crate::{Agent, Checks, Isolation, Options, Overrides};
+use crate::rights::Rights;
+use crate::{Options, Overrides};
 
 /// How a delegation is set up. It never serializes the value of a variable.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -45,21 +46,52 @@ pub struct Setup {
     pub copy: Option<String>,
     /// The run that this one replies to.
     pub reply_to: Option<u64>,
+    /// What its agent may do, once a plan has settled that. A reply under a named mode gets no more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rights: Option<Rights>,
+}
+
+/// The conversation and the copy of a run that is over, for a reply to go on in.
+#[derive(Debug, Clone)]
+pub(crate) struct Thread {
+    /// The number of that run, if it was recorded.
+    pub(crate) run: Option<u64>,
+    /// The provider that answered.
+    pub(crate) provider: String,
+    pub(crate) conversation: ConversationId,
+    pub(crate) copy: Option<String>,
+}
+
+impl Thread {
+    /// Whether a run of `setup` can go on here.
+    pub(crate) fn fits(&self, setup: &Setup) -> bool {
+        self.provider == setup.provider && self.copy.is_some() == setup.worktree
+    }
 }
 
 impl Setup {
     /// Makes it a review of `target`, and drops the options that a review cannot have.
     pub fn make_review(&mut self, target: Target) {
-        (self.review, self.read_only, self.worktree, self.apply) =
-            (Some(target), true, false, false);
-        let options = &mut self.options;
-        (options.output_schema, options.images, options.shell) = (None, None, None);
-        (options.check, options.setup, options.attempts) = (None, None, None);
+        self.review = Some(target);
+        self.read_only = true;
+        self.worktree = false;
+        self.apply = false;
+        self.options.output_schema = None;
+        self.options.images = None;
+        self.options.shell = None;
+        self.options.check = None;
+        self.options.setup = None;
+        self.options.attempts = None;
     }
 
     /// The request for `task`.
     pub fn request(&self, task: impl Into<String>, workspace: Workspace) -> Request {
-        let mut request = self.options.request(task, workspace);
+        self.apply_to(Request::new(task, workspace))
+    }
+
+    /// Gives a plain request all that this asks for.
+    pub(crate) fn apply_to(&self, request: Request) -> Request {
+        let mut request = self.options.apply_to(request);
         if self.read_only {
             request = request.read_only();
         }
@@ -70,15 +102,28 @@ impl Setup {
         }
     }
 
-    /// The copy that it asks for, in `store`. The credentials of `agent` are masked in a check's output.
-    pub(crate) fn isolation(&self, store: Store, agent: Option<&Agent>) -> Isolation {
-        let checks = Checks::of(&self.options, agent);
-        Isolation {
-            store,
-            apply: self.apply,
-            patch: self.patch.clone(),
-            copy: self.copy.clone(),
-            checks,
+    /// Without the images and the attachments, which belong to one task.
+    pub(crate) fn without_inputs(mut self) -> Self {
+        self.options.attachments = None;
+        self.options.images = None;
+        self
+    }
+
+    /// What a reply of the operator's inherits.
+    pub(crate) fn for_a_reply(self) -> Self {
+        Self { patch: None, tool: None, label: None, ..self.without_inputs() }
+    }
+
+    /// The same for one more turn in `thread`. That is one attempt, and no review.
+    pub(crate) fn continuing(mut self, thread: &Thread) -> Self {
+        self.options.attempts = None;
+        Self {
+            review: None,
+            fail_on: None,
+            resume: Some(thread.conversation.clone()),
+            copy: thread.copy.clone(),
+            reply_to: thread.run,
+            ..self
         }
     }
 }

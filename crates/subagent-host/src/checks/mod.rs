@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use subagent_core::child::{Settings, is_credential};
+use subagent_core::child::is_credential;
 use subagent_core::{CancellationToken, Diagnostic, FailureClass, Remedy, StartError, category};
 use subagent_worktree::Worktree;
 use tokio::time::Instant;
 
 use self::shell::{Place, Ran};
+use crate::secrets::Secrets;
 use crate::{Agent, Limit, Options, Overrides};
 
 const DEFAULT_REPAIRS: u8 = 2;
@@ -30,7 +31,7 @@ pub struct Checks {
     timeout: Duration,
     network: bool,
     sandboxed: bool,
-    secrets: Settings,
+    secrets: Secrets,
     overrides: Overrides,
 }
 
@@ -70,7 +71,7 @@ impl Checks {
         for (_, value) in
             std::env::vars_os().filter(|(name, value)| is_credential(name) && value.len() >= 8)
         {
-            secrets.add_secret(value.to_string_lossy());
+            secrets.add(None, &value.to_string_lossy());
         }
         Some(Self {
             check: options.check.clone(),
@@ -229,7 +230,7 @@ impl Runner<'_> {
             .map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
         let (ran, output) =
             shell::run(line, place, self.checks.timeout.min(left), &self.cancel).await;
-        (ran, self.checks.secrets.mask(&output))
+        (ran, self.checks.secrets.mask_output(&output))
     }
 
     fn ending(&self, ran: &Ran) -> String {

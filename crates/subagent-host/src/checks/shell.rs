@@ -100,6 +100,11 @@ pub(super) async fn run(
     if tail.is_empty() && matches!(ran, Ran::Exited(status) if !status.success()) {
         tail.extend(tree.stderr_tail());
     }
+    // The cut may have gone through a secret, whose rest would not be known for one.
+    if tail.len() == MAX_OUTPUT_BYTES {
+        let first_word = tail.iter().position(u8::is_ascii_whitespace);
+        tail.drain(..first_word.unwrap_or(0));
+    }
     (ran, String::from_utf8_lossy(tail.make_contiguous()).into_owned())
 }
 

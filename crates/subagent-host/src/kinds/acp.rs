@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use subagent_acp::AcpProvider;
 use subagent_core::session::async_trait;
 use subagent_core::{CancellationToken, Provider, Request, category};
 use tokio::time::timeout;
 
-use super::{AgentError, Kind, Launch};
+use super::{AgentError, Kind, Launch, Overrides};
+use crate::rights::{Approvals, Rights, Writing};
 use crate::{Check, Grace};
 
 /// Any agent that speaks the Agent Client Protocol.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct AcpSettings {
     /// Kind acp, required: the agent's program, as a name on PATH or an absolute path.
@@ -28,21 +29,26 @@ pub(super) struct AcpSettings {
     auth_method: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Permission {
     Reject,
     Allow,
 }
 
+fn refuse_a_mode(overrides: &Overrides) -> Result<(), AgentError> {
+    if overrides.permission_mode.is_some() {
+        let key = "permissionMode".to_owned();
+        return Err(AgentError::ForeignKey { key, owner: "codex or claude", kind: "acp" });
+    }
+    Ok(())
+}
+
 #[async_trait]
 impl Kind for AcpSettings {
     fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError> {
         let Self { command, args, permission, auth_method } = self;
-        if launch.overrides.permission_mode.is_some() {
-            let key = "permissionMode".to_owned();
-            return Err(AgentError::ForeignKey { key, owner: "codex or claude", kind: "acp" });
-        }
+        refuse_a_mode(launch.overrides)?;
         let mut builder = AcpProvider::builder(command)
             .name(launch.name)
             .args(args)
@@ -59,6 +65,20 @@ impl Kind for AcpSettings {
             builder = builder.dispose_grace(grace);
         }
         Ok(Arc::new(builder.build().map_err(|error| AgentError::Settings(error.into()))?))
+    }
+
+    fn keys(&self) -> Option<serde_json::Value> {
+        serde_json::to_value(self).ok()
+    }
+
+    /// Nothing makes such an agent ask before it writes.
+    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError> {
+        refuse_a_mode(overrides)?;
+        let approvals = match self.permission {
+            Some(Permission::Allow) => Approvals::Automatic,
+            Some(Permission::Reject) | None => Approvals::Nobody,
+        };
+        Ok(Rights { unread_additions: true, ..Rights::new(Writing::Uncertain, approvals) })
     }
 
     fn arguments(&self, _: &Launch<'_>) -> Vec<String> {

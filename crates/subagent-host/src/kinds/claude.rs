@@ -6,31 +6,36 @@ use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use subagent_claude::{ClaudeProvider, InstallError, PermissionMode, Runtime};
 use subagent_core::session::async_trait;
 use subagent_core::{Provider, Request};
 
 use super::install_first::InstallFirst;
-use super::{AgentError, Announce, Kind, Launch, absolute_path};
+use super::{AgentError, Announce, Kind, Launch, Overrides, absolute_path};
+use crate::rights::{Approvals, Rights, Writing};
 use crate::{Check, Grace};
 
 /// Anthropic's Claude Code.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ClaudeSettings {
     /// Kind claude: read-only (the default), workspace-write, ask or the bypass.
-    #[serde(default, deserialize_with = "mode")]
+    #[serde(default, deserialize_with = "mode", serialize_with = "mode_name")]
     #[schemars(schema_with = "mode_names", !default)]
     permission_mode: PermissionMode,
     /// Kind claude: the absolute path of a claude, no older than the pinned one, in its place.
-    #[serde(default, deserialize_with = "absolute_path")]
+    #[serde(default, deserialize_with = "absolute_path", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     claude_path: Option<PathBuf>,
 }
 
 fn mode<'de, D: Deserializer<'de>>(name: D) -> Result<PermissionMode, D::Error> {
     String::deserialize(name)?.parse().map_err(D::Error::custom)
+}
+
+fn mode_name<S: Serializer>(mode: &PermissionMode, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(mode.as_str())
 }
 
 fn mode_names(_: &mut SchemaGenerator) -> Schema {
@@ -68,6 +73,27 @@ impl Kind for ClaudeSettings {
             announce: Arc::clone(&launch.overrides.on_install),
             install: |announce| Box::pin(async { Ok(install_pinned(announce).await.map(drop)?) }),
         }))
+    }
+
+    fn keys(&self) -> Option<serde_json::Value> {
+        serde_json::to_value(self).ok()
+    }
+
+    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError> {
+        let (writing, approvals) = match overrides.mode()?.unwrap_or(self.permission_mode) {
+            PermissionMode::ReadOnly => (Writing::Nowhere, Approvals::Nobody),
+            PermissionMode::WorkspaceWrite => (Writing::Workspace, Approvals::Nobody),
+            PermissionMode::Ask => (Writing::Nowhere, Approvals::Operator),
+            PermissionMode::DangerouslyBypassApprovalsAndSandbox => {
+                (Writing::Anywhere, Approvals::Nobody)
+            }
+            _ => (Writing::Uncertain, Approvals::Automatic),
+        };
+        Ok(Rights::new(writing, approvals))
+    }
+
+    fn mode(&self) -> Option<&'static str> {
+        Some(self.permission_mode.as_str())
     }
 
     fn arguments(&self, _: &Launch<'_>) -> Vec<String> {

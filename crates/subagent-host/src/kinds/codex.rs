@@ -13,7 +13,8 @@ use subagent_core::session::async_trait;
 use subagent_core::{Provider, Remedy, Request};
 
 use super::install_first::InstallFirst;
-use super::{AgentError, Announce, Kind, Launch, absolute_path};
+use super::{AgentError, Announce, Kind, Launch, Overrides, absolute_path, joined};
+use crate::rights::{Approvals, Rights, Writing};
 use crate::{Check, Grace, Limit};
 
 const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.codex";
@@ -118,15 +119,20 @@ impl CodexSettings {
 
     /// These keys under the host's overrides.
     fn overridden(&self, launch: &Launch<'_>) -> Self {
-        let (upper, lower) = (launch.overrides.codex.clone(), self.clone());
+        launch.overrides.codex.clone().over(self)
+    }
+
+    /// These keys, with those of `lower` wherever they set none. Lists are joined.
+    pub(super) fn over(self, lower: &Self) -> Self {
+        let (upper, lower) = (self, lower.clone());
         Self {
             permission_mode: upper.permission_mode.or(lower.permission_mode),
             codex_path: upper.codex_path.or(lower.codex_path),
             warm_spares: upper.warm_spares.or(lower.warm_spares),
             warm_threads: upper.warm_threads || lower.warm_threads,
-            add_dirs: [lower.add_dirs, upper.add_dirs].concat(),
+            add_dirs: joined(&lower.add_dirs, upper.add_dirs),
             network: upper.network || lower.network,
-            codex_config: [lower.codex_config, upper.codex_config].concat(),
+            codex_config: joined(&lower.codex_config, upper.codex_config),
             codex_profile: upper.codex_profile.or(lower.codex_profile),
             mcp_startup_timeout: upper.mcp_startup_timeout.or(lower.mcp_startup_timeout),
         }
@@ -199,6 +205,49 @@ impl Kind for CodexSettings {
         } else {
             Ok(Arc::new(codex))
         }
+    }
+
+    fn keys(&self) -> Option<serde_json::Value> {
+        serde_json::to_value(self).ok()
+    }
+
+    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError> {
+        let keys = overrides.codex.clone().over(self);
+        let (writing, approvals) =
+            match overrides.mode()?.or(keys.permission_mode).unwrap_or_default() {
+                PermissionMode::ReadOnly => (Writing::Nowhere, Approvals::Nobody),
+                PermissionMode::WorkspaceWrite => (Writing::Workspace, Approvals::Nobody),
+                PermissionMode::ApproveForMe => (Writing::Workspace, Approvals::Automatic),
+                PermissionMode::Never => (Writing::Uncertain, Approvals::Nobody),
+                PermissionMode::Ask => (Writing::Uncertain, Approvals::Operator),
+                PermissionMode::DangerouslyBypassApprovalsAndSandbox => {
+                    (Writing::Anywhere, Approvals::Nobody)
+                }
+                _ => (Writing::Uncertain, Approvals::Automatic),
+            };
+        let sets_the_sandbox = keys.codex_config.iter().any(|pair| {
+            let key = pair.split('=').next().unwrap_or_default();
+            ["sandbox", "permissions", "profile"].iter().any(|word| key.contains(word))
+        });
+        Ok(Rights {
+            folders: keys.add_dirs.into_iter().collect(),
+            network: keys.network,
+            unread_additions: writing != Writing::Nowhere
+                && (sets_the_sandbox || keys.codex_profile.is_some()),
+            ..Rights::new(writing, approvals)
+        })
+    }
+
+    fn mode(&self) -> Option<&'static str> {
+        Some(self.permission_mode.unwrap_or_default().as_str())
+    }
+
+    fn limited_to(&self, ceiling: &Rights) -> Option<Arc<dyn Kind>> {
+        let mut limited = self.clone();
+        limited.add_dirs.retain(|folder| ceiling.folders.contains(folder));
+        limited.network &= ceiling.network;
+        let is_narrower = limited.add_dirs != self.add_dirs || limited.network != self.network;
+        is_narrower.then(|| Arc::new(limited) as Arc<dyn Kind>)
     }
 
     fn arguments(&self, launch: &Launch<'_>) -> Vec<String> {

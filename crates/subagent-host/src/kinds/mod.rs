@@ -6,6 +6,7 @@ mod acp;
 mod claude;
 #[cfg(feature = "codex")]
 pub(crate) mod codex;
+pub(crate) mod given;
 #[cfg(any(feature = "claude", feature = "codex"))]
 mod install_first;
 
@@ -25,6 +26,7 @@ use subagent_core::{Provider, Request};
 use toml::Spanned;
 use toml::de::DeTable;
 
+use crate::rights::Rights;
 use crate::{Check, Grace};
 
 /// Every kind that is compiled in. A profile without providers has one of the kind `codex`.
@@ -42,6 +44,23 @@ pub(crate) const KINDS: &[KindEntry] = &[
 pub(crate) trait Kind: Send + Sync {
     /// Builds the provider, which starts nothing.
     fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError>;
+
+    /// Its keys, for another process to build the same provider from, if that can be done.
+    fn keys(&self) -> Option<serde_json::Value>;
+
+    /// What its agent may do under `overrides`.
+    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError>;
+
+    /// The name of its own permission mode, if the kind has modes.
+    fn mode(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Its keys without the folders and the network that `ceiling` lacks, if that changes them.
+    fn limited_to(&self, ceiling: &Rights) -> Option<Arc<dyn Kind>> {
+        _ = ceiling;
+        None
+    }
 
     /// The settings, beside variables, that may be a name with a credential, such as `--token=…`.
     fn arguments(&self, launch: &Launch<'_>) -> Vec<String>;
@@ -72,6 +91,8 @@ pub(crate) struct KindEntry {
     pub(crate) name: &'static str,
     pub(crate) keys: fn(&mut SchemaGenerator) -> Schema,
     pub(crate) parse: Parse,
+    /// Reads what [`Kind::keys`] gave.
+    pub(crate) restore: fn(serde_json::Value) -> serde_json::Result<Arc<dyn Kind>>,
 }
 
 type Parse = fn(Spanned<DeTable<'_>>) -> Result<Arc<dyn Kind>, toml::de::Error>;
@@ -83,6 +104,7 @@ impl KindEntry {
             name,
             keys: K::json_schema,
             parse: |keys| Ok(Arc::new(K::deserialize(toml::de::Deserializer::from(keys))?)),
+            restore: |keys| Ok(Arc::new(K::deserialize(keys)?)),
         }
     }
 }
@@ -137,13 +159,63 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// Whether they say what the agent may do.
-    pub(crate) fn names_a_mode(&self) -> bool {
+    /// The permission mode that they name.
+    pub(crate) fn named_mode(&self) -> Option<String> {
         #[cfg(feature = "codex")]
-        if self.codex.permission_mode.is_some() {
-            return true;
+        if let (None, Some(mode)) = (&self.permission_mode, self.codex.permission_mode) {
+            return Some(mode.as_str().to_owned());
         }
-        self.permission_mode.is_some()
+        self.permission_mode.clone()
+    }
+
+    /// These keys and variables over those of `lower`, whose ways of telling the user stay.
+    pub(crate) fn over(self, lower: &Self) -> Self {
+        // Whichever of its two keys names it, the upper mode beats the lower.
+        let permission_mode = match self.named_mode() {
+            Some(_) => self.permission_mode,
+            None => lower.permission_mode.clone(),
+        };
+        Self {
+            env: joined(&lower.env, self.env),
+            dispose_grace: self.dispose_grace.or(lower.dispose_grace),
+            permission_mode,
+            single_run: self.single_run || lower.single_run,
+            stderr: lower.stderr.clone(),
+            on_install: Arc::clone(&lower.on_install),
+            #[cfg(feature = "codex")]
+            codex: self.codex.over(&lower.codex),
+        }
+    }
+
+    /// The part that holds for any provider. The variables and the keys are meant for one.
+    pub(crate) fn for_another(&self) -> Self {
+        let Self { dispose_grace, single_run, stderr, on_install, .. } = self.clone();
+        Self { dispose_grace, single_run, stderr, on_install, ..Self::default() }
+    }
+
+    /// Whether both have the same keys and variables.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.env == other.env && serde_json::to_value(self).ok() == serde_json::to_value(other).ok()
+    }
+
+    /// Whether they have no key and no variable.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.is_like(&Self::default())
+    }
+
+    pub(crate) fn adds_folders(&self) -> bool {
+        cfg_select! {
+            feature = "codex" => !self.codex.add_dirs.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// The settings among them that may hold a credential.
+    pub(crate) fn arguments(&self) -> &[String] {
+        cfg_select! {
+            feature = "codex" => &self.codex.codex_config,
+            _ => &[],
+        }
     }
 
     /// The mode that is named, as one of a kind's own.
@@ -165,6 +237,13 @@ impl Overrides {
         let mut foreign = set_keys.iter().filter(|(_, owner)| *owner != kind);
         foreign.find_map(|&(key, owner)| Some((key?, owner)))
     }
+}
+
+/// `lower` and then `upper`, so that a later entry wins, with no entry of `upper` twice.
+fn joined<T: Clone + PartialEq>(lower: &[T], upper: Vec<T>) -> Vec<T> {
+    let mut all: Vec<_> = lower.iter().filter(|entry| !upper.contains(entry)).cloned().collect();
+    all.extend(upper);
+    all
 }
 
 impl Default for Overrides {

@@ -32,7 +32,7 @@ pub enum ProfileErrorKind {
     UnknownProvider,
     /// There are several providers, and nothing says which one is meant.
     NoDefaultProvider,
-    /// It offers no MCP tool.
+    /// It offers no tool, or none of the name that was given.
     NoTool,
 }
 
@@ -61,6 +61,8 @@ pub(super) enum Problem {
     DuplicateTool(String),
     #[error("unknown provider {name:?}, expected one of: {}; each needs a [[provider]] in the profile", known.join(", "))]
     UnknownProvider { name: String, known: Vec<String> },
+    #[error("unknown tool {name:?}, expected one of: {}", known.join(", "))]
+    UnknownTool { name: String, known: Vec<String> },
     #[error("the profile has several providers and no defaultProvider: {}", .0.join(", "))]
     NoDefaultProvider(Vec<String>),
     #[error(
@@ -86,7 +88,7 @@ impl ProfileError {
             }
             Problem::UnknownProvider { .. } => ProfileErrorKind::UnknownProvider,
             Problem::NoDefaultProvider(_) => ProfileErrorKind::NoDefaultProvider,
-            Problem::NoTool => ProfileErrorKind::NoTool,
+            Problem::NoTool | Problem::UnknownTool { .. } => ProfileErrorKind::NoTool,
         }
     }
 

@@ -20,7 +20,8 @@ pub use self::error::{ProfileError, ProfileErrorKind};
 use self::rows::Document;
 use self::source::Source;
 pub use self::tool::{ServerSettings, ToolSettings};
-use crate::{Agent, Retention, text};
+use crate::secrets::Secrets;
+use crate::{Agent, Options, Overrides, Retention, text};
 
 /// The provider of a profile that lists none.
 const DEFAULT_PROVIDER_ROW: &str = "kind = 'codex'";
@@ -34,7 +35,7 @@ pub struct Profile {
     default_agent: Option<String>,
     tools: Vec<ToolSettings>,
     server: ServerSettings,
-    records_runs: bool,
+    pub(crate) records_runs: bool,
     retention: Retention,
 }
 
@@ -174,6 +175,7 @@ impl Profile {
                 name: format!("subagent_{}", only.name),
                 description: None,
                 setup: only.setup(self.path()),
+                own_options: Options::default(),
                 outlives_host: false,
                 disabled: false,
                 place: None,
@@ -181,6 +183,56 @@ impl Profile {
         }
         let enabled: Vec<_> = self.tools.iter().filter(|tool| !tool.disabled).cloned().collect();
         if enabled.is_empty() { Err(Problem::NoTool.into()) } else { Ok(enabled) }
+    }
+
+    /// The tool of that name.
+    pub(crate) fn tool(&self, name: &str) -> Result<ToolSettings, ProfileError> {
+        let tools = self.tools()?;
+        let known = tools.iter().map(|tool| tool.name.clone()).collect();
+        let found = tools.into_iter().find(|tool| tool.name == name);
+        found.ok_or_else(|| Problem::UnknownTool { name: name.to_owned(), known }.into())
+    }
+
+    /// A profile without providers, for a host whose orders bring their own.
+    pub(crate) fn empty() -> Self {
+        Self {
+            path: None,
+            agents: Vec::new(),
+            default_agent: None,
+            tools: Vec::new(),
+            server: ServerSettings {
+                max_depth: None,
+                foreground_limit: None,
+                job_limits: JobLimits::default(),
+            },
+            records_runs: false,
+            retention: Retention::default(),
+        }
+    }
+
+    /// Gives each agent a new provider, under its overrides as `change` leaves them. An agent that
+    /// is another's fallback has the same provider in both roles.
+    pub(crate) fn renew_agents(&mut self, change: impl Fn(&mut Overrides)) {
+        for agent in &mut self.agents {
+            let mut overrides = agent.overrides.clone();
+            change(&mut overrides);
+            *agent = agent.with(overrides);
+        }
+        let renewed = self.agents.clone();
+        for fallback in self.agents.iter_mut().filter_map(|agent| agent.fallback.as_mut()) {
+            if let Ok(same) = validate::find(&renewed, &fallback.name) {
+                fallback.built = std::sync::Arc::clone(&same.built);
+            }
+        }
+    }
+
+    /// What any of its agents is given that may be secret.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        for agent in &self.agents {
+            secrets.extend(agent.secrets());
+        }
+        secrets
     }
 
     /// Whether runs are to be recorded.

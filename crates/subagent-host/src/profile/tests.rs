@@ -30,6 +30,8 @@ fn a_mistake_is_named_with_its_line_and_the_accepted_spellings() {
         ("[[provider]]\nkind = 'acp'", 3, "missing field `command`"),
         ("[[provider]]\nkind = 'acp'\ncommand = './x'", 3, "absolute path"),
         ("permission = 'maybe'", 3, "`reject` or `allow`"),
+        ("fallback = 'codex'", 3, "in a circle"),
+        ("fallback = 'third'", 3, "unknown provider \"third\""),
         ("[[tools]]", 3, "`tool`"),
         ("model = ''", 1, "model must not be empty"),
         ("tokenBudget = 0", 3, "nonzero"),

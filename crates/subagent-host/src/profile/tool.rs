@@ -6,7 +6,7 @@ use std::time::Duration;
 use subagent_core::jobs::JobLimits;
 
 use super::error::{Place, Problem, ProfileError};
-use crate::Setup;
+use crate::{Options, Setup};
 
 /// The keys of a profile that concern the whole server. `None` leaves the server's default.
 #[derive(Debug, Clone)]
@@ -32,6 +32,8 @@ pub struct ToolSettings {
     pub setup: Setup,
     /// Whether its background jobs are detached.
     pub outlives_host: bool,
+    /// The options of its own row, for when another provider takes its place.
+    pub(crate) own_options: Options,
     pub(super) disabled: bool,
     pub(super) place: Option<Place>,
 }

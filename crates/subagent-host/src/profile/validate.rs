@@ -1,7 +1,9 @@
 //! From the rows as they are written to agents and tools that are known to work.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
-use subagent_core::Capability;
+use subagent_core::{Capabilities, Capability};
 use subagent_worktree::Target;
 
 use super::error::{Problem, ProfileError};
@@ -30,7 +32,7 @@ pub(super) fn agent(source: &Source<'_>, table: &Table<'_>) -> Result<Agent, Pro
         let problem = "passEnv takes names alone; give a value under env";
         return Err(here(Problem::Invalid(problem.to_owned())));
     }
-    let agent = Agent {
+    let mut agent = Agent {
         name: provider_name.unwrap_or_else(|| entry.name.to_owned()),
         kind_name: entry.name,
         kind: (entry.parse)(table.clone()).map_err(|e| source.toml_error(&e, table.span()))?,
@@ -40,7 +42,13 @@ pub(super) fn agent(source: &Source<'_>, table: &Table<'_>) -> Result<Agent, Pro
         options: source.read(table)?,
         overrides: Overrides::default(),
         fallback: None,
+        capabilities: Capabilities::default(),
+        task_limit: 0,
+        built: Arc::default(),
     };
+    let provider = agent.provider().map_err(|error| here(Problem::Agent(error)))?;
+    agent.capabilities = provider.capabilities();
+    agent.task_limit = provider.task_limit();
     check_options(&agent.options, &agent).map_err(here)?;
     Ok(agent)
 }
@@ -94,7 +102,7 @@ fn deny_keys_of_other_kinds(
     Ok(())
 }
 
-/// Builds the provider, and checks that it can take `options`.
+/// Checks that the provider can take `options`.
 fn check_options(options: &Options, agent: &Agent) -> Result<(), Problem> {
     if let Some(key) = options.blank_key() {
         return Err(Problem::Invalid(format!("{key} must not be empty; leave it out")));
@@ -106,8 +114,7 @@ fn check_capabilities(
     keys: impl IntoIterator<Item = (&'static str, Capability)>,
     agent: &Agent,
 ) -> Result<(), Problem> {
-    let offered = agent.provider().map_err(Problem::Agent)?.capabilities();
-    match keys.into_iter().find(|&(_, needs)| !offered.contains(needs)) {
+    match keys.into_iter().find(|&(_, needs)| !agent.capabilities.contains(needs)) {
         Some((key, needs)) => {
             Err(Problem::Unsupported { key, provider: agent.name.clone(), needs })
         }
@@ -139,7 +146,8 @@ pub(super) fn tool(
 
     let mut setup = agent.setup(source.path);
     setup.options = own.clone().over(&agent.options);
-    (setup.worktree, setup.keep) = (isolation == Some(Isolation::Worktree), keep);
+    setup.worktree = isolation == Some(Isolation::Worktree);
+    setup.keep = keep;
     setup.apply = setup.worktree && apply != Some(false);
     let is_review = task == Some(Task::Review);
     let problem = if is_review
@@ -172,6 +180,7 @@ pub(super) fn tool(
         name: tool_name.into_inner(),
         description,
         setup,
+        own_options: own,
         outlives_host: outlive_host,
         disabled,
     })

@@ -157,6 +157,15 @@ pub(super) fn size_of(folder: &Path) -> u64 {
 
 /// Milliseconds since 1970.
 pub(super) fn now() -> u64 {
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    milliseconds(SystemTime::now())
+}
+
+/// When a file was written, like [`now`].
+pub(super) fn changed_at(path: &Path) -> u64 {
+    path.metadata().and_then(|file| file.modified()).map_or_else(|_| now(), milliseconds)
+}
+
+fn milliseconds(time: SystemTime) -> u64 {
+    let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     since.as_millis().try_into().unwrap_or(u64::MAX)
 }

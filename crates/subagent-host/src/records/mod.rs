@@ -3,11 +3,16 @@
 //! There is no daemon, and no process id is trusted. A live run holds a file lock, so a record that
 //! is not over and whose lock is free is lost.
 
+mod asked;
+mod conversations;
 mod disk;
+mod event_log;
+mod masks;
 mod record;
 mod recording;
 mod reply;
 mod retention;
+mod summary;
 
 use std::fs;
 use std::io::Write;
@@ -18,10 +23,13 @@ use subagent_worktree::Store;
 
 use self::disk::At;
 pub use self::disk::RecordError;
-pub use self::record::{Record, RunState, Summary};
-pub(crate) use self::recording::Recorder;
+pub(crate) use self::record::POLL_INTERVAL;
+pub use self::record::Record;
+pub(crate) use self::recording::MAX_WARNINGS;
 pub use self::recording::Recording;
 pub use self::retention::{Footprint, Retention};
+pub(crate) use self::summary::NewRun;
+pub use self::summary::{RunState, Summary};
 
 /// The records of one user, beside the store of their edits. Any number of processes can share them.
 #[derive(Debug, Clone)]
@@ -40,6 +48,10 @@ impl Records {
     /// Where the runs' edits are.
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub(crate) fn retention(&self) -> Retention {
+        self.retention
     }
 
     /// The run of that number.

@@ -1,103 +1,26 @@
 //! One recorded run, as another process sees it.
 
-use std::fmt;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use subagent_core::{
-    ConversationId, Diagnostic, Event, RunResult, StopReason, StoredResult, Usage,
-};
+use serde_json::Value;
+use subagent_core::{Diagnostic, Event, RunResult, StoredResult};
 use subagent_worktree::{Changes, ErrorKind};
 
-use super::Records;
+use super::asked::Asked;
 use super::disk::{self, At, RecordError};
-use crate::{EditsReport, Ending, Setup};
+use super::masks::{self, Mask};
+use super::{Records, RunState, Summary};
+use crate::ending::{EditsReport, Ending};
+use crate::secrets::Secrets;
+use crate::setup::Setup;
 
 /// How often a lock or a file of another process is looked at. Neither can be awaited.
-pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a run may take to end once it was asked to, its teardown and edits included.
 const STOP_LIMIT: Duration = Duration::from_secs(120);
-
-/// The few facts of a run that a list shows. Times are in milliseconds since 1970.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Summary {
-    /// Its number.
-    pub run: u64,
-    /// The start of its task.
-    pub title: String,
-    /// Where it was started.
-    pub workspace: String,
-    /// Its provider's name.
-    pub provider: String,
-    /// The MCP tool that was called, if any.
-    pub tool: Option<String>,
-    /// A few words of the caller's that name it.
-    pub label: Option<String>,
-    /// The run that it replies to.
-    pub reply_to: Option<u64>,
-    /// When it began.
-    pub started_at: u64,
-    /// When all of it was over.
-    pub ended_at: Option<u64>,
-    /// How it ended, once all of it is over.
-    pub stop_reason: Option<StopReason>,
-    /// Its tokens.
-    pub usage: Option<Usage>,
-    /// Its conversation, if that is kept.
-    pub conversation: Option<ConversationId>,
-    /// The id of its edits in the store.
-    pub edits: Option<String>,
-    /// The id of its copy, if that is kept.
-    pub copy: Option<String>,
-    /// What the operator was warned of on the way.
-    #[serde(default)]
-    pub warnings: Vec<String>,
-}
-
-/// How far a recorded run is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum RunState {
-    /// Its owner is at work.
-    Running,
-    /// Its owner is gone, and did not record an end.
-    Lost,
-    /// It is over.
-    Ended(StopReason),
-}
-
-impl fmt::Display for RunState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Running => f.pad("running"),
-            Self::Lost => f.pad("lost"),
-            Self::Ended(reason) => f.pad(&reason.to_string()),
-        }
-    }
-}
-
-/// What was asked of a run.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Asked {
-    pub(super) task: Vec<String>,
-    /// A [`Setup`]. It is read only when needed, so that it cannot hide the task.
-    pub(super) setup: serde_json::Value,
-    pub(super) variables: Vec<Variable>,
-}
-
-/// A variable that was given to the agent.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Variable {
-    pub(super) name: String,
-    /// Whether the host had another value for it, which a reply must not take for the right one.
-    pub(super) replaced_the_hosts: bool,
-}
 
 /// A run's record as it was when it was opened.
 #[derive(Debug, Clone)]
@@ -120,6 +43,14 @@ impl Record {
         if summary.stop_reason.is_none() && !is_live {
             // It may have ended between the read and the look at its lock.
             summary = disk::read_json(&path)?;
+            // Without a copy, only the teardown follows the answer, and an owner's death is one.
+            let answer = folder.join(disk::ENDING);
+            if summary.stop_reason.is_none()
+                && summary.edits.is_none()
+                && let Ok(ending) = disk::read_json::<Ending>(&answer)
+            {
+                summary.end(&ending.result, disk::changed_at(&answer));
+            }
         }
         let unended = if is_live { RunState::Running } else { RunState::Lost };
         let state = summary.stop_reason.map_or(unended, RunState::Ended);
@@ -157,6 +88,17 @@ impl Record {
     /// If the record is damaged, or a file that it names is gone.
     pub fn setup(&self) -> Result<Setup, RecordError> {
         serde_json::from_value(self.asked()?.setup).at(&self.folder.join(disk::REQUEST))
+    }
+
+    /// How it was set up, as far as that can still be read.
+    pub(crate) fn readable_setup(&self) -> Result<Setup, RecordError> {
+        self.setup().or_else(|_| {
+            let mut setup = self.asked()?.setup;
+            if let Some(setup) = setup.as_object_mut() {
+                setup.retain(|_, value| value.is_boolean() || value.is_number());
+            }
+            serde_json::from_value(setup).at(&self.folder.join(disk::REQUEST))
+        })
     }
 
     pub(super) fn asked(&self) -> Result<Asked, RecordError> {
@@ -213,11 +155,20 @@ impl Record {
     ///
     /// If it is still running, or the record is damaged.
     pub async fn ending(&self) -> Result<Ending, RecordError> {
-        let path = self.folder.join(disk::ENDING);
+        self.ending_knowing(None).await
+    }
+
+    /// With `known`, the answer has the values of variables again, as far as they can be found.
+    pub(crate) async fn ending_knowing(
+        &self,
+        known: Option<&Secrets>,
+    ) -> Result<Ending, RecordError> {
         let mut ending = match self.state {
-            RunState::Running => return Err(RecordError::Running(self.summary.run)),
-            RunState::Ended(_) => disk::read_json(&path)?,
-            RunState::Lost => self.lost(disk::read_json(&path).ok()),
+            RunState::Running | RunState::Queued => {
+                return Err(RecordError::Running(self.summary.run));
+            }
+            RunState::Ended(_) => self.read_ending(known)?,
+            RunState::Lost => self.lost(self.read_ending(known).ok()),
         };
         match (self.collect_edits().await, &mut ending.edits) {
             (Ok(Some(now)), Some(then)) => then.changes.applied = now.is_applied(),
@@ -226,6 +177,20 @@ impl Record {
             (Err(error), _) => ending.errors.push(error.to_string()),
         }
         Ok(ending)
+    }
+
+    fn read_ending(&self, known: Option<&Secrets>) -> Result<Ending, RecordError> {
+        let path = self.folder.join(disk::ENDING);
+        let mut json: Value = disk::read_json(&path)?;
+        let masks: Vec<Mask> = serde_json::from_value(json["masks"].take()).unwrap_or_default();
+        if let Some(known) = known.filter(|_| !masks.is_empty()) {
+            masks::unmask(&mut json, &masks, known);
+            let answer = json["result"]["output"][0]["text"].as_str().map(serde_json::from_str);
+            if let (Some(Ok(answer)), Some(value)) = (answer, json["result"].get_mut("value")) {
+                *value = answer;
+            }
+        }
+        serde_json::from_value(json).at(&path)
     }
 
     /// The ending of a lost run. It may have got as far as its result.
@@ -269,13 +234,27 @@ impl Record {
     ///
     /// If its owner cannot be told, or has not ended it within two minutes.
     pub async fn stop(self) -> Result<Self, RecordError> {
-        let (run, stop) = (self.summary.run, self.folder.join(disk::STOP));
-        if self.state == RunState::Running {
-            disk::private_file().open(&stop).at(&stop)?;
-        }
+        self.ask_to_stop()?;
+        let run = self.summary.run;
         tokio::time::timeout(STOP_LIMIT, self.wait())
             .await
             .unwrap_or(Err(RecordError::Running(run)))
+    }
+
+    pub(crate) fn ask_to_stop(&self) -> Result<(), RecordError> {
+        let stop = self.folder.join(disk::STOP);
+        if self.state == RunState::Running {
+            disk::private_file().open(&stop).at(&stop)?;
+        }
+        Ok(())
+    }
+
+    /// The record as it is now.
+    pub(crate) fn refreshed(&self) -> Result<Self, RecordError> {
+        match self.state {
+            RunState::Running => self.records.open(self.summary.run),
+            _ => Ok(self.clone()),
+        }
     }
 
     /// Deletes the record and its edits, and its copy unless another run shares that.
@@ -296,6 +275,12 @@ impl Record {
             if !others.any(|other| other.summary.copy.as_ref() == Some(copy)) {
                 self.records.store.remove_copy(copy).await?;
             }
+        }
+        // A record from before this was noted at the start may be the only sign of it.
+        if let (Some(conversation), Some(_), None) =
+            (&self.summary.conversation, self.summary.reply_to, &self.summary.tool)
+        {
+            self.records.take_over(conversation)?;
         }
         // Without its summary, what is left is no record.
         fs::remove_file(self.folder.join(disk::SUMMARY)).at(&self.folder)?;

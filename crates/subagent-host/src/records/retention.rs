@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use subagent_core::CancellationToken;
 
 use super::disk::{self, At, RecordError};
 use super::{Record, Records, RunState, newest_first};
@@ -55,29 +56,57 @@ impl Records {
         Footprint { runs: numbers.len(), bytes, edit_bytes: self.store.size() }
     }
 
-    /// Counts a record of `added` bytes, and removes others than `newest` if a limit is passed.
-    pub(super) async fn tidy(&self, added: u64, newest: u64) -> Result<(), RecordError> {
+    /// Counts the record `newest`, and removes others if a limit is passed. That is done on a thread
+    /// of its own, since it waits for locks and for the disk. Dropping the future ends it soon.
+    pub(super) async fn tidy(self, newest: u64) {
+        let stop = CancellationToken::new();
+        let _stop_if_dropped = stop.clone().drop_guard();
+        let tidying = tokio::task::spawn_blocking(move || {
+            if !self.count(newest)? {
+                return Ok(());
+            }
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.at(&self.folder)?.block_on(self.sweep(newest, &stop))
+        });
+        if let Ok(Err(error)) = tidying.await {
+            tracing::debug!(%error, "old records were not removed");
+        }
+    }
+
+    /// Adds the size of a record to the tally, and says whether a sweep is due.
+    fn count(&self, run: u64) -> Result<bool, RecordError> {
         let path = self.folder.join(TALLY);
-        let Retention { max_age, max_bytes } = self.retention;
-        let max_age = u64::try_from(max_age.as_millis()).unwrap_or(u64::MAX);
-        let is_due = {
-            let _alone = self.lock()?;
-            let mut tally: Tally = disk::read_json(&path).unwrap_or_default();
-            tally.bytes += added;
-            disk::write_json(&path, &tally)?;
-            // A thirtieth late, so that records go a day's worth at a time.
-            tally.bytes > max_bytes
-                || disk::now().saturating_sub(tally.oldest) > max_age.saturating_add(max_age / 30)
-        };
+        let _alone = self.lock()?;
+        let mut tally: Tally = disk::read_json(&path).unwrap_or_default();
+        tally.bytes += disk::size_of(&self.folder_of(run));
+        disk::write_json(&path, &tally)?;
+        // Sweeps only when the oldest record is 1/30 past `max_age`, so that most runs skip the sweep.
+        let max_age = self.max_age();
+        let is_old =
+            disk::now().saturating_sub(tally.oldest) > max_age.saturating_add(max_age / 30);
+        Ok(is_old || tally.bytes > self.retention.max_bytes)
+    }
+
+    /// In milliseconds.
+    fn max_age(&self) -> u64 {
+        u64::try_from(self.retention.max_age.as_millis()).unwrap_or(u64::MAX)
+    }
+
+    /// Removes the records before `newest` that are past a limit, unless another process is at it.
+    async fn sweep(&self, newest: u64, stop: &CancellationToken) -> Result<(), RecordError> {
         let sweeping = self.folder.join("sweeping");
         let sweeping = disk::private_file().open(&sweeping).at(&sweeping)?;
-        if !is_due || sweeping.try_lock().is_err() {
+        if sweeping.try_lock().is_err() {
             return Ok(());
         }
 
+        let (max_age, max_bytes) = (self.max_age(), self.retention.max_bytes);
         let mut tally = Tally { bytes: 0, oldest: disk::now() };
         let mut is_full = false;
         for record in self.list(None).flatten() {
+            if stop.is_cancelled() {
+                return Ok(());
+            }
             let Some(bytes) = expendable_bytes(&record).await else { continue };
             let began = record.summary().started_at;
             // A tenth below the limit, so that the next run need not sweep again.
@@ -92,7 +121,7 @@ impl Records {
         }
         let _alone = self.lock()?;
         self.compact_indexes()?;
-        disk::write_json(&path, &tally)
+        disk::write_json(&self.folder.join(TALLY), &tally)
     }
 
     /// Takes the runs that are gone out of the workspaces' indexes.

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use subagent_core::lifecycle::Ended;
 use subagent_core::{CancellationToken, Provider, Request};
-use subagent_worktree::{Changes, Error, Store, Worktree};
+use subagent_worktree::{Error, Store, Worktree};
 
-use crate::Checks;
+use crate::checks::Checks;
+use crate::outcome::{Edits, Fate, Hold};
 
 /// Where a copy is made, and what is done with its edits. By default they are only kept.
 #[derive(Debug, Clone)]
@@ -23,55 +23,14 @@ pub struct Isolation {
     pub copy: Option<String>,
     /// The commands that prepare the copy and check its edits.
     pub checks: Option<Checks>,
-}
-
-/// The edits of a run in a copy.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Edits {
-    /// The files, and the means to apply them later.
-    pub changes: Changes,
-    /// An error if the patch could not be saved where it was asked for. It is then in the store.
-    pub saved: Result<(), Error>,
-    /// Whether the checkout has them.
-    pub fate: Fate,
-}
-
-/// Whether a checkout has a run's edits, and why not.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Fate {
-    /// No file changed.
-    Unchanged,
-    /// Nobody asked to apply them.
-    Kept,
-    /// They were to be applied, and were held back.
-    Held(Hold),
-    /// The checkout has them.
-    Applied,
-    /// Applying them failed.
-    Failed(Error),
-}
-
-/// A reason not to apply edits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Hold {
-    /// The run did not complete, so they may be half of a change.
-    Incomplete,
-    /// The teardown failed, so the agent may have been writing while they were collected.
-    AgentNotGone,
-    /// The patch could not be saved where it was asked for.
-    PatchNotSaved,
-    /// The agent left a stash, which may hold uncommitted work that the edits would delete.
-    Stash,
+    /// Whether somebody is told where the patch is. If not, that of applied edits need not stay.
+    pub(crate) names_its_patch: bool,
 }
 
 impl Isolation {
     /// A copy in `store`.
     pub fn new(store: Store) -> Self {
-        Self { store, apply: false, patch: None, copy: None, checks: None }
+        Self { store, apply: false, patch: None, copy: None, checks: None, names_its_patch: true }
     }
 
     /// Makes or reenters the copy, and moves `request` there.
@@ -123,6 +82,9 @@ impl Isolation {
                 Err(error) => Fate::Failed(error),
             }
         };
+        if !self.names_its_patch && matches!(fate, Fate::Applied) {
+            _ = changes.file_away();
+        }
         Ok(Edits { changes, saved, fate })
     }
 }

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use subagent_core::{StopReason, StoredResult};
+use subagent_core::{StopReason, StoredResult, Usage, category};
 use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange};
 
-use super::{Edits, Fate, Hold, Outcome};
-use crate::CheckRound;
+use crate::checks::CheckRound;
+use crate::outcome::{Edits, Fate, Hold, Outcome};
 
 /// How a delegation ended. It has causes and paths, so it is for the operator.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,6 +24,12 @@ pub struct Ending {
     /// Each run of the check.
     #[serde(default)]
     pub checks: Vec<CheckRound>,
+    /// The number of the recorded run that this is about. Only a [`Job`](crate::Job) gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u64>,
+    /// Each attempt, if there were several. The rest is about the chosen one, but for the usage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Ending>,
 }
 
 /// The edits of a delegation, and what became of them.
@@ -137,8 +143,52 @@ impl Ending {
 
     /// The ending of a run without edits, whose teardown is not over or went well.
     pub fn of(result: StoredResult) -> Self {
-        Self { result, errors: Vec::new(), edits: None, checks: Vec::new() }
+        Self {
+            result,
+            errors: Vec::new(),
+            edits: None,
+            checks: Vec::new(),
+            run: None,
+            attempts: Vec::new(),
+        }
     }
+
+    /// The ending of a job whose attempts ended so, and that reports the one at `chosen`.
+    pub(crate) fn of_attempts(attempts: Vec<Self>, chosen: usize) -> Self {
+        let mut ending = attempts[chosen].clone();
+        if attempts.len() > 1 {
+            ending.result.usage = total_usage(attempts.iter().map(|each| each.result.usage));
+            ending.attempts = attempts;
+        }
+        ending
+    }
+}
+
+/// The index of the attempt to report: the winner, or else the earliest of the best.
+pub(crate) fn choose<'a>(
+    results: impl Iterator<Item = &'a StoredResult>,
+    winner: Option<usize>,
+) -> usize {
+    let rank = |result: &StoredResult| {
+        let category = result.failure.as_ref().map(|failure| failure.category.as_str());
+        match (result.stop_reason, category) {
+            (StopReason::Completed, _) => 0,
+            // A spent budget has cut the other attempts short too, so it explains their endings.
+            (_, Some(category::TOKEN_BUDGET)) => 1,
+            (StopReason::Aborted, _) => 3,
+            _ => 2,
+        }
+    };
+    let best = results.enumerate().min_by_key(|(_, result)| rank(result));
+    winner.or(best.map(|(index, _)| index)).unwrap_or_default()
+}
+
+/// The sum of the tokens that were reported, if any were.
+pub(crate) fn total_usage(each: impl IntoIterator<Item = Option<Usage>>) -> Option<Usage> {
+    each.into_iter().flatten().reduce(|mut sum, more| {
+        sum += more;
+        sum
+    })
 }
 
 impl From<&Changes> for EditsReport {

@@ -1,26 +1,23 @@
 //! Checking the agent's edits, and having it repair them in the same conversation.
 
-use subagent_core::lifecycle::Hooks;
-use subagent_core::session::async_trait;
-use subagent_core::{CancellationToken, Diagnostic, Emitter, Event, Run, RunResult, StartError};
+use subagent_core::{Diagnostic, Emitter, Event, Run, RunResult, StartError};
 use subagent_worktree::Worktree;
 use tokio::time::timeout_at;
 
-use super::watch::Watch;
 use crate::checks::{Checked, Runner, late};
 
-/// The hooks of a run whose edits have to pass a check.
-pub(super) struct Repairing<'a, 'b> {
-    pub(super) watch: &'a mut Watch,
-    pub(super) runner: &'a mut Runner<'b>,
+/// The check that a run's edits have to pass.
+pub(super) struct Repairs<'a> {
+    pub(super) runner: Runner<'a>,
     pub(super) worktree: &'a Worktree,
     pub(super) check: &'a str,
-    pub(super) repairs: u8,
+    /// How often the agent may repair.
+    pub(super) allowed: u8,
     /// Dropped with the result, so that the events can end.
     pub(super) emitter: Option<Emitter>,
 }
 
-impl Repairing<'_, '_> {
+impl Repairs<'_> {
     fn emit(&self, event: Event) {
         if let Some(emitter) = &self.emitter {
             emitter.send(event);
@@ -36,12 +33,9 @@ impl Repairing<'_, '_> {
         _ = run.dispose().await;
         run.result().await.into_failure(late("turn"))
     }
-}
 
-#[async_trait]
-impl Hooks for Repairing<'_, '_> {
-    async fn converse(&mut self, run: &Run) -> RunResult {
-        self.watch.ready(run);
+    /// Takes the run through turns and checks, until one passes or no repair is left.
+    pub(super) async fn until_it_passes(&mut self, run: &Run) -> RunResult {
         let mut notices = Vec::new();
         loop {
             let mut result = self.result_in_time(run).await;
@@ -65,7 +59,7 @@ impl Hooks for Repairing<'_, '_> {
                 }
                 Checked::NotRun(_) => return result.into_aborted(),
             };
-            if round > self.repairs.into() {
+            if round > self.allowed.into() {
                 return result.into_failure(failure);
             }
             if let Err(error) = self.worktree.restore().await {
@@ -85,14 +79,5 @@ impl Hooks for Repairing<'_, '_> {
                 };
             }
         }
-    }
-
-    fn on_result(&mut self, result: &RunResult) {
-        self.emitter = None;
-        self.watch.on_result(result);
-    }
-
-    fn force_kill(&self) -> CancellationToken {
-        self.watch.force_kill()
     }
 }
