@@ -60,10 +60,7 @@ pub(crate) fn offers(tool: &Tool, argument: &str) -> bool {
     match argument {
         "prompt" => !tool.is_review() || keeps,
         "continue_job" => keeps,
-        "images" => {
-            !tool.is_review()
-                && tool.delegator.provider().capabilities().contains(Capability::Images)
-        }
+        "images" => !tool.is_review() && tool.capabilities().contains(Capability::Images),
         "focus" | "base" | "commit" => tool.is_review(),
         _ => true,
     }
@@ -77,7 +74,7 @@ fn listing(tool: &Tool) -> Listing {
     if !tool.is_review() {
         schema.insert("required".to_owned(), json!(["prompt"]));
     }
-    let (sandbox, options) = (tool.delegator.sandbox(), &tool.setup().options);
+    let (sandbox, options) = (tool.sandbox(), &tool.setup().options);
     let runs_commands = options.check.is_some() || options.setup.is_some();
     let is_read_only = sandbox == Some(Sandbox::ReadOnly) && !runs_commands;
     let annotations = ToolAnnotations::new().read_only(is_read_only).destructive(!is_read_only);
@@ -109,7 +106,7 @@ fn description(tool: &Tool) -> String {
 
 /// Whether the tool can write, and where.
 fn powers(tool: &Tool) -> String {
-    let sandbox = tool.delegator.sandbox();
+    let sandbox = tool.sandbox();
     let place = match sandbox {
         Some(Sandbox::ReadOnly) => return "It can read files, and cannot change any.".to_owned(),
         _ if tool.proposes() => {

@@ -1,7 +1,6 @@
 #![doc = include_str!("../README.md")]
 
 mod arguments;
-mod call;
 mod catalog;
 mod handler;
 mod hosts;

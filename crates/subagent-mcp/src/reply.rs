@@ -3,7 +3,7 @@
 
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde_json::json;
-use subagent_core::{FailureClass, StopReason, StoredResult};
+use subagent_core::{FailureClass, RunResult, StopReason, StoredResult};
 use subagent_host::{ApplyFailure, EditsReport, Ending};
 
 use crate::arguments::Page;
@@ -76,7 +76,24 @@ impl Reply {
     }
 }
 
+/// The name of the job of that number.
+pub(crate) fn job_name(number: u64) -> String {
+    format!("job-{number}")
+}
+
 impl Finished {
+    /// A call that has a result, and never had a job.
+    pub(crate) fn of(result: &RunResult) -> Self {
+        let ending = Ending::of(StoredResult::from(result));
+        Self { ending, job: None, in_copy: false, is_proposal: false, other_attempts: Vec::new() }
+    }
+
+    /// Names it by `number`, unless its record has named it.
+    pub(crate) fn or_named(mut self, number: u64) -> Self {
+        self.job.get_or_insert_with(|| job_name(number));
+        self
+    }
+
     /// The answer, with all else in blocks of its own, so that the answer stays exact.
     pub(crate) fn reply(&self, page: Page) -> Reply {
         let result = self.ending.result.clone().for_parent();

@@ -1,18 +1,19 @@
 //! The server's settings and its lifetime.
 
-use std::sync::Arc;
+use std::process::Command;
 use std::time::Duration;
 
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
-use subagent_core::jobs::{JobLimits, Jobs};
+use subagent_core::jobs::JobLimits;
 use subagent_core::{CancellationToken, Workspace};
-use subagent_host::Records;
+use subagent_host::{Host, Order, ProfileError, Records};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Tool;
 use crate::catalog::{JOB_APPLY, JOB_DIFF, JOB_KILL, JOB_LIST, JOB_OUTPUT};
 use crate::handler::Handler;
+use crate::tool::called_as;
 use crate::transport::Watched;
 
 const MAX_NAME_LENGTH: usize = 64;
@@ -26,7 +27,7 @@ pub struct Server {
     pub(crate) foreground_limit: Option<Duration>,
     pub(crate) max_depth: u32,
     pub(crate) job_limits: JobLimits,
-    pub(crate) records: Option<Records>,
+    pub(crate) host: Host,
     pub(crate) prefers_hosts_root: bool,
 }
 
@@ -54,11 +55,47 @@ impl Server {
             workspace,
             tools: Vec::new(),
             foreground_limit: None,
-            records: None,
+            host: Host::default(),
             prefers_hosts_root: false,
             max_depth: 1,
             job_limits: JobLimits::default(),
         }
+    }
+
+    /// A server with the tools and the limits of the host's profile. It shuts `host` down when it
+    /// ends. `owner` gives the command for a background job of a tool that has `outliveHost`.
+    ///
+    /// # Errors
+    ///
+    /// If the profile offers no tool, or one of its tools cannot be served.
+    pub fn of_host(
+        host: Host,
+        workspace: Workspace,
+        owner: impl Fn() -> Command + Clone + Send + Sync + 'static,
+    ) -> Result<Self, ProfileError> {
+        let (profile, plain) = (host.profile(), Self::new(workspace));
+        let mut server = Self {
+            host: host.clone(),
+            foreground_limit: profile.server().foreground_limit,
+            max_depth: profile.server().max_depth.unwrap_or(plain.max_depth),
+            job_limits: profile.server().job_limits,
+            ..plain
+        };
+        for row in profile.tools()? {
+            if row.needs_records() && !profile.records_runs() {
+                return Err(
+                    row.error("keep, apply = false and outliveHost need records, which are off")
+                );
+            }
+            let plan = host.plan(&called_as(&row.name, Order::new("", server.workspace.clone())));
+            let mut tool = Tool::of_profile(row.name.clone(), plan.map_err(|why| row.error(why))?);
+            tool.description.clone_from(&row.description);
+            if row.outlives_host {
+                tool = tool.outliving_host(owner.clone());
+            }
+            server.add(tool).map_err(|error| row.error(error))?;
+        }
+        Ok(server)
     }
 
     /// Adds a tool.
@@ -102,12 +139,12 @@ impl Server {
 
     /// Sets how many calls run and wait, and how many results are kept.
     pub fn with_job_limits(self, job_limits: JobLimits) -> Self {
-        Self { job_limits, ..self }
+        Self { job_limits, host: self.host.with_job_limits(job_limits), ..self }
     }
 
     /// Records each call. Its job is then named after the run's number, and later servers can read it.
     pub fn with_records(self, records: Records) -> Self {
-        Self { records: Some(records), ..self }
+        Self { host: self.host.with_records(records), ..self }
     }
 
     /// Works in the first root that the host offers. Without one, it keeps its workspace and logs a warning.
@@ -121,7 +158,7 @@ impl Server {
     }
 
     /// Serves one host until `input` ends or `stop` is cancelled, and returns once every run is
-    /// gone. Dropping the future kills the runs. A message may be up to 16 MiB long.
+    /// gone. Dropping the future kills the runs, unless a clone of their [`Host`] is left. A message may be up to 16 MiB long.
     ///
     /// # Errors
     ///
@@ -132,26 +169,25 @@ impl Server {
         output: impl AsyncWrite + Send + Unpin + 'static,
         stop: CancellationToken,
     ) -> Result<(), ServeError> {
-        let jobs = Arc::new(Jobs::new(self.job_limits));
+        let host = self.host.clone();
         let gone = CancellationToken::new();
         let transport = Watched::new(input, output, gone.clone());
-        let handler = Handler::new(self, Arc::clone(&jobs));
-        let service = match handler.serve_with_ct(transport, stop.child_token()).await {
-            Ok(service) => service,
-            Err(ServerInitializeError::Cancelled | ServerInitializeError::ConnectionClosed(_)) => {
-                return Ok(());
-            }
-            Err(error) => return Err(ServeError(Box::new(error))),
-        };
+        let handler = Handler::new(self);
         let serving = async {
-            _ = service.waiting().await;
-            gone.cancel();
+            let _gone = gone.clone().drop_guard();
+            match handler.serve_with_ct(transport, stop.child_token()).await {
+                Ok(service) => drop(service.waiting().await),
+                Err(
+                    ServerInitializeError::Cancelled | ServerInitializeError::ConnectionClosed(_),
+                ) => {}
+                Err(error) => return Err(ServeError(Box::new(error))),
+            }
+            Ok(())
         };
         let closing = async {
             stop.run_until_cancelled(gone.cancelled()).await;
-            jobs.shutdown().await;
+            host.shutdown().await;
         };
-        tokio::join!(serving, closing);
-        Ok(())
+        tokio::join!(serving, closing).0
     }
 }

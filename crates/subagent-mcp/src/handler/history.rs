@@ -1,102 +1,80 @@
-//! The recorded calls that the parent model may see: those made through MCP in its workspace.
+//! The jobs that the parent model may see: those made through MCP in its workspace.
 
 use std::path::Path;
 
 use subagent_core::jobs::JobError;
-use subagent_host::{Record, RecordError, RunState};
-use tokio::time::timeout;
+use subagent_host::{Ending, HostError, Job, RecordError};
 
+use super::background::{Entry, is_over};
 use super::{CallError, Handler, logged};
-use crate::call::job_name;
-use crate::hosts::SHORT_LIMIT;
-use crate::reply::Finished;
+use crate::reply::{Finished, job_name};
 
 /// How many of the workspace's latest runs are looked through for a list.
 const MAX_SEARCHED_RUNS: usize = 1000;
 pub(super) const UNREADABLE: &str = "that job's record cannot be read";
 
-/// The number in `job-7` or `7`.
-pub(super) fn number(job: &str) -> Result<u64, JobError> {
-    job.trim().trim_start_matches("job-").parse().map_err(|_| JobError::Unknown)
-}
-
 impl Handler {
-    fn is_visible(&self, record: &Record) -> bool {
-        let summary = record.summary();
+    fn is_visible(&self, job: &Job) -> bool {
+        let summary = job.summary();
         summary.tool.is_some() && Path::new(&summary.workspace) == self.workspace().path()
     }
 
-    /// The record of `job`. One that the parent may not see is like one that does not exist.
-    pub(super) fn recorded(&self, job: &str) -> Result<Record, JobError> {
-        let record = self.server.records.as_ref().ok_or(JobError::Unknown)?.open(number(job)?);
-        if let Err(error @ (RecordError::Io { .. } | RecordError::LaterFormat { .. })) = &record {
-            tracing::warn!(%error, "{UNREADABLE}");
+    /// The job named `job-7` or `7`. One that the parent may not see is like one that does not exist.
+    pub(super) fn find(&self, name: &str) -> Result<(u64, Entry), JobError> {
+        let number =
+            name.trim().trim_start_matches("job-").parse().map_err(|_| JobError::Unknown)?;
+        let in_background = self.background().get(number);
+        if in_background.is_ok() || !self.server.host.profile().records_runs() {
+            return Ok((number, in_background?));
         }
-        record.ok().filter(|record| self.is_visible(record)).ok_or(JobError::Unknown)
+        match self.server.host.job(number) {
+            Ok(job) if self.is_visible(&job) => Ok((number, Entry::of_earlier(job))),
+            Ok(_) | Err(HostError::Record(RecordError::NotFound(_))) => Err(JobError::Unknown),
+            Err(error) => {
+                tracing::warn!(%error, "{UNREADABLE}");
+                Err(JobError::Unknown)
+            }
+        }
     }
 
     /// The latest calls, newest first.
-    pub(super) fn history(&self) -> impl Iterator<Item = Record> {
-        let all =
-            self.server.records.iter().flat_map(|records| records.list(Some(self.workspace())));
-        all.take(MAX_SEARCHED_RUNS).flatten().filter(|record| self.is_visible(record))
+    pub(super) fn history(&self) -> impl Iterator<Item = Job> {
+        let all = self.server.host.list(Some(self.workspace()));
+        all.take(MAX_SEARCHED_RUNS).flatten().filter(|job| self.is_visible(job))
     }
 
-    /// The calls that run in other processes, of the tools that outlive their host.
-    pub(super) fn running_detached(&self) -> impl Iterator<Item = Record> {
-        let outlives = |record: &Record| {
-            let tool = record.summary().tool.as_ref().and_then(|name| self.tool(name));
-            tool.is_some_and(|tool| tool.owner.is_some())
-        };
+    /// The runs of the tools that outlive their host, of this server or another, that are at work.
+    pub(super) fn running_detached(&self) -> impl Iterator<Item = Job> {
+        let outlives = |job: &Job| self.tool_of(job).is_some_and(|tool| tool.owner.is_some());
         let is_needed = self.server.tools.iter().any(|tool| tool.owner.is_some());
         let history = is_needed.then(|| self.history()).into_iter().flatten();
-        history.filter(move |record| record.state() == RunState::Running && outlives(record))
+        history.filter(move |job| outlives(job) && !is_over(job))
     }
 
-    /// Waits out the teardown of a run that has answered, since its caller may have that answer.
-    pub(super) async fn settled(&self, record: Record) -> Result<Record, CallError> {
-        if !record.has_answered() {
-            return Ok(record);
-        }
-        match timeout(SHORT_LIMIT, record.clone().wait()).await {
-            Ok(ended) => ended.map_err(logged(UNREADABLE)),
-            Err(_) => Ok(record),
-        }
+    pub(super) fn tool_of(&self, job: &Job) -> Option<&crate::Tool> {
+        self.tool(job.summary().tool.as_ref()?)
     }
 
-    /// A conversation does not branch, so a follow-up to `record` comes after all later turns in it.
-    pub(super) async fn check_later_turns(&self, record: &Record) -> Result<(), CallError> {
-        let (run, conversation) = (record.summary().run, &record.summary().conversation);
-        let all =
-            self.server.records.iter().flat_map(|records| records.list(Some(self.workspace())));
-        let later = all.flatten().take_while(|other| other.summary().run > run);
-        let later: Vec<_> = later
-            .filter(|other| conversation.is_some() && other.summary().conversation == *conversation)
-            .collect();
-        for turn in later {
-            if !self.is_visible(&turn) {
-                return Err(CallError::Refused(
-                    "the user has taken that conversation over; start a new one",
-                ));
-            }
-            self.settled(turn).await?;
-        }
-        Ok(())
-    }
-
-    /// Whether `job_apply` is meant for the edits of `record`, as it was made and under today's tools.
-    pub(super) fn is_proposal(&self, record: &Record) -> bool {
-        let tool = record.summary().tool.as_ref().and_then(|name| self.tool(name));
-        tool.is_some_and(|tool| tool.proposes()) && record.setup().is_ok_and(|setup| !setup.apply)
-    }
-
-    pub(super) async fn finished(&self, record: &Record) -> Result<Finished, CallError> {
+    /// Waits until there is all that the parent is told of `job`. Without a copy, that is its answer.
+    pub(super) async fn finished(&self, job: &Job) -> Result<Finished, CallError> {
+        let setup = job.setup().map_err(logged(UNREADABLE))?;
+        let ending = if setup.worktree {
+            job.ending().await.map_err(logged(UNREADABLE))?
+        } else {
+            Ending::of(job.answer().await.map_err(logged(UNREADABLE))?)
+        };
+        let run = ending.run.or(job.number());
+        // The first number stands for the chosen attempt, so it names no other.
+        let others = ending.attempts.iter().skip(1).filter_map(|attempt| attempt.run);
         Ok(Finished {
-            ending: record.ending().await.map_err(logged(UNREADABLE))?,
-            job: Some(job_name(record.summary().run)),
-            in_copy: record.summary().edits.is_some(),
-            is_proposal: self.is_proposal(record),
-            other_attempts: Vec::new(),
+            job: run.map(job_name),
+            in_copy: setup.worktree,
+            // As it was made, and under today's tools.
+            is_proposal: run.is_some()
+                && !setup.apply
+                && self.tool_of(job).is_some_and(crate::Tool::proposes),
+            other_attempts: others.filter(|&other| Some(other) != run).map(job_name).collect(),
+            ending,
         })
     }
 }

@@ -1,160 +1,69 @@
-//! `job_output`, `job_kill` and `job_list`, for jobs in this process and for recorded ones.
+//! `job_output`, `job_kill` and `job_list`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use subagent_core::jobs::{JobError, JobId, JobInfo, JobStatus};
-use subagent_host::{Record, RunState};
+use subagent_host::RunState;
 use tokio::time::timeout;
 
-use super::history::{UNREADABLE, number};
+use super::background::{Entry, is_over};
 use super::{CallError, Handler, logged};
 use crate::arguments::{JobList, JobOutput, OneJob};
-use crate::call::{Call, job_name};
 use crate::hosts::SHORT_LIMIT;
-use crate::reply::Reply;
+use crate::reply::{Reply, job_name};
 
 /// How many earlier calls a list shows.
 const LISTED_CALLS: usize = 100;
-/// How much of its task names a call that has no description.
-const TITLE_CHARACTERS: usize = 60;
-
-/// Where a job is.
-enum Found {
-    Here(JobId, Arc<Call>),
-    Recorded(Box<Record>),
-}
 
 impl Handler {
-    fn find(&self, job: &str) -> Result<Found, JobError> {
-        let id = job_name(number(job)?).parse()?;
-        let call = self
-            .jobs
-            .info(id)
-            .and_then(|_| self.background().calls.get(&id).cloned().ok_or(JobError::Unknown));
-        match call {
-            Ok(call) => Ok(Found::Here(id, call)),
-            Err(_) if self.server.records.is_some() => {
-                Ok(Found::Recorded(self.recorded(job)?.into()))
-            }
-            Err(error) => Err(error),
-        }
-    }
-
     pub(super) async fn job_output(&self, arguments: JobOutput) -> Result<Reply, CallError> {
-        let record = match self.find(&arguments.job_id)? {
-            Found::Here(id, call) => {
-                return Ok(match timeout(arguments.patience(), self.jobs.wait(id)).await {
-                    Ok(result) => {
-                        call.finished(&result?, Some(id.to_string())).reply(arguments.page)
-                    }
-                    Err(_) => Reply::text(self.line(&self.jobs.info(id)?)).about(&id.to_string()),
-                });
-            }
-            Found::Recorded(record) => self.settled(*record).await?,
+        let (number, entry) = self.find(&arguments.job_id)?;
+        // Reading a job that is over can take a moment, as when its edits are yet to be collected.
+        let patience = if is_over(&entry.job) { SHORT_LIMIT } else { arguments.patience() };
+        let Ok(finished) = timeout(patience, self.finished(&entry.job)).await else {
+            return Ok(Reply::text(line(number, &entry)).about(&job_name(number)));
         };
-        let run = record.summary().run;
-        let Ok(ended) = timeout(arguments.patience(), record.clone().wait()).await else {
-            return Ok(Reply::text(recorded_line(&record)).about(&job_name(run)));
-        };
-        let finished = self.finished(&ended.map_err(logged(UNREADABLE))?).await?;
-        self.mark_heard(run);
-        Ok(finished.reply(arguments.page))
+        self.background().mark_read(number);
+        Ok(finished?.or_named(number).reply(arguments.page))
     }
 
     pub(super) async fn job_kill(&self, OneJob { job_id }: OneJob) -> Result<Reply, CallError> {
+        let (number, entry) = self.find(&job_id)?;
         // A teardown that takes longer than the limit goes on by itself.
-        Ok(Reply::text(match self.find(&job_id)? {
-            Found::Here(id, _) => {
-                timeout(SHORT_LIMIT, self.jobs.cancel(id)).await.ok().transpose()?;
-                self.line(&self.jobs.info(id)?)
-            }
-            Found::Recorded(record) => {
-                self.mark_heard(record.summary().run);
-                let stopped =
-                    timeout(SHORT_LIMIT, record.clone().stop()).await.unwrap_or(Ok(*record));
-                recorded_line(&stopped.map_err(logged("that job could not be stopped"))?)
-            }
-        }))
+        if let Ok(stopped) = timeout(SHORT_LIMIT, entry.job.stop()).await {
+            stopped.map_err(logged("that job could not be stopped"))?;
+            self.background().mark_read(number);
+        }
+        Ok(Reply::text(line(number, &entry)))
     }
 
     pub(super) fn job_list(&self, JobList { all }: JobList) -> Reply {
-        let detached: Vec<_> = self.background().detached.keys().copied().collect();
-        let mut records: Vec<_> = self.running_detached().collect();
-        records.extend(detached.into_iter().filter_map(|run| self.recorded(&job_name(run)).ok()));
+        let mut earlier: Vec<_> = self.running_detached().collect();
         if all == Some(true) {
-            records.extend(self.history().take(LISTED_CALLS));
+            earlier.extend(self.history().take(LISTED_CALLS));
         }
-        let mut lines: BTreeMap<_, _> =
-            records.iter().map(|record| (record.summary().run, recorded_line(record))).collect();
-        for job in self.jobs.list() {
-            lines.insert(number(&job.id.to_string()).unwrap_or_default(), self.line(&job));
-        }
-        if lines.is_empty() {
+        let earlier = earlier.into_iter().map(|job| (job.summary().run, Entry::of_earlier(job)));
+        let jobs: BTreeMap<_, _> = earlier.chain(self.background().all()).collect();
+        if jobs.is_empty() {
             return Reply::text("There are no jobs.");
         }
-        Reply::text(lines.into_values().collect::<Vec<_>>().join("\n"))
+        let lines: Vec<_> = jobs.iter().map(|(&number, entry)| line(number, entry)).collect();
+        Reply::text(lines.join("\n"))
     }
 
     /// A line for each background job that has finished unread. Each is given once.
     pub(super) fn newly_finished(&self) -> Vec<String> {
-        let mut lines: Vec<_> = self.jobs.take_notices().iter().map(|job| self.line(job)).collect();
-        let detached = &mut self.background().detached;
-        for (&run, is_heard) in detached.iter_mut().filter(|(_, is_heard)| !**is_heard) {
-            let record = self.recorded(&job_name(run)).ok();
-            *is_heard = record.as_ref().is_none_or(|record| record.state() != RunState::Running);
-            lines.extend(record.filter(|_| *is_heard).as_ref().map(recorded_line));
-        }
-        let mut surplus = detached.len().saturating_sub(self.server.job_limits.finished.into());
-        detached.retain(|_, is_heard| {
-            let goes = *is_heard && surplus > 0;
-            surplus -= usize::from(goes);
-            !goes
-        });
-        lines
-    }
-
-    fn mark_heard(&self, run: u64) {
-        self.background().detached.entry(run).and_modify(|is_heard| *is_heard = true);
-    }
-
-    fn line(&self, job: &JobInfo) -> String {
-        let call = self.background().calls.get(&job.id).cloned();
-        let activity =
-            call.filter(|_| job.status == JobStatus::Running).map(|call| call.activity());
-        line(&job.id.to_string(), job.status, &job.label, activity)
+        let finished = self.background().take_newly_finished();
+        finished.iter().map(|(number, entry)| line(*number, entry)).collect()
     }
 }
 
-fn recorded_line(record: &Record) -> String {
-    let summary = record.summary();
-    let title = || {
-        let title: String = summary.title.chars().take(TITLE_CHARACTERS).collect();
-        format!("{}: {title}", summary.tool.as_deref().unwrap_or_default())
-    };
-    let activity = (record.state() == RunState::Running).then(|| {
-        let age =
-            (UNIX_EPOCH + Duration::from_millis(summary.started_at)).elapsed().unwrap_or_default();
-        (age, record.events(&mut 0).last().map_or("starting", |event| event.activity()))
-    });
-    line(
-        &job_name(summary.run),
-        record.state(),
-        &summary.label.clone().unwrap_or_else(title),
-        activity,
-    )
-}
-
-fn line(
-    job: &str,
-    status: impl std::fmt::Display,
-    label: &str,
-    activity: Option<(Duration, &str)>,
-) -> String {
-    let line = format!("{job}: {status} ({})", label.replace(char::is_control, " "));
-    match activity {
-        Some((age, activity)) => format!("{line}, for {} s; {activity}", age.as_secs()),
-        None => line,
+fn line(number: u64, Entry { job, label, .. }: &Entry) -> String {
+    let state = job.state();
+    let line = format!("{}: {state} ({})", job_name(number), label.replace(char::is_control, " "));
+    if state != RunState::Running {
+        return line;
     }
+    let began = UNIX_EPOCH + Duration::from_millis(job.summary().started_at);
+    format!("{line}, for {} s; {}", began.elapsed().unwrap_or_default().as_secs(), job.activity())
 }

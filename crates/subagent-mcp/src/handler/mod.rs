@@ -1,14 +1,15 @@
 //! One host's session: each call is routed, kept alive, and answered.
 
+mod background;
 mod delegate;
 mod history;
 mod jobs;
 mod proposals;
 mod workspace;
 
-use std::collections::{BTreeMap, HashMap};
 use std::future::pending;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::pin::Pin;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rmcp::model::{
@@ -17,13 +18,14 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use subagent_core::jobs::{JobError, JobId, Jobs};
+use subagent_core::jobs::JobError;
 use subagent_core::{RequestError, Workspace};
-use tokio::sync::{OnceCell, broadcast};
+use subagent_host::{DetachError, HostError, Job, JobEvent, JobEvents, RecordError};
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use self::background::Background;
 use crate::arguments::parse;
-use crate::call::Call;
 use crate::reply::Reply;
 use crate::{Server, Tool, catalog};
 
@@ -34,20 +36,8 @@ type Context = RequestContext<RoleServer>;
 
 pub(crate) struct Handler {
     server: Server,
-    jobs: Arc<Jobs>,
     workspace: OnceCell<Workspace>,
     background: Mutex<Background>,
-}
-
-/// The background jobs of this session.
-#[derive(Default)]
-struct Background {
-    /// Those in this process. `Jobs` decides how long they are kept.
-    calls: HashMap<JobId, Arc<Call>>,
-    /// Those that outlive the host, with whether the parent has heard of their end.
-    detached: BTreeMap<u64, bool>,
-    /// How many are being handed to their owners.
-    detaching: usize,
 }
 
 /// Why a call is refused. Each of these is safe to show to the parent model.
@@ -63,6 +53,33 @@ enum CallError {
     Refused(&'static str),
 }
 
+impl From<HostError> for CallError {
+    fn from(error: HostError) -> Self {
+        match error {
+            HostError::Refused(refusal) => Self::Request(refusal),
+            HostError::NeedsCopy(refusal) => Self::Refused(refusal),
+            HostError::Full(refusal) => Self::Job(refusal),
+            HostError::Record(RecordError::Running(_)) => {
+                Self::Refused("that job is still running")
+            }
+            HostError::Record(RecordError::NoReply(..)) => {
+                Self::Refused("another follow-up to that job is running")
+            }
+            HostError::Record(_) => logged("that job's record cannot be used")(error),
+            HostError::Checkout(_) => {
+                logged("the project is in no git repository, or has no such revision")(error)
+            }
+            HostError::Detach(DetachError::Io(_)) => logged(
+                "the job could not be started; ask the user to restart this server, which may have \
+                 been upgraded",
+            )(error),
+            _ => {
+                logged("the job could not be started; ask the user to run `subagent doctor`")(error)
+            }
+        }
+    }
+}
+
 /// Logs a cause that can name paths, and gives the refusal to show in its place.
 fn logged<E: std::fmt::Display>(refusal: &'static str) -> impl FnOnce(E) -> CallError {
     move |error| {
@@ -72,8 +89,8 @@ fn logged<E: std::fmt::Display>(refusal: &'static str) -> impl FnOnce(E) -> Call
 }
 
 impl Handler {
-    pub(crate) fn new(server: Server, jobs: Arc<Jobs>) -> Self {
-        Self { server, jobs, workspace: OnceCell::new(), background: Mutex::default() }
+    pub(crate) fn new(server: Server) -> Self {
+        Self { server, workspace: OnceCell::new(), background: Mutex::default() }
     }
 
     fn tool(&self, name: &str) -> Option<&Tool> {
@@ -130,8 +147,10 @@ impl ServerHandler for Handler {
         call: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        // Dropping the call drops its job's handle, which ends the run.
-        let mut reply = match context.ct.run_until_cancelled(self.route(call, &context)).await {
+        // Boxed, or its depth would count towards the compiler's limit in every embedder.
+        let routing: Pin<Box<dyn Future<Output = _> + Send>> = Box::pin(self.route(call, &context));
+        // Dropping a call in the foreground ends its job.
+        let mut reply = match context.ct.run_until_cancelled(routing).await {
             None => return Err(ErrorData::internal_error("the call was cancelled", None)),
             Some(Ok(None)) => return Err(ErrorData::invalid_params("there is no such tool", None)),
             Some(Ok(Some(reply))) => reply,
@@ -149,26 +168,20 @@ impl ServerHandler for Handler {
     }
 }
 
-/// Awaits `work`, and meanwhile tells the host of each new kind of activity, or repeats the last.
+/// Awaits `work`, and meanwhile tells the host of each new kind of activity of `job`, or repeats the last.
 async fn with_heartbeat<T>(
     work: impl Future<Output = T>,
-    mut activities: Option<broadcast::Receiver<&'static str>>,
+    job: Option<&Job>,
     context: &Context,
 ) -> T {
     let Some(token) = context.meta.get_progress_token() else { return work.await };
     let beating = async {
-        let (mut count, mut latest) = (0.0, "waiting");
+        let (mut count, mut latest, mut events) = (0.0, "waiting", job.map(Job::events));
         loop {
-            let next = async {
-                match &mut activities {
-                    Some(activities) => activities.recv().await,
-                    None => pending().await,
-                }
-            };
-            match timeout(HEARTBEAT_INTERVAL, next).await {
-                Ok(Ok(activity)) => latest = activity,
-                Ok(Err(broadcast::error::RecvError::Closed)) => activities = None,
-                _ => {}
+            if let Ok(activity) =
+                timeout(HEARTBEAT_INTERVAL, next_activity(&mut events, latest)).await
+            {
+                latest = activity;
             }
             count += 1.0;
             let progress = ProgressNotificationParam::new(token.clone(), count);
@@ -180,4 +193,18 @@ async fn with_heartbeat<T>(
         done = work => done,
         never = beating => never,
     }
+}
+
+/// The next kind of activity other than `latest`.
+async fn next_activity(events: &mut Option<JobEvents>, latest: &str) -> &'static str {
+    if let Some(events) = events {
+        while let Some(event) = events.next().await {
+            if let JobEvent::Agent { event, .. } = event
+                && event.activity() != latest
+            {
+                return event.activity();
+            }
+        }
+    }
+    pending().await
 }

@@ -1,6 +1,6 @@
 //! `job_diff` and `job_apply`.
 
-use subagent_host::{EditsReport, Record, RunState};
+use subagent_host::{EditsReport, HostError, Job};
 use subagent_worktree::{Changes, ErrorKind};
 
 use super::history::UNREADABLE;
@@ -14,14 +14,13 @@ const MAX_PATCH_BYTES: u64 = 64 << 20;
 const ONLY_TAKES_BACK: &str = "that job has no patch: it takes back all edits of its earlier jobs";
 
 impl Handler {
-    async fn edits(&self, job: &str) -> Result<(Record, Changes), CallError> {
-        let record = self.settled(self.recorded(job)?).await?;
-        if record.state() == RunState::Running {
-            return Err(CallError::Refused("that job is still running"));
-        }
-        let changes = record.collect_edits().await.map_err(logged(UNREADABLE))?;
-        let changes = changes.filter(|changes| !changes.is_empty());
-        Ok((record, changes.ok_or(CallError::Refused("that job has no edits"))?))
+    async fn edits(&self, name: &str) -> Result<(Job, Changes), CallError> {
+        let job = self.find(name)?.1.job;
+        let changes = match job.edits().await {
+            Err(HostError::Checkout(error)) => return Err(logged(UNREADABLE)(error)),
+            changes => changes?.filter(|changes| !changes.is_empty()),
+        };
+        Ok((job, changes.ok_or(CallError::Refused("that job has no edits"))?))
     }
 
     pub(super) async fn job_diff(
@@ -39,9 +38,9 @@ impl Handler {
     }
 
     pub(super) async fn job_apply(&self, OneJob { job_id }: OneJob) -> Result<Reply, CallError> {
-        let (record, changes) = self.edits(&job_id).await?;
-        let finished = self.finished(&record).await?;
-        let tool = record.summary().tool.as_ref().and_then(|name| self.tool(name));
+        let (job, changes) = self.edits(&job_id).await?;
+        let finished = self.finished(&job).await?;
+        let tool = self.tool_of(&job);
         let needs_check = tool.is_some_and(|tool| tool.setup().options.check.is_some());
         let has_passed = finished.ending.checks.last().is_some_and(|round| round.passed);
         if !finished.is_proposal
