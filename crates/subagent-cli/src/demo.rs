@@ -1,17 +1,18 @@
 //! `subagent demo`: everything is real but the model.
 
+use std::path::Path;
+
 use anyhow::ensure;
 use fixture_responses::{Fixture, Reply};
 use subagent_codex::{PermissionMode, Runtime};
-use subagent_core::{Request, Workspace};
-use subagent_host::{Delegation, Delegator, Profile, Setup};
+use subagent_core::Workspace;
+use subagent_host::{Order, Profile, Records, Retention};
 use subagent_worktree::Store;
 
 use crate::exit::Exit;
-use crate::run::{self, Screen};
-use crate::settings;
-use crate::signals::Signals;
+use crate::present::output::Format;
 use crate::terminal::tell;
+use crate::{run, settings};
 
 const TASK: &str = "Read note.txt, and find out whether you can change it.";
 const COMMAND: &str = "cat note.txt; if echo changed > note.txt; then echo 'write: allowed'; \
@@ -28,7 +29,6 @@ pub(crate) async fn demo(check: bool) -> Exit {
 
 /// A wrong edit, its repair, and the apply, all in a throwaway repository.
 async fn try_check_demo() -> anyhow::Result<Exit> {
-    let signals = Signals::listen()?;
     let folder = tempfile::tempdir()?;
     let mut init = std::process::Command::new("git");
     ensure!(
@@ -50,19 +50,14 @@ async fn try_check_demo() -> anyhow::Result<Exit> {
         Fixture::start([wrong, Reply::answer("Done."), repair, Reply::answer("It holds 42 now.")])
             .await?;
     let home = model.codex_home()?;
-    let mut setup = Setup::default();
-    setup.overrides = settings::terminal_overrides(false);
-    setup.overrides.env = home.env().into_iter().collect();
-    setup.overrides.codex.permission_mode = Some(PermissionMode::WorkspaceWrite);
-    (setup.options.check, setup.worktree, setup.apply) = (Some(CHECK.to_owned()), true, true);
-    let agent = Profile::parse("", None)?.agent(None)?.with_overrides(setup.overrides.clone())?;
+    let mut order = Order::new(CHECK_TASK, workspace.clone());
+    order.overrides.env = home.env().into_iter().collect();
+    order.overrides.codex.permission_mode = Some(PermissionMode::WorkspaceWrite);
+    order.options.check = Some(CHECK.to_owned());
+    order.worktree = true;
+    order.apply = true;
     tell("this is real Codex, a real copy and a real check; only the model is scripted");
-    tell(format_args!("task: {CHECK_TASK}"));
-
-    let request = setup.request(CHECK_TASK, workspace.clone()).with_cancel(signals.first.clone());
-    let delegator = Delegator::of(agent)?.in_copy(Store::at(folder.path().join("store"))?);
-    let delegation = delegator.with_setup(setup)?.delegation(request, None);
-    let exit = run::run_and_report(delegation, Screen::default(), &signals).await?;
+    let exit = carry_out(order, folder.path()).await?;
     if exit == Exit::Completed {
         let answer = std::fs::read_to_string(workspace.path().join("answer.txt"))?;
         tell(format_args!(
@@ -74,7 +69,6 @@ async fn try_check_demo() -> anyhow::Result<Exit> {
 }
 
 async fn try_demo() -> anyhow::Result<Exit> {
-    let signals = Signals::listen()?;
     let folder = tempfile::tempdir()?;
     // The script never sees this number, so it can only reach the answer through the sandbox.
     let note = format!("today's number is {}", fastrand::u32(100_000..1_000_000));
@@ -82,18 +76,13 @@ async fn try_demo() -> anyhow::Result<Exit> {
 
     let model = Fixture::start([Reply::shell_call(COMMAND), Reply::from_fn(report)]).await?;
     let home = model.codex_home()?;
-    let mut overrides = settings::terminal_overrides(false);
-    overrides.env = home.env().into_iter().collect();
-    let codex = Profile::parse("", None)?.agent(None)?.with_overrides(overrides)?.provider()?;
+    let mut order = Order::new(TASK, Workspace::open(folder.path())?);
+    order.overrides.env = home.env().into_iter().collect();
     tell(format_args!(
         "this is real Codex {} and its real sandbox; only the model is scripted, on this machine",
         Runtime::VERSION
     ));
-    tell(format_args!("task: {TASK}"));
-
-    let request = Request::new(TASK, Workspace::open(folder.path())?);
-    let delegation = Delegation::new(codex, request.with_cancel(signals.first.clone()));
-    let exit = run::run_and_report(delegation, Screen::default(), &signals).await?;
+    let exit = carry_out(order, folder.path()).await?;
     if exit == Exit::Completed {
         let requests = model.finish().await?;
         let mut outputs = requests.iter().flat_map(fixture_responses::Request::tool_outputs);
@@ -103,6 +92,15 @@ async fn try_demo() -> anyhow::Result<Exit> {
         );
     }
     Ok(exit)
+}
+
+/// Runs `order` on the default Codex, and stores nothing outside `folder`.
+async fn carry_out(mut order: Order, folder: &Path) -> anyhow::Result<Exit> {
+    tell(format_args!("task: {}", order.task));
+    let records = Records::new(Store::at(folder.join("store"))?, Retention::default());
+    let host = settings::host(Profile::parse("", None)?, false).with_records(records);
+    order.record = false;
+    run::in_foreground(host, order, Format::Answer, None).await
 }
 
 fn report(request: &fixture_responses::Request) -> Reply {

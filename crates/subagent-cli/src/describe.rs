@@ -10,7 +10,7 @@ use subagent_host::Profile;
 
 use crate::args::{Cli, Subject};
 use crate::exit::Exit;
-use crate::run::Report;
+use crate::present::report::Report;
 use crate::terminal::tell;
 
 pub(crate) fn schema(subject: Option<Subject>) -> Exit {

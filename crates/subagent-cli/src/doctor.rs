@@ -9,7 +9,7 @@ use subagent_host::{Check, Footprint, Profile, Verdict};
 use crate::args::DoctorArgs;
 use crate::exit::Exit;
 use crate::terminal::{next_step, plain};
-use crate::{history, mcp, recovery, settings};
+use crate::{history, lookup, mcp, recovery, settings};
 
 pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
     let workspace = args.place.workspace()?;
@@ -26,10 +26,10 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
         Some(path) => row(Verdict::Ok, "profile", path.display(), ""),
         None => row(Verdict::Ok, "profile", "none, so the defaults apply", ""),
     }
-    if let Err(error) = mcp::server(&profile, workspace.clone(), false, true) {
+    if let Err(error) = mcp::server(settings::host(profile.clone(), false), workspace.clone()) {
         row(Verdict::Warning, "MCP tools", error, "this matters only to `subagent mcp`");
     }
-    if let Ok(records) = history::records(Some(&profile)) {
+    if let Ok(records) = lookup::records() {
         let Footprint { runs, bytes, edit_bytes, .. } = records.footprint();
         let (size, edits) = (history::size_in_words(bytes), history::size_in_words(edit_bytes));
         row(
@@ -40,10 +40,11 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
         );
     }
 
-    let agents = match args.agent.provider.as_deref() {
-        None => profile.agents(),
-        name => std::slice::from_ref(profile.agent(name)?),
-    };
+    let named = args.agent.provider.iter().map(|name| profile.agent(Some(name)));
+    let mut agents = named.collect::<Result<Vec<_>, _>>()?;
+    if agents.is_empty() {
+        agents.extend(profile.agents());
+    }
     let agents = agents.iter().map(|agent| agent.with_overrides(overrides.clone()));
     let mut exit = Exit::Completed;
     for agent in agents.collect::<Result<Vec<_>, _>>()? {

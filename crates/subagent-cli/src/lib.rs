@@ -13,7 +13,10 @@ mod input;
 mod install;
 mod log;
 mod login;
+mod lookup;
 mod mcp;
+mod owner;
+mod present;
 mod recovery;
 mod run;
 mod settings;
@@ -47,7 +50,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Run(args) => run::run(*args).await,
             Command::Review(args) => run::review(*args).await,
             Command::Reply(args) => run::reply(*args).await,
-            Command::Own => run::own().await,
+            Command::Own => owner::own().await,
             Command::List(args) => history::list(args),
             Command::Show(args) => history::show(args).await,
             Command::Wait(args) => history::wait(args).await,

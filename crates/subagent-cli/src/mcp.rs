@@ -2,27 +2,34 @@
 
 use anyhow::anyhow;
 use subagent_core::Workspace;
-use subagent_host::{Agent, Delegator, Profile};
-use subagent_mcp::{Server, Tool};
+use subagent_host::{Agent, Host, Order, Profile, ProfileError};
+use subagent_mcp::Server;
 
 use crate::args::McpArgs;
 use crate::exit::Exit;
 use crate::signals::Signals;
 use crate::terminal::tell;
-use crate::{history, recovery, run, settings};
+use crate::{owner, recovery, settings};
 
 pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     let mut profile = Profile::load(args.place.config.as_deref())?;
     if args.starter && profile.path().is_none() {
         profile = Profile::starter()?;
     }
+    let mut host = settings::host(profile, args.verbose);
+    if args.no_record || !host.profile().records_runs() {
+        host = host.without_records();
+    }
     let workspace = args.place.workspace()?;
-    let (mut server, in_use) = server(&profile, workspace.clone(), args.verbose, !args.no_record)?;
+    let mut server = server(host.clone(), workspace.clone())?;
     let is_placed = args.place.names_a_workspace() || !is_no_project(&workspace);
     if !is_placed {
         server = server.in_hosts_root();
     }
-    for (agent, _) in &in_use {
+    let tools = host.profile().tools()?;
+    let has_a_tool = |agent: &&Agent| tools.iter().any(|tool| tool.setup.provider == agent.name());
+    let in_use: Vec<_> = host.profile().agents().iter().filter(has_a_tool).collect();
+    for agent in &in_use {
         settings::tell_of_unset_variables(agent);
     }
     let signals = Signals::listen()?;
@@ -30,21 +37,15 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
 
     let prepares = server.may_delegate();
     let preparing = async {
-        if prepares {
-            for (agent, delegator) in &in_use {
-                if let Err(error) = agent.install().await {
-                    tell(format_args!("error: {:#}", anyhow!(error)));
-                }
-                // A copy is made only with its task, and a reviewer has a thread of its own.
-                let tools = profile.tools().into_iter().flatten().map(|tool| tool.setup);
-                for setup in tools.filter(|setup| {
-                    is_placed
-                        && setup.provider == agent.name()
-                        && !setup.worktree
-                        && setup.review.is_none()
-                }) {
-                    delegator.provider().warm_for(&setup.request("", workspace.clone()));
-                }
+        for agent in in_use.iter().filter(|_| prepares) {
+            if let Err(error) = agent.install().await {
+                tell(format_args!("error: {:#}", anyhow!(error)));
+            }
+            for tool in tools.iter().filter(|tool| is_placed && tool.setup.provider == agent.name())
+            {
+                let mut order = Order::new("", workspace.clone());
+                order.tool = Some(tool.name.clone());
+                host.warm(&order);
             }
         }
         // Dropping the runs kills what the first signal was waiting for.
@@ -55,9 +56,6 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
         outcome = serving => outcome,
         () = preparing => Ok(()),
     };
-    for (_, delegator) in &in_use {
-        signals.second.run_until_cancelled(delegator.provider().shutdown()).await;
-    }
     Ok(match outcome {
         Err(error) => Exit::after_telling(anyhow!(error)),
         Ok(()) if signals.first.is_cancelled() => Exit::Cancelled,
@@ -71,55 +69,7 @@ fn is_no_project(workspace: &Workspace) -> bool {
     workspace.path().parent().is_none() || home.is_some_and(|home| home.path() == workspace.path())
 }
 
-/// The providers that some tool delegates to. Tools share one, and so its spares.
-type InUse = Vec<(Agent, Delegator)>;
-
-/// The server that `profile` describes.
-pub(crate) fn server(
-    profile: &Profile,
-    workspace: Workspace,
-    verbose: bool,
-    record: bool,
-) -> anyhow::Result<(Server, InUse)> {
-    let mut server = Server::new(workspace).with_job_limits(profile.server().job_limits);
-    if let Some(depth) = profile.server().max_depth {
-        server = server.with_max_depth(depth);
-    }
-    if let Some(limit) = profile.server().foreground_limit {
-        server = server.with_foreground_limit(limit);
-    }
-    let records = history::records(Some(profile)).ok().filter(|_| record && profile.records_runs());
-    if let Some(records) = &records {
-        server = server.with_records(records.clone());
-    }
-
-    let mut in_use = InUse::new();
-    for row in profile.tools()? {
-        if row.needs_records() && records.is_none() {
-            return Err(row
-                .error("keep, apply = false and outliveHost need records, which are off")
-                .into());
-        }
-        let delegator = match in_use.iter().find(|(agent, _)| agent.name() == row.setup.provider) {
-            Some((_, delegator)) => delegator.clone(),
-            None => {
-                let agent = profile.agent(Some(&row.setup.provider))?;
-                let agent = agent.with_overrides(settings::terminal_overrides(verbose))?;
-                let delegator = Delegator::of(agent.clone())?;
-                in_use.push((agent, delegator.clone()));
-                delegator
-            }
-        };
-        let mut tool = Tool::of(&row.name, delegator.with_setup(row.setup.clone())?);
-        if let Some(description) = &row.description {
-            tool = tool.with_description(description);
-        }
-        if row.outlives_host {
-            // Found now, since an upgrade may replace this program while it serves.
-            let program = std::env::current_exe()?;
-            tool = tool.outliving_host(move || run::owner(program.clone()));
-        }
-        server.add(tool).map_err(|error| row.error(error))?;
-    }
-    Ok((server, in_use))
+/// The server with the tools of the host's profile.
+pub(crate) fn server(host: Host, workspace: Workspace) -> Result<Server, ProfileError> {
+    Server::of_host(host, workspace, owner::command)
 }

@@ -1,16 +1,13 @@
-//! The flags as the host's options and overrides.
+//! The flags as a host and its overrides, and a host's refusals in terms of flags.
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use subagent_core::child::StderrSink;
-use subagent_host::{
-    Agent, Attachment, ImageFile, Options, Overrides, Profile, ProfileErrorKind, Schema, ValueError,
-};
+use subagent_host::{Agent, Host, HostError, Overrides, Profile, ProfileErrorKind};
 
-use crate::args::{AgentArgs, CheckArgs, LimitArgs, ShapeArgs};
+use crate::args::AgentArgs;
 use crate::terminal::tell;
 
 /// The provider that `--provider` or the profile picks.
@@ -18,19 +15,27 @@ pub(crate) fn pick_agent<'a>(
     profile: &'a Profile,
     name: Option<&str>,
 ) -> anyhow::Result<&'a Agent> {
-    match profile.agent(name) {
-        Err(error) if error.kind() == ProfileErrorKind::NoDefaultProvider => {
-            let names: Vec<_> = profile.agents().iter().map(Agent::name).collect();
-            bail!(
-                "the profile has several providers; set its defaultProvider, or give --provider: {}",
-                names.join(", ")
-            )
+    profile.agent(name).map_err(|error| in_terms_of_flags(error.into()))
+}
+
+/// A host's refusal, with the flag that helps.
+pub(crate) fn in_terms_of_flags(error: HostError) -> anyhow::Error {
+    match error {
+        HostError::NeedsCopy(problem) => anyhow!("{problem}; see --worktree"),
+        HostError::Profile(error) if error.kind() == ProfileErrorKind::NoDefaultProvider => {
+            anyhow!("{error}; set that, or give --provider")
         }
-        agent => Ok(agent?),
+        other => other.into(),
     }
 }
 
-/// What every subcommand overrides: the user hears of a download, and perhaps the agent's stderr.
+/// The host of `profile`, which tells the user of a download, and perhaps shows the agents' stderr.
+pub(crate) fn host(profile: Profile, verbose: bool) -> Host {
+    let host = Host::new(profile).on_install(|line| tell(line));
+    if verbose { host.with_stderr(StderrSink::host()) } else { host }
+}
+
+/// The same for a subcommand that uses an agent without a host.
 pub(crate) fn terminal_overrides(verbose: bool) -> Overrides {
     let mut overrides = Overrides::default();
     overrides.on_install = Arc::new(|line| tell(line));
@@ -55,7 +60,7 @@ pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
         verbose,
     } = args;
     let mut overrides = terminal_overrides(*verbose);
-    overrides.env = env.iter().map(|flag| variable(flag)).collect::<Result<_, _>>()?;
+    overrides.env = variables(env)?;
     overrides.dispose_grace = *dispose_grace_ms;
     overrides.single_run = true;
     overrides.permission_mode = permission_mode.map(|mode| mode.as_str().to_owned());
@@ -68,81 +73,18 @@ pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
     Ok(overrides)
 }
 
-pub(crate) fn options(limits: &LimitArgs, shape: &ShapeArgs) -> anyhow::Result<Options> {
-    let &LimitArgs { timeout, idle_timeout, startup_timeout, approval_timeout, token_budget } =
-        limits;
-    let ShapeArgs {
-        image,
-        attach,
-        output_schema,
-        persona,
-        model,
-        effort,
-        no_shell,
-        no_web_search,
-        no_subagents,
-    } = shape;
-    let mut options = Options::default();
-    options.timeout = timeout;
-    options.idle_timeout = idle_timeout;
-    options.startup_timeout = startup_timeout;
-    options.approval_timeout = approval_timeout;
-    options.token_budget = token_budget;
-    options.output_schema = output_schema.as_deref().map(Schema::from_file).transpose()?;
-    options.persona = persona.clone();
-    options.model = model.clone();
-    options.effort = effort.clone();
-    options.shell = no_shell.then_some(false);
-    options.web_search = no_web_search.then_some(false);
-    options.subagents = no_subagents.then_some(false);
-    if !image.is_empty() {
-        options.images =
-            Some(image.iter().cloned().map(ImageFile::try_from).collect::<Result<_, _>>()?);
-    }
-    if !attach.is_empty() {
-        options.attachments =
-            Some(attach.iter().map(|path| attachment(path)).collect::<Result<_, _>>()?);
-    }
-    Ok(options)
-}
-
-pub(crate) fn check_options(args: &CheckArgs) -> Options {
-    let CheckArgs {
-        check,
-        repairs,
-        check_timeout,
-        check_network,
-        dangerously_check_without_sandbox,
-        setup,
-        attempts,
-    } = args;
-    let mut options = Options::default();
-    options.check = check.clone();
-    options.repairs = *repairs;
-    options.check_timeout = *check_timeout;
-    options.check_network = check_network.then_some(true);
-    options.dangerously_check_without_sandbox = dangerously_check_without_sandbox.then_some(true);
-    options.setup = setup.clone();
-    options.attempts = *attempts;
-    options
-}
-
-fn attachment(path: &Path) -> Result<Attachment, ValueError> {
-    if path == "-" {
-        Attachment::read("stdin", std::io::stdin())
-    } else {
-        Attachment::from_file(path)
-    }
-}
-
 pub(crate) fn tell_of_unset_variables(agent: &Agent) {
     for name in agent.unset_variables() {
         tell(format_args!("{name} is not set, so {} does not get it", agent.name()));
     }
 }
 
-/// The name and value that one `--env` gives.
-pub(crate) fn variable(flag: &str) -> anyhow::Result<(String, OsString)> {
+/// The names and values that `--env` gives.
+pub(crate) fn variables(flags: &[String]) -> anyhow::Result<Vec<(String, OsString)>> {
+    flags.iter().map(|flag| variable(flag)).collect()
+}
+
+fn variable(flag: &str) -> anyhow::Result<(String, OsString)> {
     if let Some((name, value)) = flag.split_once('=') {
         return Ok((name.to_owned(), value.into()));
     }

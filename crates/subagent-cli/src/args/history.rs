@@ -74,6 +74,10 @@ pub(crate) struct ReplyArgs {
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) env: Vec<String>,
 
+    /// Give a setting of Codex's again that held a credential, which a record does not keep
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) codex_config: Vec<String>,
+
     /// Apply the edits, the earlier ones included, if the run completes
     #[arg(long)]
     pub(crate) apply: bool,

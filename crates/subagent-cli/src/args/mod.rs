@@ -1,19 +1,20 @@
 //! The command line.
 
 mod history;
+mod options;
 mod review;
 
 use std::ffi::OsString;
-use std::num::{NonZeroU8, NonZeroU64};
 use std::path::PathBuf;
 
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use subagent_codex::PermissionMode;
 use subagent_core::Workspace;
 use subagent_host::{Grace, Limit};
 
 pub(crate) use self::history::{ListArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs};
+pub(crate) use self::options::{CheckArgs, LimitArgs, ShapeArgs, options};
 pub(crate) use self::review::ReviewArgs;
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
@@ -198,6 +199,10 @@ pub(crate) struct RunArgs {
     #[command(flatten)]
     pub(crate) output: OutputArgs,
 
+    /// Take a tool of the profile as a preset; flags beat it, and only --apply applies its edits
+    #[arg(long, value_name = "NAME")]
+    pub(crate) tool: Option<String>,
+
     /// Keep no record of the run. Its edits are kept all the same
     #[arg(long)]
     pub(crate) no_record: bool,
@@ -222,56 +227,25 @@ pub(crate) struct RunArgs {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct CheckArgs {
-    /// A shell command that the edits must pass; it runs in the copy, in a sandbox
-    #[arg(long, value_name = "CMD")]
-    pub(crate) check: Option<String>,
-
-    /// How often the agent may repair edits that fail the check [default: 2]
-    #[arg(long, value_name = "N")]
-    pub(crate) repairs: Option<u8>,
-
-    /// The limit of each check, and of the set-up [default: 10m]
-    #[arg(long, value_name = "DURATION")]
-    pub(crate) check_timeout: Option<Limit>,
-
-    /// Let the check use the network
-    #[arg(long)]
-    pub(crate) check_network: bool,
-
-    /// Run the check and the set-up, and so code that the agent wrote, with all of your rights
-    #[arg(long)]
-    pub(crate) dangerously_check_without_sandbox: bool,
-
-    /// A shell command that prepares a new copy, in the same sandbox but with the network
-    #[arg(long, value_name = "CMD")]
-    pub(crate) setup: Option<String>,
-
-    /// Work in N copies at once; with a check, the first to pass wins
-    #[arg(long, value_name = "N")]
-    pub(crate) attempts: Option<NonZeroU8>,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct EditArgs {
     /// Work in a disposable copy of the git checkout, and save the edits as a patch
     #[arg(long, conflicts_with = "resume")]
     pub(crate) worktree: bool,
 
     /// Where to save the patch [default: in your state directory]
-    #[arg(long, value_name = "FILE", requires = "worktree")]
+    #[arg(long, value_name = "FILE")]
     pub(crate) patch: Option<PathBuf>,
 
     /// Apply the patch, all or nothing, if the run completes
-    #[arg(long, requires = "worktree")]
+    #[arg(long)]
     pub(crate) apply: bool,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
-    /// A provider of the profile [default: its defaultProvider, or the only one]. The flags below override its keys
+    /// A provider of the profile [default: its defaultProvider, or the only one]. The flags below override its keys. Several work as attempts
     #[arg(long, value_name = "NAME")]
-    pub(crate) provider: Option<String>,
+    pub(crate) provider: Vec<String>,
 
     /// What the agent may do; `never` follows your Codex settings, which may let it write [default: never; for Claude Code, read-only]
     #[arg(long, value_name = "MODE", value_parser = permission_modes())]
@@ -312,68 +286,6 @@ pub(crate) struct AgentArgs {
     /// Show the agent's stderr as it comes
     #[arg(short, long)]
     pub(crate) verbose: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct LimitArgs {
-    /// End the run after this long, such as 10m
-    #[arg(long, value_name = "DURATION")]
-    pub(crate) timeout: Option<Limit>,
-
-    /// End the run after this long without progress, such as 90s
-    #[arg(long, value_name = "DURATION")]
-    pub(crate) idle_timeout: Option<Limit>,
-
-    /// How long the agent may take to get ready [default: 60s]
-    #[arg(long, value_name = "DURATION")]
-    pub(crate) startup_timeout: Option<Limit>,
-
-    /// How long a prompt of the mode `ask` waits before it denies [default: 5m]
-    #[arg(long, value_name = "DURATION")]
-    pub(crate) approval_timeout: Option<Limit>,
-
-    /// End the run once input plus output tokens exceed N
-    #[arg(long, value_name = "N")]
-    pub(crate) token_budget: Option<NonZeroU64>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct ShapeArgs {
-    /// An image to show with the task. Repeatable
-    #[arg(long, value_name = "FILE")]
-    pub(crate) image: Vec<PathBuf>,
-
-    /// Text to add to the task; `-` is stdin. Repeatable
-    #[arg(long, value_name = "FILE")]
-    pub(crate) attach: Vec<PathBuf>,
-
-    /// A JSON Schema that the answer must match
-    #[arg(long, value_name = "FILE")]
-    pub(crate) output_schema: Option<PathBuf>,
-
-    /// Standing instructions beside the task
-    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) persona: Option<String>,
-
-    /// The model, in place of the one in the agent's own settings
-    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) model: Option<String>,
-
-    /// The reasoning effort, such as low, medium or high
-    #[arg(long, value_name = "LEVEL", value_parser = NonEmptyStringValueParser::new())]
-    pub(crate) effort: Option<String>,
-
-    /// Switch off the agent's shell
-    #[arg(long)]
-    pub(crate) no_shell: bool,
-
-    /// Switch off the agent's web search
-    #[arg(long)]
-    pub(crate) no_web_search: bool,
-
-    /// Switch off the agent's own subagents
-    #[arg(long)]
-    pub(crate) no_subagents: bool,
 }
 
 #[derive(Debug, Args)]

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use subagent_host::{Record, RunState};
 
 use crate::args::ListArgs;
-use crate::describe;
 use crate::exit::Exit;
 use crate::terminal::{plain, tell};
+use crate::{describe, lookup};
 
 const DEFAULT_LIMIT: usize = 50;
 const TITLE_CHARACTERS: usize = 50;
 
 pub(crate) fn list(args: ListArgs) -> anyhow::Result<Exit> {
-    let records = super::records(None)?;
+    let records = lookup::records()?;
     let workspace = if args.all { None } else { Some(args.place.workspace()?) };
     let limit = args.limit.unwrap_or(if args.all { usize::MAX } else { DEFAULT_LIMIT });
     let mut all = records.list(workspace.as_ref());

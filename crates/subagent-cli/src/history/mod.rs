@@ -6,98 +6,69 @@ mod show;
 use std::io::IsTerminal;
 
 use anyhow::{Context, bail, ensure};
-use subagent_core::{StopReason, Workspace};
-use subagent_host::{Profile, Record, RecordError, Records, Retention, RunState};
-use subagent_worktree::{Changes, ErrorKind, Store};
+use subagent_core::{CancellationToken, StopReason, Workspace};
+use subagent_host::{RecordError, RunState};
+use subagent_worktree::{Changes, ErrorKind};
 
 pub(crate) use self::list::{list, size_in_words};
 pub(crate) use self::show::show;
 use crate::args::{RunRef, WaitArgs};
 use crate::exit::Exit;
-use crate::run::{self, Format};
+use crate::present::ending;
+use crate::present::output::{Format, Output};
 use crate::signals::Signals;
 use crate::terminal::{plain, tell};
-use crate::{describe, recovery};
+use crate::{describe, lookup, recovery, settings};
 
-/// The user's records, under the limits of `profile`.
-pub(crate) fn records(profile: Option<&Profile>) -> anyhow::Result<Records> {
-    let retention = profile.map_or_else(Retention::default, Profile::retention);
-    Ok(Records::new(Store::in_user_state()?, retention))
-}
-
-impl RunRef {
-    /// The number that was given as `7`, `job-7` or `last`.
-    fn number(&self, records: &Records) -> anyhow::Result<Option<u64>> {
-        if self.run != "last" {
-            return Ok(self.run.trim_start_matches("job-").parse().ok());
-        }
-        let workspace = self.place.workspace()?;
-        let latest = records.list(Some(&workspace)).next();
-        Ok(Some(latest.context("this workspace has no recorded run")??.summary().run))
+/// The edits that `named` means, and the name to call them by. Those of a run without a record are
+/// named by their id.
+async fn edits(named: &RunRef, refuses_a_guess: bool) -> anyhow::Result<(Option<Changes>, String)> {
+    if named.number()?.is_none() {
+        return Ok((Some(lookup::records()?.store().open(&named.run)?), named.run.clone()));
     }
-
-    /// The run's number, or else the id that was given.
-    fn name(&self) -> anyhow::Result<String> {
-        Ok(self.number(&records(None)?)?.map_or_else(|| self.run.clone(), |run| run.to_string()))
-    }
-
-    pub(crate) fn open(&self) -> anyhow::Result<Record> {
-        let records = records(None)?;
-        let number = self.number(&records)?;
-        Ok(records
-            .open(number.with_context(|| {
-                format!("{:?} is no run; give its number, or `last`", self.run)
-            })?)?)
-    }
-
-    /// Refuses a `last` that is an attempt which did not complete: the user means the winner.
-    fn refuse_a_losing_attempt(&self) -> anyhow::Result<()> {
-        if self.run != "last" {
-            return Ok(());
-        }
-        let record = self.open()?;
-        let is_attempt =
-            record.setup().is_ok_and(|setup| setup.options.several_attempts().is_some());
+    let record = named.job()?.record().await?.context("that run has no record")?;
+    let run = record.summary().run;
+    let is_attempt = !record.summary().attempts.is_empty()
+        || record.setup().is_ok_and(|setup| setup.options.several_attempts().is_some());
+    if refuses_a_guess && named.run == "last" && is_attempt {
         ensure!(
-            !is_attempt || record.state() == RunState::Ended(StopReason::Completed),
-            "run {} is the latest, but it is an attempt that did not complete; give a number from \
-             `subagent list`",
-            record.summary().run
+            record.state() == RunState::Ended(StopReason::Completed),
+            "run {run} is the latest, but it is an attempt that did not complete; give a number \
+             from `subagent list`"
         );
-        Ok(())
     }
-
-    /// The run's edits. Those of a run without a record are named by their id.
-    async fn edits(&self) -> anyhow::Result<Option<Changes>> {
-        let records = records(None)?;
-        let Some(number) = self.number(&records)? else {
-            return Ok(Some(records.store().open(&self.run)?));
-        };
-        let record = records.open(number)?;
-        if record.summary().edits.is_none() && record.state() != RunState::Running {
-            bail!("run {number} did not work in a copy, so it has no saved edits");
-        }
-        Ok(record.collect_edits().await?)
+    if record.summary().edits.is_none() {
+        bail!("run {run} did not work in a copy, so it has no saved edits");
     }
+    Ok((record.collect_edits().await?, run.to_string()))
 }
 
+/// Prints all that `run` would have, and gives its exit code.
 pub(crate) async fn wait(args: WaitArgs) -> anyhow::Result<Exit> {
-    let record = args.run.open()?.wait().await?;
-    for warning in &record.summary().warnings {
+    // The profile only has values to put back into the answer, so one that is gone is no obstacle.
+    let job = match args.run.profile() {
+        Ok(profile) => args.run.job_in(&settings::host(profile, false))?,
+        Err(_) => args.run.job()?,
+    };
+    let end = job.ending().await?;
+    for warning in job.warnings() {
         tell(warning);
     }
-    let format = if args.json { Format::Json } else { Format::Answer };
-    let ending = record.ending().await?;
-    if ending.result.text().contains("[masked]") {
+    if end.result.text().contains("[masked]") {
         tell("values that were passed to the agent are masked in a recorded answer");
     }
-    Ok(run::present_recorded(&ending, &record, format).await)
+    let format = if args.json { Format::Json } else { Format::Answer };
+    let mut output = Output::new(format, CancellationToken::new());
+    output.fail_on = job.setup()?.fail_on;
+    output.is_for_a_copy = end.edits.is_some();
+    Ok(ending::result(&end, &mut output).await.or(ending::aftermath(&end)))
 }
 
 pub(crate) async fn stop(args: RunRef) -> anyhow::Result<Exit> {
-    Ok(match args.open()?.stop().await {
-        Ok(record) => {
-            tell(format_args!("run {} is over: {}", record.summary().run, record.state()));
+    let job = args.job()?;
+    Ok(match job.stop().await {
+        Ok(()) => {
+            tell(format_args!("run {} is over: {}", job.summary().run, job.state()));
             Exit::Completed
         }
         Err(error) => Exit::after_telling(error),
@@ -105,7 +76,7 @@ pub(crate) async fn stop(args: RunRef) -> anyhow::Result<Exit> {
 }
 
 pub(crate) async fn diff(args: RunRef) -> anyhow::Result<Exit> {
-    let changes = args.edits().await?;
+    let (changes, _) = edits(&args, false).await?;
     let Some(patch) = changes.as_ref().and_then(Changes::own_patch) else {
         tell("no file changed");
         return Ok(Exit::Completed);
@@ -125,12 +96,11 @@ pub(crate) enum Direction {
 }
 
 pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow::Result<Exit> {
-    args.refuse_a_losing_attempt()?;
-    let Some(changes) = args.edits().await?.filter(|changes| !changes.is_empty()) else {
+    let (changes, name) = edits(&args, true).await?;
+    let Some(changes) = changes.filter(|changes| !changes.is_empty()) else {
         tell("no file changed");
         return Ok(Exit::Completed);
     };
-    let name = args.name()?;
     let cancel = Signals::listen()?.first;
     // An apply would end one that was cut short by itself, but would not say so.
     recovery::finish_applies(&Workspace::open(changes.checkout())?, &cancel).await;
@@ -171,9 +141,9 @@ pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow:
 }
 
 pub(crate) async fn remove(args: RunRef) -> anyhow::Result<Exit> {
-    let records = records(None)?;
-    let name = args.name()?;
-    let removed = match args.number(&records)? {
+    let (records, number) = (lookup::records()?, args.number()?);
+    let name = number.map_or_else(|| args.run.clone(), |run| run.to_string());
+    let removed = match number {
         Some(number) => records.remove(number).await,
         None => records.store().open(&args.run)?.discard().map_err(Into::into),
     };

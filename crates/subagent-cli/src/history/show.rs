@@ -8,11 +8,13 @@ use super::list::{duration, now, span, summary_json};
 use crate::args::ShowArgs;
 use crate::describe;
 use crate::exit::Exit;
-use crate::run::{Report, file_lines, for_terminal, last_line};
+use crate::present::ending::file_lines;
+use crate::present::findings::for_terminal;
+use crate::present::report::{Report, last_line};
 use crate::terminal::{explain_failure, explain_notice, plain};
 
 pub(crate) async fn show(args: ShowArgs) -> anyhow::Result<Exit> {
-    let mut record = args.run.open()?;
+    let mut record = args.run.record()?;
     let (for_people, task) = (!args.json && !args.events, record.task()?);
     let mut exit = Exit::Completed;
     let mut print = |text: String| exit = exit.or(describe::print(text.as_bytes()));
@@ -39,15 +41,12 @@ pub(crate) async fn show(args: ShowArgs) -> anyhow::Result<Exit> {
         record = record.poll().await?;
     }
 
-    let ending =
-        if record.state() == RunState::Running { None } else { Some(record.ending().await?) };
-    let run = record.summary().run;
+    let mut ending = None;
+    if record.state() != RunState::Running {
+        ending.insert(record.ending().await?).run = Some(record.summary().run);
+    }
     if args.events {
-        print(
-            ending
-                .map(|ending| last_line(&Report::new(&ending, Some(run))) + "\n")
-                .unwrap_or_default(),
-        );
+        print(ending.map(|ending| last_line(&Report::new(&ending)) + "\n").unwrap_or_default());
     } else if args.json {
         let mut json = summary_json(&record);
         json["task"] = task.join("\n\n").into();
@@ -81,6 +80,10 @@ fn heading(record: &Record) -> String {
     }
     if let Some(tool) = &summary.tool {
         text += &format!(", through the tool {tool}");
+    }
+    if let [first, .., last] = &summary.attempts[..] {
+        let role = if summary.has_won { "the winner" } else { "one" };
+        text += &format!(", as {role} of the attempts {first} to {last}");
     }
     for warning in &summary.warnings {
         text += &format!("\n  warning: {warning}");

@@ -1,167 +1,113 @@
-//! `subagent run` and `subagent reply`.
+//! `subagent run`, `review` and `reply`: flags become an order, and its job is shown.
 
-mod attempts;
-mod detach;
-mod order;
-mod output;
-mod present;
+mod follow;
+mod orders;
 mod prompt;
-mod report;
-mod review;
 mod status;
 
-use subagent_core::{Capability, Events, RunResult, StoredResult};
-use subagent_host::{Delegation, Ending, Progress};
-use tokio::sync::oneshot;
+use serde_json::json;
+use subagent_core::{RunResult, StoredResult};
+use subagent_host::{DetachError, Ending, Host, HostError, Order};
 
-pub(crate) use self::detach::{own, owner};
-use self::order::Order;
-pub(crate) use self::output::Format;
-use self::output::Output;
-pub(crate) use self::present::{file_lines, present_recorded};
+use self::follow::follow;
 use self::prompt::Prompt;
-pub(crate) use self::report::{Report, last_line};
-pub(crate) use self::review::{for_terminal, review};
 use self::status::StatusLine;
-use crate::args::{OutputArgs, ReplyArgs, RunArgs};
+use crate::args::{OutputArgs, ReplyArgs, ReviewArgs, RunArgs};
 use crate::exit::Exit;
+use crate::present::ending;
+use crate::present::output::{Format, Output};
 use crate::signals::Signals;
 use crate::terminal::tell;
-use crate::{input, recovery};
-
-/// How a delegation is shown.
-#[derive(Default)]
-pub(crate) struct Screen {
-    format: Format,
-    status: Option<StatusLine>,
-    events: Option<Events>,
-    /// The run's number, if it is recorded.
-    run: Option<u64>,
-    in_copy: bool,
-    fail_on: Option<u8>,
-}
+use crate::{describe, input, owner, settings};
 
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
-    carry_out(Order::of_run(&args)?, &args.output, args.agent.verbose).await
+    let (host, order) = orders::of_run(&args)?;
+    carry_out(host, order, &args.output, args.agent.verbose).await
+}
+
+pub(crate) async fn review(args: ReviewArgs) -> anyhow::Result<Exit> {
+    let (host, order) = orders::of_review(&args)?;
+    carry_out(host, order, &args.output, args.agent.verbose).await
 }
 
 pub(crate) async fn reply(args: ReplyArgs) -> anyhow::Result<Exit> {
-    carry_out(Order::of_reply(&args)?, &args.output, false).await
+    let (host, order) = orders::of_reply(&args).await?;
+    carry_out(host, order, &args.output, false).await
 }
 
-async fn carry_out(order: Order, args: &OutputArgs, verbose: bool) -> anyhow::Result<Exit> {
-    let (provider, request) = (order.delegator.provider(), order.request()?);
+async fn carry_out(
+    host: Host,
+    order: Order,
+    args: &OutputArgs,
+    verbose: bool,
+) -> anyhow::Result<Exit> {
     let format = Format::of(args);
-    if args.detach {
-        recovery::finish_applies(&order.workspace, &Default::default()).await;
-        let exit = detach::detach(order, format).await?;
-        input::warn_of_unread_stdin();
-        return Ok(exit);
-    }
-
-    let (setup, signals) = (order.delegator.setup(), Signals::listen()?);
-    recovery::finish_applies(&order.workspace, &signals.first).await;
-    let mut request = request.with_cancel(signals.first.clone());
-    let status = if args.events || verbose { None } else { StatusLine::on_terminal() };
-    if provider.capabilities().contains(Capability::Approvals) {
-        let prompt = Prompt::new(status.clone());
-        request = request.with_approvals(move |approval| prompt.clone().ask(approval));
-    }
-    if let Some(count) = setup.options.several_attempts() {
-        let exit =
-            attempts::run_and_report(&order, request, count, (format, status), &signals).await;
-        input::warn_of_unread_stdin();
-        return exit;
-    }
-    let shows_activity = status.is_some() && provider.capabilities().contains(Capability::Events);
-    let events = (args.events || shows_activity).then(|| request.subscribe());
-
-    // A reply without its record would leave its copy to nobody.
-    let recording = match setup.reply_to {
-        Some(_) => Some(order.begin_record(&request)?),
-        None => order.try_record(&request),
+    let exit = if args.detach {
+        detach(&host, order, format).await?
+    } else {
+        let status = if args.events || verbose { None } else { StatusLine::on_terminal() };
+        in_foreground(host, order, format, status).await?
     };
-    let run = recording.as_ref().map(|recording| recording.run());
-    let delegation = order.delegator.delegation(request, recording);
-    let (in_copy, fail_on) = (setup.worktree, setup.fail_on);
-    let exit = run_and_report(
-        delegation,
-        Screen { format, status, events, run, in_copy, fail_on },
-        &signals,
-    )
-    .await?;
     // Not before the run, when the writer may not have begun.
     input::warn_of_unread_stdin();
     Ok(exit)
 }
 
-/// Carries out one delegation, and shows its activity, its result and its edits.
-pub(crate) async fn run_and_report(
-    delegation: Delegation,
-    screen: Screen,
-    signals: &Signals,
-) -> anyhow::Result<Exit> {
-    let Screen { format, status, events, run, in_copy, fail_on } = screen;
-    // A report in JSON holds the edits.
-    let waits_for_edits = in_copy && format != Format::Answer;
-    let (answer, answered) = oneshot::channel();
-    let delegation = delegation
-        .with_force_kill(signals.second.clone())
-        .on_progress(observer(status.clone(), answer));
-
-    let mut output = Output::new(format, signals.first.clone());
-    (output.is_for_a_copy, output.fail_on) = (in_copy, fail_on);
-    let showing = async {
-        relay(events, status.as_ref(), &mut output).await;
-        match answered.await {
-            Ok(result) if !waits_for_edits => {
-                present::result(&Ending::of(StoredResult::for_operator(&result)), run, &mut output)
-                    .await
-            }
-            _ => Exit::Completed,
-        }
-    };
-    let (outcome, mut exit) = tokio::join!(delegation.run(), showing);
-    let ending = Ending::from(&outcome?);
-    let afterwards = present::aftermath(&ending, run);
-    if waits_for_edits {
-        exit = present::result(&ending, run, &mut output).await;
-    }
-    Ok(exit.or(afterwards))
-}
-
-/// Shows the status line while the agent works, and passes on the result as soon as there is one.
-fn observer(
+/// Starts `order`, and shows its activity, its result and its edits.
+pub(crate) async fn in_foreground(
+    host: Host,
+    order: Order,
+    format: Format,
     status: Option<StatusLine>,
-    answer: oneshot::Sender<RunResult>,
-) -> impl FnMut(Progress<'_>) + Send {
-    let mut answer = Some(answer);
-    move |progress| match progress {
-        Progress::Warning(warning) => tell(warning),
-        Progress::Ready(_) => {
-            if let Some(status) = &status {
-                status.show();
-            }
-        }
-        Progress::Answered(result) => {
-            if let Some(status) = &status {
-                status.finish();
-            }
-            if let Some(answer) = answer.take() {
-                _ = answer.send(result.clone());
-            }
-        }
-        _ => {}
-    }
+) -> anyhow::Result<Exit> {
+    let (signals, prompt) = (Signals::listen()?, Prompt::new(status.clone()));
+    let host = host.with_approvals(move |approval| prompt.clone().ask(approval));
+    let mut output = Output::new(format, signals.first.clone());
+    let Some(job) = signals.first.run_until_cancelled(host.start(order)).await else {
+        let aborted = Ending::of(StoredResult::from(&RunResult::aborted()));
+        return Ok(ending::result(&aborted, &mut output).await);
+    };
+    let job = job.map_err(settings::in_terms_of_flags)?;
+
+    let (signalled, Signals { first, second }) = (job.clone(), signals.clone());
+    tokio::spawn(async move {
+        first.cancelled().await;
+        _ = signalled.cancel();
+        second.cancelled().await;
+        _ = signalled.kill();
+    });
+    let exit = follow(&job, &mut output, status.as_ref()).await?;
+    signals.first.run_until_cancelled(host.idle()).await;
+    Ok(exit)
 }
 
-/// Shows events until the turn is over.
-async fn relay(events: Option<Events>, status: Option<&StatusLine>, output: &mut Output) {
-    let Some(mut events) = events else { return };
-    while let Some(event) = events.next().await {
-        if let Some(status) = status {
-            status.update(&event);
+/// Starts the owner, and prints the number of the run, or of each attempt, once any copy is made.
+async fn detach(host: &Host, order: Order, format: Format) -> anyhow::Result<Exit> {
+    let job = match host.detach(order, owner::command()).await {
+        Ok(job) => job,
+        Err(HostError::Detach(error @ DetachError::Io(_))) => {
+            return Ok(Exit::after_telling(error));
         }
-        output.event(&event).await;
+        Err(refusal) => return Err(settings::in_terms_of_flags(refusal)),
+    };
+    let Some(number) = job.number() else {
+        // There was nothing to review, so there is the result already.
+        return follow(&job, &mut Output::new(format, Default::default()), None).await;
+    };
+    for warning in job.warnings() {
+        tell(warning);
     }
+    let mut runs = job.summary().attempts.clone();
+    if runs.is_empty() {
+        runs.push(number);
+    } else {
+        tell(format_args!(
+            "the first number stands for all attempts: `subagent wait {number}` gives the winner"
+        ));
+    }
+    let line = |run| match format {
+        Format::Answer => format!("{run}\n"),
+        _ => format!("{}\n", json!({"run": run})),
+    };
+    Ok(describe::print(runs.into_iter().map(line).collect::<String>().as_bytes()))
 }

@@ -47,12 +47,9 @@ impl StatusLine {
         self.0.set_style(style);
     }
 
-    pub(super) fn update(&self, event: &Event) {
-        self.update_for("", event);
-    }
-
-    /// Shows an event after the words on whose it is.
-    pub(super) fn update_for(&self, whose: &str, event: &Event) {
+    /// Shows an event, and whose it is if there are several attempts.
+    pub(super) fn update(&self, attempt: Option<usize>, event: &Event) {
+        let whose = attempt.map(|attempt| format!("attempt {attempt}: ")).unwrap_or_default();
         let detail = match event {
             Event::CommandStarted { command, .. } => Some(command.as_str()),
             Event::FileChange { paths, .. } => paths.first().map(String::as_str),

@@ -11,9 +11,9 @@ use subagent_host::{ChangesReport, CheckRound, Ending};
 pub(crate) struct Report {
     /// The run's number, if it was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) run: Option<u64>,
+    run: Option<u64>,
     #[serde(flatten)]
-    pub(super) result: StoredResult,
+    result: StoredResult,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<ChangesReport>,
     /// Each run of the check.
@@ -21,13 +21,13 @@ pub(crate) struct Report {
     checks: Vec<CheckRound>,
     /// Every attempt, if there were several. The rest is about the chosen one, but for the usage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) attempts: Vec<AttemptReport>,
+    attempts: Vec<AttemptReport>,
 }
 
 /// One of several attempts.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename = "Attempt", rename_all = "camelCase")]
-pub(super) struct AttemptReport {
+struct AttemptReport {
     run: Option<u64>,
     stop_reason: StopReason,
     usage: Option<Usage>,
@@ -36,21 +36,21 @@ pub(super) struct AttemptReport {
 }
 
 impl AttemptReport {
-    pub(super) fn new(ending: &Ending, run: Option<u64>) -> Self {
-        let Report { result, changes, checks, .. } = Report::new(ending, run);
+    fn new(ending: &Ending) -> Self {
+        let Report { run, result, changes, checks, .. } = Report::new(ending);
         Self { run, stop_reason: result.stop_reason, usage: result.usage, changes, checks }
     }
 }
 
 impl Report {
-    pub(crate) fn new(ending: &Ending, run: Option<u64>) -> Self {
+    pub(crate) fn new(ending: &Ending) -> Self {
         let changes = ending.edits.as_ref().map(|edits| edits.changes.clone());
         Self {
-            run,
+            run: ending.run,
             result: ending.result.clone().for_parent(),
             changes,
             checks: ending.checks.clone(),
-            attempts: Vec::new(),
+            attempts: ending.attempts.iter().map(AttemptReport::new).collect(),
         }
     }
 }

@@ -7,7 +7,8 @@ use serde::Serialize;
 use subagent_core::{CancellationToken, StoredResult};
 use tokio::io::AsyncWriteExt;
 
-use super::{Report, for_terminal, last_line};
+use super::findings::for_terminal;
+use super::report::{Report, last_line};
 use crate::args::OutputArgs;
 use crate::terminal;
 
@@ -23,7 +24,7 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    pub(super) fn of(args: &OutputArgs) -> Self {
+    pub(crate) fn of(args: &OutputArgs) -> Self {
         match (args.events, args.json) {
             (true, _) => Self::Events,
             (_, true) => Self::Json,
@@ -32,30 +33,30 @@ impl Format {
     }
 }
 
-pub(super) struct Output {
-    pub(super) format: Format,
+pub(crate) struct Output {
+    pub(crate) format: Format,
     /// Whether the agent works in a copy, where `--resume` cannot follow it.
-    pub(super) is_for_a_copy: bool,
+    pub(crate) is_for_a_copy: bool,
     /// The priority from which a review's findings fail it.
-    pub(super) fail_on: Option<u8>,
+    pub(crate) fail_on: Option<u8>,
     cancelled: CancellationToken,
     /// The first error. Nothing is written after it.
     outcome: io::Result<()>,
 }
 
 impl Output {
-    pub(super) fn new(format: Format, cancelled: CancellationToken) -> Self {
+    pub(crate) fn new(format: Format, cancelled: CancellationToken) -> Self {
         Self { format, is_for_a_copy: false, fail_on: None, cancelled, outcome: Ok(()) }
     }
 
-    pub(super) async fn event(&mut self, event: &impl Serialize) {
+    pub(crate) async fn event(&mut self, event: &impl Serialize) {
         if self.format == Format::Events {
             self.json_line(event).await;
         }
     }
 
     /// Prints the result. A reader that left early, like `head`, is no error.
-    pub(super) async fn finish(
+    pub(crate) async fn finish(
         &mut self,
         report: &Report,
         result: &StoredResult,

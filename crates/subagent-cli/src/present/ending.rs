@@ -1,33 +1,20 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
-use subagent_core::{CancellationToken, Sandbox, StopReason};
-use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold, Record};
+use subagent_core::{Sandbox, StopReason};
+use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold};
 
+use super::findings;
 use super::output::{Format, Output};
-use super::{Report, review};
+use super::report::Report;
 use crate::exit::Exit;
 use crate::terminal::{explain_failure, explain_notice, tell};
 
 /// How many files a list on stderr names.
 const LISTED_FILES: usize = 100;
 
-/// Prints all that `run` would have, and gives its exit code.
-pub(crate) async fn present_recorded(ending: &Ending, record: &Record, format: Format) -> Exit {
-    let run = record.summary().run;
-    let mut output = Output::new(format, CancellationToken::new());
-    output.fail_on = record.setup().ok().and_then(|setup| setup.fail_on);
-    output.is_for_a_copy = ending.edits.is_some();
-    result(ending, Some(run), &mut output).await.or(aftermath(ending, Some(run)))
-}
-
 /// Prints the result, and tells the operator what they should know beside it.
-pub(super) async fn result(ending: &Ending, run: Option<u64>, output: &mut Output) -> Exit {
-    report(ending, Report::new(ending, run), output).await
-}
-
-/// The same with a report of the caller's.
-pub(super) async fn report(ending: &Ending, report: Report, output: &mut Output) -> Exit {
-    let (result, run) = (&ending.result, report.run);
+pub(crate) async fn result(ending: &Ending, output: &mut Output) -> Exit {
+    let (result, run, report) = (&ending.result, ending.run, Report::new(ending));
     let mut exit = Exit::of(result);
     if let Err(error) = output.finish(&report, result).await {
         tell(format_args!("error: cannot write to stdout: {error}"));
@@ -58,13 +45,46 @@ pub(super) async fn report(ending: &Ending, report: Report, output: &mut Output)
         }
     }
     match output.fail_on {
-        Some(priority) if is_completed => exit.or(review::gate(result, priority)),
+        Some(priority) if is_completed => exit.or(findings::gate(result, priority)),
         _ => exit,
     }
 }
 
-/// Tells the operator of the teardown, and of what changed and what became of it.
-pub(super) fn aftermath(ending: &Ending, run: Option<u64>) -> Exit {
+/// Tells the operator of the teardown, of what changed and what became of it, and of any attempts.
+pub(crate) fn aftermath(ending: &Ending) -> Exit {
+    let mut exit = of_the_chosen(ending);
+    if !ending.attempts.is_empty() {
+        let lines = ending.attempts.iter().map(|attempt| attempt_line(attempt, ending));
+        tell(format_args!("the attempts, to compare with `subagent diff`:{}", list(lines)));
+    }
+    // Processes that another attempt may have left count too.
+    let others = ending.attempts.iter().flat_map(|attempt| &attempt.errors);
+    for error in others.filter(|error| !ending.errors.contains(error)) {
+        exit = exit.or(Exit::after_telling(format_args!("in another attempt: {error}")));
+    }
+    exit
+}
+
+fn attempt_line(attempt: &Ending, job: &Ending) -> String {
+    let edits = attempt.edits.as_ref();
+    let state = match &attempt.result.failure {
+        Some(failure) => failure.category.clone(),
+        None => attempt.result.stop_reason.to_string(),
+    };
+    let files = edits.map_or(0, |edits| edits.changes.files.len());
+    let applied = if edits.is_some_and(|edits| edits.changes.applied) { ", applied" } else { "" };
+    let id = edits.map_or("-", |edits| &edits.id);
+    let facts = format!("{state}; files changed: {files}{applied}");
+    // The first number stands for the chosen attempt, so the first's own edits go by their id.
+    let has_lent_its_number = attempt.run == job.attempts[0].run && attempt.run != job.run;
+    match attempt.run {
+        Some(run) if has_lent_its_number && files > 0 => format!("{run}: {facts}, as {id}"),
+        Some(run) => format!("{run}: {facts}"),
+        None => format!("{id}: {facts}"),
+    }
+}
+
+fn of_the_chosen(ending: &Ending) -> Exit {
     let mut exit = Exit::Completed;
     if let Some(last) = ending.checks.last().filter(|last| last.passed) {
         tell(format_args!("the check passed, in round {}", last.round));
@@ -78,7 +98,7 @@ pub(super) fn aftermath(ending: &Ending, run: Option<u64>) -> Exit {
     let Some(edits) = ending.edits.as_ref().filter(|edits| !edits.changes.files.is_empty()) else {
         return exit;
     };
-    let name = run.map_or_else(|| edits.id.clone(), |run| run.to_string());
+    let name = ending.run.map_or_else(|| edits.id.clone(), |run| run.to_string());
     match edits.hold {
         _ if edits.changes.applied => {
             tell(format_args!("applied the patch; `subagent undo {name}` takes it back"))

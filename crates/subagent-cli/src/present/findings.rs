@@ -1,24 +1,8 @@
-//! `subagent review`, and how its findings look on a terminal.
+//! A review's findings on a terminal, and as an exit code.
 
 use subagent_core::{NoticeKind, Review, StoredResult};
-use subagent_host::{Change, Ending};
 
-use super::order::Order;
-use super::output::{Format, Output};
-use super::{carry_out, present};
-use crate::args::ReviewArgs;
 use crate::exit::Exit;
-
-pub(crate) async fn review(args: ReviewArgs) -> anyhow::Result<Exit> {
-    let mut order = Order::of_review(&args)?;
-    let Some(change) = order.delegator.find_change(&order.workspace).await? else {
-        let ending = Ending::of(StoredResult::from(&Change::nothing_to_review()));
-        let mut output = Output::new(Format::of(&args.output), Default::default());
-        return Ok(present::result(&ending, None, &mut output).await);
-    };
-    order.task = change.task(&order.task);
-    carry_out(order, &args.output, args.agent.verbose).await
-}
 
 /// The exit code of a completed review under `--fail-on`.
 pub(super) fn gate(result: &StoredResult, priority: u8) -> Exit {

@@ -1,0 +1,60 @@
+//! Finding the run that the command line names.
+
+use anyhow::Context;
+use subagent_host::{Host, Job, Profile, Record, Records, Retention, RunState};
+use subagent_worktree::Store;
+
+use crate::args::RunRef;
+
+/// The user's records.
+pub(crate) fn records() -> anyhow::Result<Records> {
+    Ok(Records::new(Store::in_user_state()?, Retention::default()))
+}
+
+impl RunRef {
+    /// The number that was given as `7`, `job-7` or `last`. It is `None` for the id of some edits.
+    pub(crate) fn number(&self) -> anyhow::Result<Option<u64>> {
+        if self.run != "last" {
+            return Ok(self.run.trim_start_matches("job-").parse().ok());
+        }
+        let latest = records()?.list(Some(&self.place.workspace()?)).next();
+        Ok(Some(latest.context("this workspace has no recorded run")??.summary().run))
+    }
+
+    /// The record of that one run, also if it is an attempt.
+    pub(crate) fn record(&self) -> anyhow::Result<Record> {
+        let unknown = || format!("{:?} is no run; give its number, or `last`", self.run);
+        Ok(records()?.open(self.number()?.with_context(unknown)?)?)
+    }
+
+    /// The number of the job. If `last` is an attempt, it means all of them while one can still win,
+    /// and afterwards the winner.
+    fn job_number(&self) -> anyhow::Result<u64> {
+        let (record, records) = (self.record()?, records()?);
+        let mut attempts = Vec::new();
+        if self.run == "last" {
+            attempts.extend(record.summary().attempts.iter().flat_map(|&run| records.open(run)));
+        }
+        let meant = if attempts.iter().any(|attempt| attempt.state() == RunState::Running) {
+            attempts.first()
+        } else {
+            attempts.iter().find(|attempt| attempt.summary().has_won)
+        };
+        Ok(meant.unwrap_or(&record).summary().run)
+    }
+
+    /// The job, in a host that starts none.
+    pub(crate) fn job(&self) -> anyhow::Result<Job> {
+        Ok(Host::default().with_records(records()?).job(self.job_number()?)?)
+    }
+
+    /// The profile that the run was made under, as it is today.
+    pub(crate) fn profile(&self) -> anyhow::Result<Profile> {
+        Ok(Profile::load(self.job()?.setup()?.profile.as_deref())?)
+    }
+
+    /// The job in `host`.
+    pub(crate) fn job_in(&self, host: &Host) -> anyhow::Result<Job> {
+        Ok(host.job(self.job_number()?)?)
+    }
+}

@@ -1,0 +1,74 @@
+//! Showing a job as it works.
+
+use serde_json::json;
+use subagent_core::Event;
+use subagent_host::{Ending, Job, JobEvent};
+
+use super::status::StatusLine;
+use crate::exit::Exit;
+use crate::present::ending;
+use crate::present::output::{Format, Output};
+use crate::terminal::tell;
+
+/// Shows the job's activity, its result and its edits, and gives the exit code.
+pub(super) async fn follow(
+    job: &Job,
+    output: &mut Output,
+    status: Option<&StatusLine>,
+) -> anyhow::Result<Exit> {
+    let setup = job.setup()?;
+    output.is_for_a_copy = setup.worktree;
+    output.fail_on = setup.fail_on;
+    let has_attempts =
+        setup.options.several_attempts().is_some() || job.summary().attempts.len() > 1;
+    // A report in JSON holds the edits, and one on attempts names the chosen run.
+    let waits_for_the_end = has_attempts || (setup.worktree && output.format != Format::Answer);
+
+    let mut exit = Exit::Completed;
+    let mut events = job.events();
+    while let Some(event) = events.next().await {
+        match event {
+            JobEvent::Agent { attempt, event, .. } => show(attempt, &event, output, status).await,
+            JobEvent::Warning(warning) => tell(warning),
+            JobEvent::Ready => status.into_iter().for_each(StatusLine::show),
+            JobEvent::Answered => {
+                status.into_iter().for_each(StatusLine::finish);
+                if !waits_for_the_end {
+                    let mut so_far = Ending::of(job.answer().await?);
+                    so_far.run = job.number();
+                    exit = ending::result(&so_far, output).await;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    let end = job.ending().await?;
+    let afterwards = ending::aftermath(&end);
+    if setup.apply && !end.attempts.is_empty() && setup.options.check.is_none() {
+        tell("without --check, none is applied; pick one with `subagent apply`");
+    }
+    if waits_for_the_end {
+        exit = ending::result(&end, output).await;
+    }
+    Ok(exit.or(afterwards))
+}
+
+async fn show(
+    attempt: Option<usize>,
+    event: &Event,
+    output: &mut Output,
+    status: Option<&StatusLine>,
+) {
+    if let Some(status) = status {
+        status.update(attempt, event);
+    }
+    match attempt {
+        Some(attempt) => {
+            let mut line = json!(event);
+            line["attempt"] = attempt.into();
+            output.event(&line).await;
+        }
+        None => output.event(event).await,
+    }
+}
