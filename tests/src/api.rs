@@ -19,6 +19,7 @@ fn handles_are_shareable() {
     shareable::<(Store, Worktree, Changes)>();
     shareable::<(proc_tree::ProcessTree, proc_tree::Pipes, fixture_responses::Fixture)>();
     shareable::<(subagent_host::Profile, subagent_host::Agent, subagent_host::Outcome)>();
+    shareable::<(subagent_host::Host, subagent_host::Order, subagent_host::Job)>();
     shareable::<(subagent_mcp::Server, subagent_mcp::Tool)>();
 }
 
@@ -30,6 +31,7 @@ fn futures_are_send(
     (store, worktree, changes): (Store, Worktree, Changes),
     (mut command, mut tree): (proc_tree::Command, proc_tree::ProcessTree),
     (runtime, server): (subagent_codex::Runtime, subagent_mcp::Server),
+    (host, order): (subagent_host::Host, subagent_host::Order),
 ) -> impl Future + Send {
     async move {
         _ = (runtime.install().await, codex.checkup(request().workspace()).await);
@@ -40,6 +42,10 @@ fn futures_are_send(
         jobs.shutdown().await;
         _ = (store.run(&codex, request()).await, worktree.finish().await, changes.apply().await);
         _ = (command.spawn().await, tree.wait_leader().await, tree.stop(Default::default()).await);
+        if let Ok(job) = host.start(order).await {
+            _ = (job.steer("").await, job.events().next().await, job.ending().await);
+            _ = (job.apply().await, job.reply("").await, job.stop().await, host.shutdown().await);
+        }
         server.serve(tokio::io::empty(), tokio::io::sink(), CancellationToken::new()).await
     }
 }

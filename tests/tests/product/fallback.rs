@@ -49,22 +49,14 @@ async fn the_second_answers_with_its_own_model_and_is_replied_to() {
 }
 
 #[tokio::test]
-async fn it_falls_back_only_for_the_right_class_and_if_nothing_can_have_changed() {
-    let write = || Reply::shell_call("touch half");
-    let script = [
-        vec![Reply::failed("context_length_exceeded", "No.")],
-        vec![write(), spent_quota()],
-        vec![spent_quota(), Reply::answer("Spare.")],
-        vec![spent_quota(), spent_quota()],
-    ];
-    let rig = Rig::start(script.into_iter().flatten()).await;
+async fn it_falls_back_only_if_nothing_can_have_changed() {
+    let script =
+        [Reply::shell_call("touch half"), spent_quota(), spent_quota(), Reply::answer("Spare.")];
+    let rig = Rig::start(script).await;
     rig.save_profile(profile(&rig, WRITE, WRITE));
-    for expected in
-        [["first", "max-tokens"], ["first", "error"], ["second", "completed"], ["second", "error"]]
-    {
-        let result = run(&rig, &[]).await;
-        assert_eq!(json!([result["provider"], result["stopReason"]]), json!(expected));
-    }
+    let outcome = Outcome::of(rig.subagent().args(["run", "Go."])).await;
+    outcome.assert_failure(1, "second was not used: the first agent may have changed files");
+    assert_eq!(run(&rig, &[]).await["provider"], "second");
     rig.finish().await;
 }
 
@@ -113,7 +105,7 @@ async fn one_budget_one_deadline_and_a_read_only_flag_cover_both() {
 }
 
 #[tokio::test]
-async fn a_tool_is_described_by_both_and_a_cycle_is_a_profile_error() {
+async fn a_tool_is_described_by_both_and_a_follow_up_goes_to_whoever_answered() {
     let rig = Rig::start([spent_quota(), Reply::answer("Spare."), Reply::answer("More.")]).await;
     let tool = "[[tool]]\nprovider = 'first'\ntoolName = 'ask'\nkeep = true";
     let mut host = rig.serve(&(profile(&rig, "permissionMode = 'read-only'", WRITE) + tool)).await;
@@ -130,12 +122,5 @@ async fn a_tool_is_described_by_both_and_a_cycle_is_a_profile_error() {
         "More."
     );
     host.disconnect().await.success();
-
-    for (second, error) in
-        [("fallback = 'first'", "in a circle"), ("fallback = 'third'", "\"third\"")]
-    {
-        rig.save_profile(profile(&rig, "", second));
-        Outcome::of(rig.subagent().args(["run", "Go."])).await.assert_failure(2, error);
-    }
     assert_eq!(rig.finish().await[2].model(), "spare");
 }

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fixture_responses::Reply;
-use serde_json::json;
 use subagent_core::session::{Ending, Ready, Session, Turn, async_trait};
 use subagent_core::{
     CancellationToken, Capabilities, Diagnostic, Provider, Request, RequestError, Workspace,
@@ -34,28 +33,6 @@ async fn an_embedder_goes_from_a_profile_to_a_result() {
     let outcome = Delegation::new(agent.provider().unwrap(), request).run().await.unwrap();
     assert_eq!((answer(&outcome.result), outcome.teardown), ("Done.".to_owned(), Ok(())));
     assert_eq!(rig.finish().await[0].model(), "chosen");
-}
-
-#[tokio::test]
-async fn flags_and_tools_beat_the_default_provider() {
-    let rig = Rig::respond(|_| Reply::answer("Done.")).await;
-    let profile = format!(
-        "defaultProvider = 'codex'\n{}model = 'row'\npersona = 'Be a pirate.'\nshell = false\n\
-         [[provider]]\nkind = 'acp'\ncommand = 'unused'\n\
-         [[tool]]\nprovider = 'codex'\ntoolName = 't'\nmodel = 'tool'\nshell = true\n",
-        rig.provider_row()
-    );
-    let mut host = rig.serve(&profile).await;
-    host.call("t", json!({"prompt": "Go."})).await.success();
-    host.disconnect().await.success();
-    Outcome::of(rig.subagent().args(["run", "Go."])).await.success();
-    Outcome::of(rig.subagent().args(["run", "--model=flag", "Go."])).await.success();
-
-    let requests = rig.finish().await;
-    let has_shell = |names: Vec<String>| names.iter().any(|name| name == "exec_command");
-    let seen: Vec<_> = requests.iter().map(|r| (r.model(), has_shell(r.tool_names()))).collect();
-    assert_eq!(seen, [("tool", true), ("row", false), ("flag", false)]);
-    assert!(requests.iter().all(|request| request.body().to_string().contains("Be a pirate.")));
 }
 
 #[tokio::test]

@@ -18,6 +18,7 @@ mod harnesses;
 mod host;
 mod indexing;
 mod install;
+mod jobs;
 mod launch;
 mod mcp;
 mod npm;

@@ -325,6 +325,7 @@ async fn a_follow_up_shows_and_applies_what_it_takes_back() {
     assert!(host.call("job_diff", job("job-4")).await.success().contains("half"));
 
     Outcome::of(rig.subagent().args(["reply", "4", "echo private"])).await.success();
+    Outcome::of(rig.subagent().args(["remove", "5"])).await.success();
     host.call("edit", follow_up("job-4", "true"))
         .await
         .assert_error("taken that conversation over");

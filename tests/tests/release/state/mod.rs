@@ -149,6 +149,16 @@ async fn a_reply_goes_on_in_the_kept_copy_with_the_options_of_its_run() {
 }
 
 #[tokio::test]
+async fn options_that_were_masked_for_good_are_never_replayed() {
+    for project in released_projects() {
+        let mut reply =
+            project.command_with(&Rig::new(Script::new()), &["reply", VALUE_IN_CHECK, TASK]);
+        let reply = Outcome::of(reply.env("NODE_ENV", "production")).await;
+        reply.assert_failure(2, "a part of its options was masked");
+    }
+}
+
+#[tokio::test]
 async fn a_reply_is_held_to_the_check_of_its_run() {
     for project in released_projects() {
         let repairs = Script::new().take_turn().finish("done").take_turn().finish("done");
