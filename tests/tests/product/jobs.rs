@@ -97,7 +97,8 @@ async fn a_reply_has_the_exact_options_and_the_rights_of_its_run_whatever_is_mas
         json!([reply["sandbox"], reply["checks"][0]["passed"]]),
         json!(["workspace-write", true])
     );
-    let other = subagent(&rig, &["reply", "2", "--env=NODE_ENV=staging-2", "And?"]).await;
+    let other =
+        Outcome::of(rig.subagent().args(["reply", "2", "--env=NODE_ENV=staging", "And?"])).await;
     other.assert_failure(2, "its options hold the value that NODE_ENV had");
     let requests = rig.finish().await;
     assert_eq!(requests.iter().map(|it| it.model()).collect::<Vec<_>>(), ["ollama/production"; 2]);

@@ -105,7 +105,9 @@ impl Candidate {
         let mut needs: Vec<_> = setup.options.needs().into_iter().map(|(_, need)| need).collect();
         needs.extend((setup.keep || setup.resume.is_some()).then_some(Capability::Resume));
         needs.extend(is_read_only.then_some(Capability::ReadOnly));
-        if let Some(missing) = needs.into_iter().find(|&need| !agent.capabilities.contains(need)) {
+        let missing = needs.into_iter().find(|&need| !agent.capabilities.contains(need));
+        // A review of no change needs no agent, so its provider is asked only once there is one.
+        if let (Some(missing), None) = (missing, &setup.review) {
             return Err(RequestError::Unsupported(missing).into());
         }
 

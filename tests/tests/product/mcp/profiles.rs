@@ -71,7 +71,7 @@ async fn run_picks_a_provider_and_flags_override_it() {
     rig.save_profile(two_providers(&rig));
     let run =
         async |flags: &[&str]| Outcome::of(rig.subagent().args(["run", "Go."]).args(flags)).await;
-    run(&[]).await.assert_failure(2, "--provider: reader, writer");
+    run(&[]).await.assert_failure(2, "reader, writer; set that, or give --provider");
     run(&["--config=missing.toml"]).await.assert_failure(2, "cannot read missing.toml");
     run(&["--provider=writer", "--permission-mode=never"]).await.success();
     assert!(!rig.workspace().join("proof").exists());
