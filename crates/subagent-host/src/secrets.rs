@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use subagent_core::child::{Settings, is_credential};
 
-/// The words that name an HTTP header with a credential, beside those of [`is_credential`].
-const CREDENTIAL_HEADERS: [&str; 2] = ["authorization", "cookie"];
+/// The ends of Codex's keys that are named like credentials, and hold the name of a variable or a place.
+const NO_CREDENTIALS: [&str; 5] =
+    ["env_key", "env_key_instructions", "_env_var", "env_vars", "_store"];
 
 /// Secrets, each with the variable that it came from, if any. `Debug` shows none.
 #[derive(Clone, Default)]
@@ -40,12 +41,12 @@ impl Secrets {
     pub(crate) fn add_arguments(&mut self, arguments: &[String]) {
         let mut flag = "";
         for argument in arguments {
-            self.add_setting(flag, argument);
+            self.add_bare(flag, argument);
             flag = "";
             match argument.split_once('=') {
                 Some((name, value)) => match value.trim().parse() {
                     Ok(value) => self.add_toml(name, &value),
-                    Err(_) => self.add_setting(name, value.trim_matches(['"', '\''])),
+                    Err(_) => self.add_bare(name, value.trim_matches(['"', '\''])),
                 },
                 None if argument.starts_with('-') => flag = argument,
                 None => {}
@@ -72,17 +73,20 @@ impl Secrets {
         }
     }
 
+    /// A value without quotes. A number there is a limit, such as that of `--max-tokens`.
+    fn add_bare(&mut self, name: &str, value: &str) {
+        if value.parse::<u32>().is_err() {
+            self.add_setting(name, value);
+        }
+    }
+
     fn add_setting(&mut self, name: &str, value: &str) {
-        let name = name.to_lowercase();
-        let is_named_so = is_credential(name.as_ref())
-            || CREDENTIAL_HEADERS.iter().any(|header| name.contains(header));
-        // A key such as `env_key` holds the name of a variable, and a number is a limit.
-        if is_named_so && !name.contains("env_") && value.parse::<u32>().is_err() {
+        if holds_a_credential(name) {
             self.add(None, value);
         }
         let bearer =
             value.split_once("Bearer ").and_then(|(_, rest)| rest.split(['"', ' ']).next());
-        for secret in bearer.into_iter().chain(password_in_url(value)) {
+        for secret in bearer.into_iter().chain(credentials_in_url(value)) {
             self.add(None, secret);
         }
     }
@@ -167,10 +171,26 @@ impl Secrets {
     }
 }
 
-/// The password of a URL such as `https://user:password@host/`.
-fn password_in_url(text: &str) -> Option<&str> {
-    let authority = text.split_once("://")?.1.split('/').next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+/// Whether the setting of that dotted name is one for a credential.
+fn holds_a_credential(name: &str) -> bool {
+    let name = name.trim();
+    if name.contains("env_http_headers") || NO_CREDENTIALS.iter().any(|end| name.ends_with(end)) {
+        return false;
+    }
+    let last = name.rsplit('.').next().unwrap_or(name).to_lowercase();
+    let is_a_header = name.contains("header") && last.contains("auth");
+    is_credential(name.as_ref()) || is_a_header || ["authorization", "cookie"].contains(&&*last)
+}
+
+/// The credentials in a URL such as `https://user:password@host/?api_key=key`.
+fn credentials_in_url(text: &str) -> Vec<&str> {
+    let Some((_, rest)) = text.split_once("://") else { return Vec::new() };
+    let user = rest.split('/').next().and_then(|authority| Some(authority.rsplit_once('@')?.0));
+    // Without a password, the user's name is the token.
+    let login = user.and_then(|user| user.rsplit(':').next());
+    let query = rest.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
+    let keys = query.filter(|(name, _)| is_credential(name.as_ref())).map(|(_, value)| value);
+    login.into_iter().chain(keys).map(|found| found.trim_end_matches(['"', '\''])).collect()
 }
 
 impl fmt::Debug for Secrets {
@@ -194,6 +214,17 @@ mod tests {
             (&["x={ h = { Cookie = 's3' } }"], "x={ h = { Cookie = '[masked]' } }"),
             (&["x.args=['--api-key', 's3', 'y']"], "x.args=['--api-key', '[masked]', 'y']"),
             (&["x.url=https://me:s3@host/v1"], "x.url=https://me:[masked]@host/v1"),
+            (
+                &["set.DOTENV_KEY='s3'", "set.PASSWORD='987'"],
+                "set.DOTENV_KEY='[masked]' set.PASSWORD='[masked]'",
+            ),
+            (&["env_prod={ a_token = 's3' }"], "env_prod={ a_token = '[masked]' }"),
+            (
+                &["url='http://s3@h/?a=b&api_key=s4'"],
+                "url='http://[masked]@h/?a=b&api_key=[masked]'",
+            ),
+            (&["x.http_headers.X-Auth='s3'"], "x.http_headers.X-Auth='[masked]'"),
+            (&["cli_auth_credentials_store='file'"], "cli_auth_credentials_store='file'"),
             (&["--header", "X: Bearer s3"], "--header X: Bearer [masked]"),
             (&["--token", "s3", "--password=s4"], "--token [masked] --password=[masked]"),
             (&["x.env_key='MY_KEY'", "token_limit=90"], "x.env_key='MY_KEY' token_limit=90"),
