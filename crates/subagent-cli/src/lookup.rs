@@ -32,7 +32,8 @@ impl RunRef {
     fn job_number(&self) -> anyhow::Result<u64> {
         let (record, records) = (self.record()?, records()?);
         let mut attempts = Vec::new();
-        if self.run == "last" {
+        // Only a check makes a winner.
+        if self.run == "last" && record.setup().is_ok_and(|setup| setup.options.check.is_some()) {
             attempts.extend(record.summary().attempts.iter().flat_map(|&run| records.open(run)));
         }
         let meant = if attempts.iter().any(|attempt| attempt.state() == RunState::Running) {

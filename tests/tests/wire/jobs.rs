@@ -108,6 +108,10 @@ async fn attempts_have_one_handle_that_means_the_winner_in_any_host() {
     assert_eq!(reopened.state(), RunState::Ended(StopReason::Completed));
     reopened.apply().await.unwrap();
     assert_eq!(place.read("answer").as_deref(), Some("2"));
+
+    Records::new(place.store(), Retention::default()).remove(ending.run.unwrap()).await.unwrap();
+    let without_its_winner = async { place.host().job(1)?.apply().await };
+    assert!(matches!(without_its_winner.await, Err(HostError::Record(_))));
 }
 
 #[tokio::test]

@@ -74,6 +74,7 @@ fn report_to(live: &Arc<Live>, index: usize, has_rivals: bool, watch: &mut Watch
                 Progress::Answered(result) if !has_rivals => {
                     state.answer(StoredResult::for_operator(result));
                 }
+                Progress::Answered(result) if !result.is_completed() => state.failed.push(index),
                 Progress::Answered(_) | Progress::Starting => {}
             }
         });

@@ -36,6 +36,8 @@ pub(crate) struct State {
     pub(crate) is_queued: bool,
     /// For each attempt that has its copy, or will never have one, its index.
     pub(crate) begun: Vec<usize>,
+    /// The index of each attempt that has ended without completing, and so will not be applied.
+    pub(crate) failed: Vec<usize>,
     pub(super) activity: Option<&'static str>,
     events: VecDeque<JobEvent>,
     /// How many events have left the front of `events`.
@@ -122,16 +124,14 @@ impl Live {
         }
     }
 
-    /// Gives `control` to each attempt. It is taken only if every one that is still at work took it,
-    /// since any of them may win.
+    /// Gives `control` to each attempt. It is taken only if every one took it that has not failed,
+    /// since any of those may be chosen.
     pub(super) async fn send(&self, control: Control) -> Result<(), ControlError> {
         let answers = join_all(self.remotes.iter().map(|remote| remote.send(control.clone())));
-        let mut answers = answers.await;
-        answers.retain(|answer| *answer != Err(ControlError::Ended));
-        if answers.is_empty() {
-            return Err(ControlError::Ended);
-        }
-        answers.into_iter().collect()
+        let answers = answers.await.into_iter().enumerate();
+        let failed = self.state.borrow().failed.clone();
+        let counted = answers.filter(|(index, answer)| answer.is_ok() || !failed.contains(index));
+        counted.map(|(_, answer)| answer).reduce(Result::and).unwrap_or(Err(ControlError::Ended))
     }
 
     /// Its warnings and its events, from the earliest that is kept until it is over.

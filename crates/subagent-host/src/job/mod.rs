@@ -237,8 +237,7 @@ impl Job {
                 Ok(run.map(|run| records.open(run)).transpose()?)
             }
             (Place::Here { .. }, None) => Ok(None),
-            (Place::Stored(stored), _) if stored.attempts.len() == 1 => Ok(stored.now()?.pop()),
-            (Place::Stored(stored), _) => Ok(Some(stored.end().await?.1)),
+            (Place::Stored(stored), _) => Ok(Some(stored.chosen().await?)),
         }
     }
 

@@ -5,7 +5,7 @@ use subagent_core::StopReason;
 
 use super::events::JobEvent;
 use crate::ending::{Ending, choose};
-use crate::records::{POLL_INTERVAL, Record, RecordError, Records, RunState};
+use crate::records::{POLL_INTERVAL, Record, RecordError, Records, RunState, Summary};
 use crate::secrets::Secrets;
 
 #[derive(Clone)]
@@ -71,6 +71,22 @@ impl Stored {
         let winner = records.iter().position(|record| record.summary().has_won);
         let chosen = choose(endings.iter().map(|ending| &ending.result), winner);
         Ok((Ending::of_attempts(endings, chosen), records.swap_remove(chosen)))
+    }
+
+    /// The record of the attempt that it reports, once it is over.
+    pub(super) async fn chosen(&self) -> Result<Record, RecordError> {
+        let first = self.attempts[0].refreshed()?;
+        let Summary { run, attempts, .. } = first.summary();
+        if attempts.first() != Some(run) {
+            return Ok(first);
+        }
+        let chosen = self.end().await?.1;
+        let has_completed = chosen.state() == RunState::Ended(StopReason::Completed);
+        // Whoever names the job means its winner, and must not get a loser in its place.
+        if self.attempts.len() < attempts.len() && !has_completed {
+            return Err(RecordError::NoWinner(*run));
+        }
+        Ok(chosen)
     }
 
     pub(super) fn all_warnings(&self) -> Vec<String> {

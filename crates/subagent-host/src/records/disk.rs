@@ -56,6 +56,12 @@ pub enum RecordError {
     /// The run's edits cannot be opened or removed.
     #[error(transparent)]
     Edits(#[from] subagent_worktree::Error),
+    /// The run stands for several attempts, of which some are gone and the rest did not complete.
+    #[error(
+        "run {0} stands for several attempts, and none that is left has completed; \
+         `subagent show {0} --json` has the id of its own edits"
+    )]
+    NoWinner(u64),
 }
 
 pub(super) trait At<T> {
