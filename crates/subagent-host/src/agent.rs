@@ -157,13 +157,29 @@ impl Agent {
         Self { overrides, fallback, built: Arc::default(), ..self.clone() }
     }
 
-    /// The same agent without the folders and the network of its row that `ceiling` lacks.
-    pub(crate) fn limited_to(&self, ceiling: &Rights) -> Self {
-        match self.kind.limited_to(ceiling) {
-            Some(kind) if ceiling.writing != Writing::Anywhere => {
-                Self { kind, built: Arc::default(), ..self.clone() }
+    /// What it may do.
+    pub(crate) fn rights(&self) -> Result<Rights, AgentError> {
+        self.kind.rights(&self.overrides, &self.env)
+    }
+
+    /// The same agent without the folders and the network that `ceiling` lacks, whether its row or
+    /// its own settings would add them. This builds nothing.
+    pub(crate) fn limited_to(&self, ceiling: &Rights) -> Result<Self, AgentError> {
+        let mut limited = self.clone();
+        if ceiling.writing == Writing::Anywhere {
+            return Ok(limited);
+        }
+        if let Some(kind) = self.kind.limited_to(ceiling) {
+            limited = Self { kind, built: Arc::default(), ..limited };
+        }
+        let rights = limited.rights()?;
+        match self.kind.without_own_additions() {
+            Some(overrides)
+                if rights.writing == Writing::Workspace && rights.unread != ceiling.unread =>
+            {
+                limited.under(&overrides)
             }
-            _ => self.clone(),
+            _ => Ok(limited),
         }
     }
 

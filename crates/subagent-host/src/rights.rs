@@ -15,8 +15,9 @@ pub(crate) struct Rights {
     /// More folders to write in.
     pub(crate) folders: BTreeSet<PathBuf>,
     pub(crate) network: bool,
-    /// Whether settings that we pass on unread can add folders or the network.
-    pub(crate) unread_additions: bool,
+    /// A digest of the settings that we pass on unread, and that can add folders or the network. The
+    /// same settings add the same.
+    pub(crate) unread: Option<String>,
     /// Which of the shell, the web search and the subagents are switched off.
     pub(crate) tools_off: [bool; 3],
 }
@@ -59,7 +60,7 @@ impl Rights {
         let adds_no_more = self.approvals <= other.approvals
             && self.folders.is_subset(&other.folders)
             && self.network <= other.network
-            && self.unread_additions <= other.unread_additions;
+            && (self.unread.is_none() || self.unread == other.unread);
         keeps_tools_off
             && self.writing <= other.writing
             && (adds_no_more || other.writing == Writing::Anywhere)
@@ -72,7 +73,7 @@ impl Rights {
             Writing::Uncertain => Writing::Nowhere,
             certain => certain,
         };
-        Self { writing, unread_additions: false, ..self.clone() }
+        Self { writing, ..self.clone() }
     }
 
     /// The sandbox that is never left, if there is one for certain.

@@ -61,6 +61,24 @@ async fn it_falls_back_only_if_nothing_can_have_changed() {
 }
 
 #[tokio::test]
+async fn under_a_named_mode_the_seconds_own_settings_add_no_folder() {
+    let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let write = || Reply::shell_call(format!("touch '{}/written'", outside.path().display()));
+    let script = [spent_quota(), write(), Reply::answer("Tried.")];
+    let rig =
+        Rig::start(script.into_iter().chain([spent_quota(), write(), Reply::answer("Done.")]))
+            .await;
+    let roots =
+        format!("codexConfig.'sandbox_workspace_write.writable_roots' = [{:?}]", outside.path());
+    rig.save_profile(profile(&rig, WRITE, &format!("{WRITE}\n{roots}")));
+    for (flags, is_written) in [(&["--permission-mode=workspace-write"][..], false), (&[], true)] {
+        assert_eq!(run(&rig, flags).await["provider"], "second");
+        assert_eq!(outside.path().join("written").exists(), is_written);
+    }
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn in_a_copy_the_second_starts_afresh_and_the_firsts_edits_are_kept() {
     let script = [
         Reply::shell_call("touch half"),

@@ -105,6 +105,17 @@ async fn a_reply_has_the_exact_options_and_the_rights_of_its_run_whatever_is_mas
 }
 
 #[tokio::test]
+async fn a_reply_takes_a_setting_again_whose_key_has_changed() {
+    let rig = Rig::respond(|_| Reply::answer("Done.")).await;
+    rig.save_profile(rig.provider_row());
+    let setting = |key| format!("--codex-config=shell_environment_policy.set.MY_KEY='{key}'");
+    subagent(&rig, &["run", "--keep", &setting("old-key"), "Go."]).await.success();
+    subagent(&rig, &["reply", "1", "And?"]).await.assert_failure(2, "--codex-config");
+    subagent(&rig, &["reply", "1", &setting("new-key"), "And?"]).await.success();
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn providers_race_as_attempts_and_the_first_number_means_the_winner() {
     let model = checks::model(|command| Reply::shell_call(command));
     let rig = Rig::respond(move |request| match request.model() {

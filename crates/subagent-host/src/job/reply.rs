@@ -55,9 +55,7 @@ impl Job {
                 let record = self.record().await?.unwrap_or_else(|| stored.attempts[0].clone());
                 let thread = record.thread()?;
                 if inherits {
-                    let mut known = stored.known.clone();
-                    known.add_arguments(order.overrides.arguments());
-                    setup = Some(record.replay(&order.overrides.env, &known)?.for_a_reply());
+                    setup = Some(record.replay(&order.overrides, &stored.known)?.for_a_reply());
                 }
                 thread
             }

@@ -10,7 +10,7 @@ use subagent_core::session::async_trait;
 use subagent_core::{CancellationToken, Provider, Request, category};
 use tokio::time::timeout;
 
-use super::{AgentError, Kind, Launch, Overrides};
+use super::{AgentError, Kind, Launch, Overrides, RowEnv};
 use crate::rights::{Approvals, Rights, Writing};
 use crate::{Check, Grace};
 
@@ -72,13 +72,13 @@ impl Kind for AcpSettings {
     }
 
     /// Nothing makes such an agent ask before it writes.
-    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError> {
+    fn rights(&self, overrides: &Overrides, _: &RowEnv) -> Result<Rights, AgentError> {
         refuse_a_mode(overrides)?;
         let approvals = match self.permission {
             Some(Permission::Allow) => Approvals::Automatic,
             Some(Permission::Reject) | None => Approvals::Nobody,
         };
-        Ok(Rights { unread_additions: true, ..Rights::new(Writing::Uncertain, approvals) })
+        Ok(Rights::new(Writing::Uncertain, approvals))
     }
 
     fn arguments(&self, _: &Launch<'_>) -> Vec<String> {

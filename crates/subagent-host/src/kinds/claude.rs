@@ -12,7 +12,7 @@ use subagent_core::session::async_trait;
 use subagent_core::{Provider, Request};
 
 use super::install_first::InstallFirst;
-use super::{AgentError, Announce, Kind, Launch, Overrides, absolute_path};
+use super::{AgentError, Announce, Kind, Launch, Overrides, RowEnv, absolute_path};
 use crate::rights::{Approvals, Rights, Writing};
 use crate::{Check, Grace};
 
@@ -79,7 +79,7 @@ impl Kind for ClaudeSettings {
         serde_json::to_value(self).ok()
     }
 
-    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError> {
+    fn rights(&self, overrides: &Overrides, _: &RowEnv) -> Result<Rights, AgentError> {
         let (writing, approvals) = match overrides.mode()?.unwrap_or(self.permission_mode) {
             PermissionMode::ReadOnly => (Writing::Nowhere, Approvals::Nobody),
             PermissionMode::WorkspaceWrite => (Writing::Workspace, Approvals::Nobody),

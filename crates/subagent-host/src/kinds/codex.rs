@@ -13,11 +13,14 @@ use subagent_core::session::async_trait;
 use subagent_core::{Provider, Remedy, Request};
 
 use super::install_first::InstallFirst;
-use super::{AgentError, Announce, Kind, Launch, Overrides, absolute_path, joined};
+use super::{AgentError, Announce, Kind, Launch, Overrides, RowEnv, absolute_path, joined};
 use crate::rights::{Approvals, Rights, Writing};
 use crate::{Check, Grace, Limit};
 
 const FIX_CONFIG: &str = "correct Codex's own config.toml, in CODEX_HOME or ~/.codex";
+/// After these, Codex's own settings give `workspace-write` no further folder, and no network.
+const NO_ADDITIONS: [&str; 2] =
+    ["sandbox_workspace_write.writable_roots=[]", "sandbox_workspace_write.network_access=false"];
 
 /// The keys of a provider of the kind `codex`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -138,6 +141,19 @@ impl CodexSettings {
         }
     }
 
+    /// A digest of all that leads Codex to other settings for its sandbox than the user's usual ones.
+    fn sandbox_settings(&self, env: &RowEnv) -> Option<String> {
+        let sets_the_sandbox = |pair: &&String| {
+            let key = pair.split('=').next().unwrap_or_default();
+            ["sandbox", "permissions", "profile"].iter().any(|word| key.contains(word))
+        };
+        let homes = ["CODEX_HOME", "HOME"].into_iter().filter_map(|name| env.get(name));
+        let pairs = self.codex_config.iter().filter(sets_the_sandbox);
+        let all: Vec<_> = homes.chain(&self.codex_profile).chain(pairs).cloned().collect();
+        let digest = siphasher::sip::SipHasher13::new().hash(all.join("\0").as_bytes());
+        (!all.is_empty()).then(|| format!("{digest:016x}"))
+    }
+
     fn is_pinned(&self, launch: &Launch<'_>) -> bool {
         self.overridden(launch).codex_path.is_none()
     }
@@ -211,7 +227,7 @@ impl Kind for CodexSettings {
         serde_json::to_value(self).ok()
     }
 
-    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError> {
+    fn rights(&self, overrides: &Overrides, env: &RowEnv) -> Result<Rights, AgentError> {
         let keys = overrides.codex.clone().over(self);
         let (writing, approvals) =
             match overrides.mode()?.or(keys.permission_mode).unwrap_or_default() {
@@ -225,15 +241,17 @@ impl Kind for CodexSettings {
                 }
                 _ => (Writing::Uncertain, Approvals::Automatic),
             };
-        let sets_the_sandbox = keys.codex_config.iter().any(|pair| {
-            let key = pair.split('=').next().unwrap_or_default();
-            ["sandbox", "permissions", "profile"].iter().any(|word| key.contains(word))
-        });
+        let unread = match writing {
+            Writing::Nowhere => None,
+            Writing::Workspace if keys.codex_config.ends_with(&NO_ADDITIONS.map(str::to_owned)) => {
+                None
+            }
+            _ => keys.sandbox_settings(env),
+        };
         Ok(Rights {
             folders: keys.add_dirs.into_iter().collect(),
             network: keys.network,
-            unread_additions: writing != Writing::Nowhere
-                && (sets_the_sandbox || keys.codex_profile.is_some()),
+            unread,
             ..Rights::new(writing, approvals)
         })
     }
@@ -248,6 +266,12 @@ impl Kind for CodexSettings {
         limited.network &= ceiling.network;
         let is_narrower = limited.add_dirs != self.add_dirs || limited.network != self.network;
         is_narrower.then(|| Arc::new(limited) as Arc<dyn Kind>)
+    }
+
+    fn without_own_additions(&self) -> Option<Overrides> {
+        let codex =
+            Self { codex_config: NO_ADDITIONS.map(str::to_owned).into(), ..Self::default() };
+        Some(Overrides { codex, ..Overrides::default() })
     }
 
     fn arguments(&self, launch: &Launch<'_>) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use subagent_core::session::async_trait;
 use subagent_core::{Provider, Request, Sandbox};
 
-use super::{AgentError, Kind, Launch, Overrides};
+use super::{AgentError, Kind, Launch, Overrides, RowEnv};
 use crate::Check;
 use crate::rights::{Approvals, Rights, Writing};
 
@@ -21,7 +21,7 @@ impl Kind for Given {
         None
     }
 
-    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError> {
+    fn rights(&self, overrides: &Overrides, _: &RowEnv) -> Result<Rights, AgentError> {
         if !overrides.is_empty() {
             let problem = "a provider that is built already takes no mode, key or variable";
             return Err(AgentError::Settings(problem.into()));

@@ -48,8 +48,8 @@ pub(crate) trait Kind: Send + Sync {
     /// Its keys, for another process to build the same provider from, if that can be done.
     fn keys(&self) -> Option<serde_json::Value>;
 
-    /// What its agent may do under `overrides`.
-    fn rights(&self, overrides: &Overrides) -> Result<Rights, AgentError>;
+    /// What its agent may do under `overrides`, with the variables of its row.
+    fn rights(&self, overrides: &Overrides, env: &RowEnv) -> Result<Rights, AgentError>;
 
     /// The name of its own permission mode, if the kind has modes.
     fn mode(&self) -> Option<&'static str> {
@@ -59,6 +59,11 @@ pub(crate) trait Kind: Send + Sync {
     /// Its keys without the folders and the network that `ceiling` lacks, if that changes them.
     fn limited_to(&self, ceiling: &Rights) -> Option<Arc<dyn Kind>> {
         _ = ceiling;
+        None
+    }
+
+    /// The overrides under which the agent's own settings add no folder and no network, if there are any.
+    fn without_own_additions(&self) -> Option<Overrides> {
         None
     }
 
@@ -127,6 +132,9 @@ pub(crate) struct Launch<'a> {
     pub(crate) dispose_grace: Option<Grace>,
     pub(crate) overrides: &'a Overrides,
 }
+
+/// The `env` of a row of the profile.
+pub(crate) type RowEnv = std::collections::BTreeMap<String, String>;
 
 pub(crate) type Announce = dyn Fn(&str) + Send + Sync;
 

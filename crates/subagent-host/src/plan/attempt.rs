@@ -41,12 +41,13 @@ impl Attempt {
         let is_bounded = setup.resume.is_some() && agent.overrides.named_mode().is_some();
         let ceiling = setup.rights.take().filter(|_| is_bounded);
         if let Some(ceiling) = &ceiling {
-            agent = agent.limited_to(ceiling);
+            agent = agent.limited_to(ceiling)?;
         }
         let first = Candidate::new(agent, setup)?;
-        let was_all_read =
-            |ceiling: Rights| !ceiling.unread_additions && ceiling.writing != Writing::Anywhere;
-        if first.rights().unread_additions && ceiling.is_some_and(was_all_read) {
+        // Where an agent's own settings choose its sandbox, other settings cannot be narrowed.
+        let granted = first.rights();
+        let has_other_settings = ceiling.is_some_and(|ceiling| ceiling.unread != granted.unread);
+        if granted.writing == Writing::Uncertain && has_other_settings {
             return refuse(
                 "its provider now has settings for the sandbox that may allow more than the first \
                  run had; start a new one",
@@ -111,7 +112,7 @@ impl Candidate {
             return Err(RequestError::Unsupported(missing).into());
         }
 
-        let mut rights = agent.kind.rights(&agent.overrides)?;
+        let mut rights = agent.rights()?;
         if is_read_only {
             rights = Rights { network: rights.network, ..Rights::default() };
         }
@@ -143,19 +144,19 @@ impl Fallback {
     }
 }
 
-/// `own` with no more rights than `ceiling`: in its own mode if that is enough, and else in the one
-/// that was named. Either way the mode is named from here on, which bounds a reply to it.
+/// `own` with no more rights than `ceiling`: in its own mode if that is enough, else in the one that was
+/// named, else in a narrower one. That mode is named from here on, which bounds a reply to it.
 fn narrowed(own: &Candidate, named: &str, ceiling: &Rights) -> Result<Candidate, String> {
-    let agent = own.agent.limited_to(ceiling);
     let in_mode = |mode: Option<&str>| {
         let permission_mode = mode.map(str::to_owned);
         let overrides = Overrides { permission_mode, single_run: true, ..Overrides::default() };
-        let candidate = Candidate::new(agent.under(&overrides).ok()?, own.setup.clone()).ok()?;
+        let agent = own.agent.under(&overrides).ok()?.limited_to(ceiling).ok()?;
+        let candidate = Candidate::new(agent, own.setup.clone()).ok()?;
         candidate.rights().is_within(ceiling).then_some(candidate)
     };
-    in_mode(agent.kind.mode())
-        .or_else(|| in_mode(Some(named)))
-        .ok_or_else(|| format!("it may do more than the mode {named} is sure to allow"))
+    let modes = [own.agent.kind.mode(), Some(named), Some("workspace-write"), Some("read-only")];
+    let found = modes.into_iter().find_map(in_mode);
+    found.ok_or_else(|| format!("it may do more than the mode {named} is sure to allow"))
 }
 
 /// The most that any of `candidates` can do, if that is certain.

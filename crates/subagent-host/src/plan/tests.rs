@@ -55,6 +55,7 @@ fn words(candidate: &Candidate) -> String {
         (rights.approvals != Approvals::Nobody, " approvals"),
         (!rights.folders.is_empty(), " folders"),
         (rights.network, " network"),
+        (rights.unread.is_some(), " settings"),
     ] {
         words += if holds { word } else { "" };
     }
@@ -91,17 +92,19 @@ fn a_fallback_is_narrowed_to_a_named_mode_or_is_passed_over() {
         (CODEX, "workspace-write", &row(CODEX, BYPASS, ""), "Workspace"),
         (CODEX, "workspace-write", &row(CODEX, "approve-for-me", ""), "Workspace"),
         (CODEX, "workspace-write", CLAUDE, "Nowhere"),
-        (CODEX, "workspace-write", &unread, PASSED_OVER),
+        (CODEX, "workspace-write", &unread, "Workspace"),
+        (&unread, "workspace-write", &unread, "Workspace settings"),
+        (CODEX, "workspace-write", &write("env.CODEX_HOME = '/other'"), "Workspace"),
         (CODEX, "workspace-write", ACP, PASSED_OVER),
         (CODEX, "read-only", &wide, "Nowhere"),
         (CODEX, "read-only", &row(CLAUDE, BYPASS, ""), "Nowhere"),
         (CODEX, "read-only", ACP, PASSED_OVER),
-        (CODEX, "ask", &write(""), PASSED_OVER),
-        (CLAUDE, "ask", &row(CODEX, "ask", ""), PASSED_OVER),
+        (CODEX, "ask", &write(""), "Nowhere"),
+        (CLAUDE, "ask", &row(CODEX, "ask", ""), "Nowhere"),
         (CODEX, "ask", &row(CLAUDE, "workspace-write", ""), "Nowhere approvals"),
-        (CODEX, "never", CODEX, PASSED_OVER),
+        (CODEX, "never", CODEX, "Nowhere"),
         (CODEX, "never", &row(CODEX, "read-only", ""), "Nowhere"),
-        (CODEX, "approve-for-me", &row(CLAUDE, BYPASS, ""), PASSED_OVER),
+        (CODEX, "approve-for-me", &row(CLAUDE, BYPASS, ""), "Workspace"),
         (CODEX, BYPASS, &wide, "Workspace folders network"),
         (CODEX, BYPASS, ACP, "Uncertain"),
         (&format!("{CODEX}\npersona = 'A pirate.'"), "", ACP, "this provider does not support"),
@@ -138,7 +141,8 @@ fn a_reply_gains_from_a_wider_profile_only_if_no_mode_was_named() {
         ("workspace-write", row(CODEX, BYPASS, ""), "Workspace"),
         ("workspace-write", row(CODEX, BYPASS, "network = true\naddDirs = [FOLDER]"), "Workspace"),
         ("read-only", row(CODEX, "workspace-write", "network = true"), "Nowhere"),
-        ("workspace-write", row(CODEX, "never", "codexConfig = ['sandbox_x=1']"), "its provider"),
+        ("workspace-write", row(CODEX, "never", "codexConfig = ['sandbox_x=1']"), "Workspace"),
+        ("never", row(CODEX, "never", "codexConfig = ['sandbox_x=1']"), "its provider"),
     ] {
         let first = plan(&before, naming(named)).unwrap();
         let found =
@@ -257,7 +261,13 @@ fn what_cannot_be_honoured_is_refused_and_what_has_no_effect_is_named() {
 }
 
 fn any_row() -> impl Strategy<Value = String> {
-    let additions = ["", "network = true", "addDirs = [FOLDER]", "codexConfig = ['sandbox_x=1']"];
+    let additions = [
+        "",
+        "network = true",
+        "addDirs = [FOLDER]",
+        "codexConfig = ['sandbox_x=1']",
+        "env.CODEX_HOME = '/other'",
+    ];
     let mut rows = vec![ACP.to_owned(), format!("{ACP}\npermission = 'allow'")];
     rows.extend(["never", "ask", "read-only"].map(|mode| row(CODEX, mode, "")));
     rows.push(row(CODEX, "read-only", "network = true\nwebSearch = false"));
@@ -297,7 +307,7 @@ fn any_order() -> impl Strategy<Value = Value> {
 /// What the settings of an agent really give it, apart from what its plan says.
 fn real_rights(candidate: &Candidate) -> Rights {
     let Candidate { agent, setup } = candidate;
-    let rights = agent.kind.rights(&agent.overrides).unwrap();
+    let rights = agent.rights().unwrap();
     let tools_off = setup.options.tools_off();
     if setup.read_only {
         Rights { network: rights.network, tools_off, ..Rights::default() }
@@ -352,7 +362,7 @@ proptest! {
             let (granted, first) = (real_rights(second), real_rights(&attempt.first));
             let (writing, approvals) = meaning(mode);
             prop_assert!(granted.writing <= writing && granted.approvals <= approvals);
-            let adds = granted.unread_additions
+            let adds = (granted.unread.is_some() && granted.unread != first.unread)
                 || (granted.network && !first.network)
                 || !granted.folders.is_subset(&first.folders);
             prop_assert!(!adds || mode == BYPASS, "{:?} after {:?}", granted, first);

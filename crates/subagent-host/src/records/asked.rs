@@ -59,14 +59,15 @@ impl Asked {
     }
 
     /// The exact set-up that `provider` had, or why it cannot be had. `sandbox` is that of the
-    /// result. Values come from `env`, from `known` and from this process.
+    /// result. Values come from `given`, from `known` and from this process.
     pub(super) fn replay(
         self,
         provider: &str,
         sandbox: Option<Sandbox>,
-        env: &[(String, OsString)],
+        given: &Overrides,
         known: &Secrets,
     ) -> Result<Setup, String> {
+        let env = &given.env[..];
         let is_first = self.setup["provider"] == provider;
         let env = if is_first { values_of(self.variables, env)? } else { env.to_vec() };
         let mut setup = match self.masks {
@@ -78,6 +79,7 @@ impl Asked {
                     ![format!("/{key}/label"), format!("/{key}/patch")].contains(&mask.pointer)
                 });
                 let mut setups = json!({"setup": self.setup, "fallback": self.fallback});
+                drop_settings_that_are_given(&mut setups, &mut masks, given.arguments());
                 put_back(&mut setups, &masks, &env, known)?;
                 parse(setups[key].take())?
             }
@@ -108,6 +110,21 @@ fn values_of(
     } else {
         Err(format!("no value is kept for {}; give that again with `--env`", missing.join(", ")))
     }
+}
+
+/// Takes out each masked setting of Codex's whose key is among `given`, as after a key was changed.
+fn drop_settings_that_are_given(setups: &mut Value, masks: &mut Vec<Mask>, given: &[String]) {
+    let key_of = |pair: &str| pair.split('=').next().map(|key| key.trim().to_owned());
+    masks.retain(|mask| {
+        let setting =
+            setups.pointer_mut(&mask.pointer).filter(|_| mask.pointer.contains("/codexConfig/"));
+        let Some(Value::String(setting)) = setting else { return true };
+        let Some(again) = given.iter().find(|pair| key_of(pair) == key_of(setting)) else {
+            return true;
+        };
+        setting.clone_from(again);
+        false
+    });
 }
 
 fn put_back(
@@ -157,7 +174,7 @@ fn from_before_masks(
     setup.options.model = None;
     setup.options.effort = None;
     if let Some(mode) = named.filter(|mode| mode != Rights::FULL_ACCESS_MODE) {
-        setup.rights = Some(Rights { unread_additions: true, ..Rights::default() });
+        setup.rights = Some(Rights::default());
         match sandbox {
             // A run that has no result is taken for read-only.
             None | Some(Sandbox::ReadOnly) => {

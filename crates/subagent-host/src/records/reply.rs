@@ -4,6 +4,7 @@ use std::ffi::OsString;
 
 use super::{Record, RecordError, RunState, disk};
 use crate::ending::Ending;
+use crate::kinds::Overrides;
 use crate::profile::Profile;
 use crate::secrets::Secrets;
 use crate::setup::{Setup, Thread};
@@ -21,7 +22,7 @@ impl Record {
         let thread = self.thread()?;
         let profile = Profile::load(self.setup()?.profile.as_deref());
         let known = profile.map(|profile| profile.secrets()).unwrap_or_default();
-        let setup = self.replay(&env, &known)?;
+        let setup = self.replay(&Overrides { env, ..Overrides::default() }, &known)?;
         Ok(setup.for_a_reply().continuing(&thread))
     }
 
@@ -58,15 +59,11 @@ impl Record {
         })
     }
 
-    /// The exact set-up of the provider that answered, with the values of `env` and `known`.
-    pub(crate) fn replay(
-        &self,
-        env: &[(String, OsString)],
-        known: &Secrets,
-    ) -> Result<Setup, RecordError> {
+    /// The exact set-up of the provider that answered, with the values of `given` and `known`.
+    pub(crate) fn replay(&self, given: &Overrides, known: &Secrets) -> Result<Setup, RecordError> {
         let ending = disk::read_json::<Ending>(&self.folder.join(disk::ENDING));
         let sandbox = ending.ok().and_then(|ending| ending.result.sandbox);
-        let setup = self.asked()?.replay(&self.summary().provider, sandbox, env, known);
+        let setup = self.asked()?.replay(&self.summary().provider, sandbox, given, known);
         setup.map_err(|reason| self.no_reply(&reason))
     }
 
