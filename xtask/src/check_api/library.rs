@@ -1,5 +1,6 @@
 //! The published libraries of a workspace, as rustdoc describes them.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -23,24 +24,34 @@ pub(super) struct Library {
     pub(super) rustdoc: PathBuf,
 }
 
-/// Describes every published library of the workspace at `source`.
+/// Describes every published library of the workspace at `source`, in files in `folder`.
 ///
 /// One build from the lock file serves them all, where cargo-semver-checks would resolve and build
-/// the dependencies of each anew. Each workspace needs a `target` of its own: Cargo would take the
-/// crates of one for those of the other.
-pub(super) fn document(source: &Path, target: &Path) -> Result<Vec<Library>> {
-    let libraries = list(source, target)?;
+/// the dependencies of each anew. All workspaces share `target`, so that those are built only once.
+pub(super) fn document(source: &Path, target: &Path, folder: &Path) -> Result<Vec<Library>> {
+    println!("== describing the libraries in {} ==", source.display());
+    let libraries = list(source, folder)?;
+    // Cargo would take the crates of the previous workspace for those of this one.
+    let mut clean = shell::cargo(source);
+    shell::quietly(clean.args(["clean", "--locked", "--workspace", "--target-dir"]).arg(target))?;
+
     let mut cargo = shell::cargo(source);
     cargo.args(["doc", "--quiet", "--locked", "--no-deps", "--lib", "--all-features"]);
     cargo.args(libraries.iter().map(|library| format!("--package={}", library.package)));
     // rustdoc's JSON is unstable, and this lets a stable Rust write it.
     cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTDOCFLAGS", RUSTDOC_FLAGS);
-    println!("== describing the libraries in {} ==", source.display());
     shell::run(cargo.arg("--target-dir").arg(target))?;
+
+    fs::create_dir_all(folder)?;
+    for library in &libraries {
+        let written = target.join(format!("doc/{}.json", library.name));
+        fs::rename(&written, &library.rustdoc)
+            .with_context(|| format!("cannot move {}", written.display()))?;
+    }
     Ok(libraries)
 }
 
-fn list(source: &Path, target: &Path) -> Result<Vec<Library>> {
+fn list(source: &Path, folder: &Path) -> Result<Vec<Library>> {
     let mut cargo = shell::cargo(source);
     cargo.args(["metadata", "--no-deps", "--format-version=1"]).stderr(Stdio::inherit());
     let output = cargo.output().context("cannot run cargo")?;
@@ -59,7 +70,7 @@ fn list(source: &Path, target: &Path) -> Result<Vec<Library>> {
                 package: package["name"].as_str().context("no name")?.to_owned(),
                 name: name.to_owned(),
                 features: features.keys().cloned().collect(),
-                rustdoc: target.join(format!("doc/{name}.json")),
+                rustdoc: folder.join(format!("{name}.json")),
             });
         }
     }

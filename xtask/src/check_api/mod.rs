@@ -21,11 +21,13 @@ pub(crate) fn run(root: &Path) -> Result<()> {
     let sources = RELEASES.iter().map(|commit| release::unpack(root, commit));
     let sources = sources.collect::<Result<Vec<_>>>()?;
     let checks = SemverChecks::install(root)?;
-    let today = library::document(root, &root.join("target/api/today"))?;
+    let target = root.join("target/api/build");
+    let descriptions = root.join("target/api/descriptions");
+    let today = library::document(root, &target, &descriptions.join("today"))?;
 
     let mut breaks = Vec::new();
     for (commit, source) in RELEASES.iter().zip(&sources) {
-        let released = library::document(source, &source.join("target"))?;
+        let released = library::document(source, &target, &descriptions.join(commit))?;
         ensure!(!released.is_empty(), "{commit} has no library to compare with");
         for old in &released {
             println!("== {} of {commit} ==", old.package);

@@ -8,8 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::shell;
 
-/// Writes the files of `commit` under `target`, and gives their folder. They get the time of the
-/// commit, so Cargo builds them only once.
+/// Writes the files of `commit` under `target`, and gives their folder.
 pub(super) fn unpack(root: &Path, commit: &str) -> Result<PathBuf> {
     let git = |args: &[&str]| shell::quietly(Command::new("git").current_dir(root).args(args));
     git(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).with_context(|| {
