@@ -2,6 +2,7 @@
 //!
 //! This is a library only so that the workspace's tests can build the same program. It has no API.
 
+mod abandonment;
 mod args;
 mod demo;
 mod describe;
@@ -44,6 +45,10 @@ pub fn main() -> ExitCode {
 /// An error is the caller's: bad usage, configuration or task. All else is an [`Exit`].
 fn execute(command: Command) -> anyhow::Result<Exit> {
     let _log = log::start(matches!(command, Command::Mcp(_)))?;
+    #[cfg(unix)]
+    if matches!(command, Command::Run(_) | Command::Review(_) | Command::Reply(_)) {
+        abandonment::watch();
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let exit = runtime.block_on(async {
         match command {

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use subagent_core::CancellationToken;
 
+use crate::abandonment;
+
 /// Within this time, a SIGTERM or SIGHUP that comes again is the same request. `timeout` and a
 /// terminal that closes each send theirs twice.
 const ECHO: Duration = Duration::from_secs(1);
@@ -30,7 +32,9 @@ impl Signals {
     /// From here on, these signals no longer end the process by themselves.
     pub(crate) fn listen() -> io::Result<Self> {
         let mut source = Source::new()?;
-        let signals = Self::default();
+        // Being abandoned does not count as a signal. A harness often dies of the one that we get
+        // too, and that must not skip the grace.
+        let signals = Self { first: abandonment::token(), second: CancellationToken::new() };
         let Self { first, second } = signals.clone();
         tokio::spawn(async move {
             let (kind, began) = (source.next().await, Instant::now());

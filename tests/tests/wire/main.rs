@@ -1,5 +1,6 @@
 //! The `wire` tier: the Codex provider and the command line against a scripted app-server.
 
+mod abandonment;
 mod answers;
 mod cancellation;
 mod command_line;

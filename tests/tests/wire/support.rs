@@ -4,8 +4,8 @@ use std::process::Output;
 use std::time::Duration;
 
 use subagent_core::{Diagnostic, RunResult, StopReason};
-use subagent_tests::promptly;
 use subagent_tests::scripted::{Rig, Script};
+use subagent_tests::{isolated, promptly};
 use tokio::process::Command;
 
 /// A limit that only [`skip`] can reach.
@@ -58,6 +58,17 @@ pub fn assert_cause(diagnostic: &Diagnostic, part: &str) {
 #[track_caller]
 pub fn assert_holds(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+/// A shell that runs `script` with `command` as its arguments, and with its directory and variables.
+pub fn in_shell(script: &str, command: &Command) -> Command {
+    let command = command.as_std();
+    // `HOME` is among the variables.
+    let mut shell = isolated("sh", "".as_ref());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.current_dir(command.get_current_dir().unwrap());
+    shell.args(["-c", script, "sh"]).arg(command.get_program()).args(command.get_args());
+    shell
 }
 
 /// How the command ended.
