@@ -2,6 +2,8 @@
 
 mod command;
 mod containment;
+#[cfg(unix)]
+mod descriptors;
 mod environment;
 mod error;
 #[cfg(any(windows, test))]
@@ -21,6 +23,8 @@ mod platform;
 
 pub use command::Command;
 pub use containment::Containment;
+#[cfg(unix)]
+pub use descriptors::withhold_descriptors;
 pub use environment::is_credential;
 pub use error::{SpawnError, StopError};
 #[cfg(unix)]

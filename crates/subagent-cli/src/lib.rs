@@ -16,6 +16,8 @@ mod log;
 mod login;
 mod lookup;
 mod mcp;
+#[cfg(unix)]
+mod orphan;
 mod owner;
 mod present;
 mod recovery;
@@ -55,7 +57,13 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Run(args) => run::run(*args).await,
             Command::Review(args) => run::review(*args).await,
             Command::Reply(args) => run::reply(*args).await,
-            Command::Own => owner::own().await,
+            #[cfg(unix)]
+            Command::Own { orphaned: false } => orphan::start_owner(),
+            Command::Own { .. } => {
+                #[cfg(target_os = "linux")]
+                orphan::restore_name();
+                owner::own().await
+            }
             Command::List(args) => history::list(args),
             Command::Show(args) => history::show(args).await,
             Command::Wait(args) => history::wait(args).await,

@@ -10,6 +10,7 @@ mod framing;
 mod host;
 mod jobs;
 mod mcp_frames;
+mod owner;
 mod records;
 mod requests;
 mod signals;

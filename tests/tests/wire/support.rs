@@ -107,11 +107,7 @@ impl Ended {
 /// Kills both guardians above a scripted server, after which no teardown can vouch for the tree.
 pub fn kill_guardians(server: u32) {
     use rustix::process::Signal;
-    let parent = |pid: u32| -> u32 {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap();
-        parent.trim().parse().unwrap()
-    };
+    let parent = |pid| subagent_tests::processes::parent(pid).unwrap();
     let guardians = [parent(server), parent(parent(server))];
     assert!(!guardians.contains(&std::process::id()), "the server has no guardians");
     // Stopped first, so that neither can act on the other's death.

@@ -58,7 +58,11 @@ pub(crate) enum Command {
     Remove(RunRef),
     /// Own a detached run
     #[command(hide = true)]
-    Own,
+    Own {
+        /// This is the second start, whose parent exits
+        #[arg(long, hide = true)]
+        orphaned: bool,
+    },
     /// Serve the profile's tools over MCP, on stdin and stdout
     Mcp(McpArgs),
     /// Write a starter profile if there is none, and print how to set up MCP hosts

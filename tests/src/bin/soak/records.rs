@@ -88,7 +88,7 @@ async fn trial(rig: &Rig, seed: u64) -> bool {
         _ => {
             let is_owner = |id: &u32| {
                 std::fs::read(format!("/proc/{id}/cmdline"))
-                    .is_ok_and(|line| line.ends_with(b"\0own\0"))
+                    .is_ok_and(|line| line.ends_with(b"\0own\0--orphaned\0"))
             };
             for owner in working_in(&place)
                 .into_iter()
