@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
     PromptRequest, PromptResponse, SessionId, StopReason,
 };
 use agent_client_protocol::{JsonRpcMessage, JsonRpcRequest};
-use subagent_core::child::{Broken, Command, error_chain, forget_repository};
+use subagent_core::child::{Broken, Command, error_chain};
 use subagent_core::session::{Control, Ending, Ready, Reporter, Session, Turn, async_trait};
 use subagent_core::{
     CancellationToken, Diagnostic, Event, FailureClass, Notice, NoticeKind, Origin, PermissionFact,
@@ -26,7 +26,6 @@ const MAX_STRAY_LINES: usize = 1000;
 pub(crate) struct AcpSession {
     config: Arc<Config>,
     workspace: Workspace,
-    in_copy: bool,
     /// What the agent is told before its first task.
     note: Option<String>,
     agent: Connection,
@@ -40,12 +39,12 @@ pub(crate) struct AcpSession {
 impl AcpSession {
     pub(crate) fn new(config: Arc<Config>, request: &Request) -> Self {
         let (workspace, note) = (request.workspace().clone(), request.origin().map(Origin::note));
-        let agent = Connection::new(config.child.clone(), config.permission);
+        let mut agent = Connection::new(config.child.clone(), config.permission);
+        agent.child.set_origin(request.origin().cloned());
         let stage = Stage::Initialize;
         Self {
             config,
             workspace,
-            in_copy: note.is_some(),
             note,
             agent,
             auth_methods: AuthMethods::default(),
@@ -153,9 +152,6 @@ impl Session for AcpSession {
     async fn open(&mut self) -> Result<Ready, Diagnostic> {
         let mut command = Command::new(&self.config.command);
         command.args(&self.config.args);
-        if self.in_copy {
-            forget_repository(&mut command);
-        }
         let spawned = self.agent.child.spawn(command, &self.workspace).await;
         spawned
             .map_err(|error| self.unknown(error_chain(&error)).with_class(FailureClass::Config))?;

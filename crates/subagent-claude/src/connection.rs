@@ -41,7 +41,9 @@ impl From<Diagnostic> for StartFailure {
 
 impl Connection {
     pub(crate) fn new(plan: &Plan) -> Self {
-        Self { child: Child::new(plan.config.anchored_child()) }
+        let mut child = Child::new(plan.config.anchored_child());
+        child.set_origin(plan.origin.clone());
+        Self { child }
     }
 
     /// Starts Claude Code. If its sandbox would not hold, starts it again without a shell.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use subagent_core::child::{Command, forget_repository};
+use subagent_core::child::Command;
 use subagent_core::{
     Capability, ConversationId, Diagnostic, Image, Origin, Request, RequestError, ToolKind,
     Workspace,
@@ -34,7 +34,7 @@ pub(crate) struct Plan {
     pub(crate) images: Vec<Image>,
     /// What the agent is told before its first task.
     pub(crate) note: Option<String>,
-    in_copy: bool,
+    pub(crate) origin: Option<Origin>,
     tools: Vec<&'static str>,
     persona: Option<String>,
     model: Option<String>,
@@ -60,7 +60,7 @@ impl Plan {
             workspace: request.workspace().clone(),
             images: request.images().to_vec(),
             note: request.origin().map(Origin::note),
-            in_copy: request.origin().is_some(),
+            origin: request.origin().cloned(),
             tools: tools(mode, request.disabled_tools())?,
             persona: request.persona().map(str::to_owned),
             model: request.model().map(str::to_owned),
@@ -100,9 +100,6 @@ impl Plan {
     /// Every value is joined to its flag, so that none can be read as a flag itself.
     pub(crate) fn command(&self) -> Result<Command, Diagnostic> {
         let mut command = Command::new(self.config.program()?);
-        if self.in_copy {
-            forget_repository(&mut command);
-        }
         command.args(["--print", "--verbose", "--include-partial-messages"]);
         command.args(["--input-format=stream-json", "--output-format=stream-json"]);
         // A project's settings could run hooks, servers and helpers, and redirect the key.

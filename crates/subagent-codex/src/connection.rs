@@ -6,7 +6,7 @@ use codex_appserver_proto::types::{ClientInfo, InitializeCapabilities, Initializ
 use codex_appserver_proto::{
     ClientMethod, ClientNotification, Frame, RequestId, decode_response, encode,
 };
-use subagent_core::child::{Broken, Child, Command, error_chain, forget_repository};
+use subagent_core::child::{Broken, Child, Command, error_chain};
 use subagent_core::json::shortened;
 use subagent_core::{CancellationToken, Diagnostic, FailureClass, Workspace, category};
 
@@ -78,8 +78,6 @@ pub(crate) struct Connection {
     pub(crate) startup: Startup,
     /// The thread that was opened for a run.
     pub(crate) thread_id: Option<String>,
-    /// Whether the workspace is a copy of a checkout.
-    pub(crate) in_copy: bool,
     listening: Listening,
     index_lock: IndexLock,
 }
@@ -95,7 +93,6 @@ impl Connection {
             user_agent: String::new(),
             startup: Startup::default(),
             thread_id: None,
-            in_copy: false,
             listening,
             index_lock: IndexLock::default(),
         }
@@ -153,9 +150,6 @@ impl Connection {
         let Program { path, script } = config.program()?;
         let mut command = Command::new(path);
         command.args(script);
-        if self.in_copy {
-            forget_repository(&mut command);
-        }
         let scanner = self.index_lock.scanner(self.stderr_denials.scanner());
         command.args(["app-server", "--stdio"]).inspect_stderr(scanner);
         for pair in config.overrides.0.iter().map(String::as_str).chain(last_override) {

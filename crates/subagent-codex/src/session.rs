@@ -99,7 +99,7 @@ impl CodexSession {
             (self.codex, self.stage) =
                 (Connection::new(&self.config, self.listening), Stage::Initialize);
         }
-        self.codex.in_copy = self.plan.origin.is_some();
+        self.codex.child.set_origin(self.plan.origin.clone());
         self.codex.open(&self.config, &self.plan.workspace).await?;
         self.start_thread().await
     }

@@ -29,6 +29,10 @@ pub enum NoticeKind {
     ReviewUnreadable,
     /// The first provider was out of reach, and its fallback took the task.
     FellBack,
+    /// The agent's copy lacks something that the checkout has.
+    CopyIncomplete,
+    /// The edits conflict with the checkout, so they were checked on the files that they began from.
+    CheckedApart,
 }
 
 impl NoticeKind {
@@ -42,6 +46,10 @@ impl NoticeKind {
             Self::VariableWithheld => "a variable that the agent's settings name was kept from it",
             Self::ReviewUnreadable => "the review is only text, so do not take it for a clean one",
             Self::FellBack => "the usual agent was out of reach, so another one took the task",
+            Self::CopyIncomplete => "the agent's copy lacked some of the project's files",
+            Self::CheckedApart => {
+                "the edits conflict with later changes, and were checked without them"
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A workspace that is a copy of the user's checkout.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// Where a copy came from. A provider tells its agent, and gives it the checkout's settings.
@@ -12,12 +13,20 @@ pub struct Origin {
     pub copy: PathBuf,
     /// The repository's first checkout, if the user's is a linked worktree of that.
     pub main_checkout: Option<PathBuf>,
+    /// A folder for the front of `PYTHONPATH`, with which Python imports the copy's code wherever an
+    /// editable install names the checkout.
+    pub python_path: Option<PathBuf>,
 }
 
 impl Origin {
     /// The folder `copy` is a copy of `checkout`.
     pub fn new(checkout: impl Into<PathBuf>, copy: impl Into<PathBuf>) -> Self {
-        Self { checkout: checkout.into(), copy: copy.into(), main_checkout: None }
+        Self {
+            checkout: checkout.into(),
+            copy: copy.into(),
+            main_checkout: None,
+            python_path: None,
+        }
     }
 
     /// What to tell the agent before its task.
@@ -35,6 +44,13 @@ impl Origin {
     pub fn in_copy(&self, path: &Path) -> Option<PathBuf> {
         let rest = path.strip_prefix(&self.checkout).ok()?;
         Some(self.copy.iter().chain(rest).collect())
+    }
+
+    /// The `PYTHONPATH` for a command in the copy that would otherwise have `own`, if it needs another.
+    pub fn python_path_before(&self, own: Option<OsString>) -> Option<OsString> {
+        let own = own.filter(|own| !own.is_empty());
+        let paths = own.iter().flat_map(std::env::split_paths);
+        std::env::join_paths(std::iter::once(self.python_path.clone()?).chain(paths)).ok()
     }
 
     /// `answer` with the checkout in place of the copy, which will be gone when it is read.

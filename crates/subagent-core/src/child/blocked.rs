@@ -4,6 +4,8 @@
 const BLOCKED: [&str; 2] = ["read-only file system", "operation not permitted"];
 /// The same errors by name, which is all that Node prints.
 const BLOCKED_CODES: [&str; 2] = ["EROFS", "EPERM"];
+/// How pnpm says that it cannot make its store. Node reports a folder that is read-only as missing.
+const NO_STORE: &str = "pnpm: enoent: no such file or directory, mkdir";
 /// Common programs' words for a network that is not there.
 const NO_NETWORK: [&str; 6] = [
     "could not resolve host",
@@ -26,6 +28,7 @@ pub fn shows_a_block(line: &str, failed: bool, lacks_network: bool) -> bool {
         line.split(|c: char| !c.is_ascii_uppercase() && c != '_').any(|word| codes.contains(&word))
     };
     lowered.ends_with(": read-only file system")
+        || lowered.starts_with(NO_STORE)
         || (failed && (says(&BLOCKED) || names(&BLOCKED_CODES)))
         || (failed && lacks_network && (says(&NO_NETWORK) || names(&NO_NETWORK_CODES)))
 }

@@ -26,7 +26,7 @@ use self::process::Process;
 pub use self::process::{Broken, FirstStep};
 pub use self::settings::{Settings, SettingsError};
 use crate::session::Ready;
-use crate::{CancellationToken, Diagnostic, Workspace};
+use crate::{CancellationToken, Diagnostic, Origin, Workspace};
 
 /// How much of the end of stderr goes into a cause.
 const CAUSE_STDERR_BYTES: usize = 2048;
@@ -41,6 +41,8 @@ type Spawning = Pin<Box<dyn Future<Output = Result<Process, SpawnError>> + Send>
 /// was cut short has started.
 pub struct Child {
     settings: Settings,
+    /// What its workspace is a copy of, if it is one.
+    origin: Option<Origin>,
     spawning: Option<Spawning>,
     process: Option<Process>,
 }
@@ -48,7 +50,13 @@ pub struct Child {
 impl Child {
     /// Starts nothing yet.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, spawning: None, process: None }
+        Self { settings, origin: None, spawning: None, process: None }
+    }
+
+    /// Says that its workspace is in a copy, if there is an `origin`. Its git is then not led to the
+    /// host's repository, as a hook's variables would, and its Python imports the copy's code.
+    pub fn set_origin(&mut self, origin: Option<Origin>) {
+        self.origin = origin;
     }
 
     /// What it was made with.
@@ -66,7 +74,14 @@ impl Child {
         mut command: Command,
         workspace: &Workspace,
     ) -> Result<(), SpawnError> {
+        if self.origin.is_some() {
+            forget_repository(&mut command);
+        }
         self.settings.apply(&mut command);
+        let own = self.settings.var("PYTHONPATH");
+        if let Some(path) = self.origin.as_ref().and_then(|origin| origin.python_path_before(own)) {
+            command.env("PYTHONPATH", path);
+        }
         // Some programs believe this variable rather than their real directory.
         command.current_dir(workspace.path()).env("PWD", workspace.path());
         self.spawning = Some(Box::pin(async move { command.spawn().await.map(Process::new) }));
