@@ -261,7 +261,7 @@ impl Changes {
         if self.is_empty() {
             return Ok(());
         }
-        self.run(Direction::Apply, cancel).await
+        self.run(Direction::Apply, None, cancel).await.map(drop)
     }
 
     /// Takes the latest apply back, with the same promise. What the user has changed since is
@@ -272,13 +272,32 @@ impl Changes {
     /// Those of [`apply_unless`](Self::apply_unless), and of the kind
     /// [`NotApplied`](crate::ErrorKind::NotApplied).
     pub async fn undo(&self, cancel: &CancellationToken) -> Result<(), Error> {
-        self.run(Direction::Undo, cancel).await
+        self.run(Direction::Undo, None, cancel).await.map(drop)
     }
 
-    async fn run(&self, direction: Direction, cancel: &CancellationToken) -> Result<(), Error> {
-        let (guard, patch) =
-            (self.store.guard(self.checkout()), self.patch.clone().unwrap_or_default());
-        apply::run(Arc::clone(&self.saved), direction, guard, patch, cancel).await
+    pub(crate) async fn run(
+        &self,
+        direction: Direction,
+        seal: Option<String>,
+        cancel: &CancellationToken,
+    ) -> Result<bool, Error> {
+        let task = apply::Task {
+            saved: Arc::clone(&self.saved),
+            direction,
+            guard: self.store.guard(self.checkout()),
+            patch: self.patch.clone().unwrap_or_default(),
+            seal,
+            store: self.store.path().to_owned(),
+        };
+        apply::run(task, cancel).await
+    }
+
+    pub(crate) fn saved(&self) -> &Arc<Saved> {
+        &self.saved
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
     }
 
     /// Deletes the patch and the edits, with their leftovers and the means to undo them.

@@ -8,8 +8,13 @@ use bstr::ByteSlice;
 
 use crate::copy::transfer;
 use crate::error::{At, Cause, Error};
+use crate::files::is_absence;
 use crate::git::{self, Answer, Git};
 
+/// The folder at the top of a copy in which LFS keeps what it has filtered there.
+const LFS_STORAGE: &str = ".subagent-lfs";
+/// What a `CACHEDIR.TAG` begins with.
+const CACHE_SIGNATURE: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 /// What git, and tools that keep whole files there, have in a git directory. Names in capitals are
 /// git's too.
 const GITS_OWN: [&str; 22] = [
@@ -130,7 +135,11 @@ impl Checkout {
             (other.join("objects/info/alternates"), self.common_dir.join("objects"));
         fs::write(&alternates, objects.as_os_str().as_encoded_bytes()).at(&alternates)?;
         self.share_rules_with(other)?;
-        copy_if_present(&self.git_dir, other, "index")?;
+        // With its time, by which git knows the entries that were written too recently to trust.
+        match transfer::tree(&self.git_dir.join("index"), &other.join("index")) {
+            Err(error) if !is_absence(&error) => return Err(error).at(other),
+            _ => {}
+        }
         copy_if_present(&self.common_dir, other, "shallow")?;
         copy_if_present(&self.common_dir, other, "info/attributes")?;
         self.copy_tool_files(other);
@@ -149,9 +158,21 @@ impl Checkout {
         let include = Git::unconfigured(other, "config").args(["--file=config", "include.path"]);
         include.args([self.common_dir.join("config")]).run().await?;
         // The reflog is how a collection learns of the agent's commits.
-        let ours = b"[core]\n\tbare = false\n\tlogAllRefUpdates = true\n";
+        // A copied file has only its size and its time as in the index. If git compared more, it would
+        // read every file, through any filter.
+        let mut ours =
+            "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n".to_owned();
+        if self.common_dir.join("lfs").is_dir() {
+            // The filter of LFS has to write, and a sandbox lets it do that only beside `.git`.
+            let storage = other.with_file_name(LFS_STORAGE);
+            fs::create_dir_all(&storage).at(&storage)?;
+            for (name, text) in [(".gitignore", "*\n"), ("CACHEDIR.TAG", CACHE_SIGNATURE)] {
+                fs::write(storage.join(name), text).at(&storage)?;
+            }
+            ours += &format!("[lfs]\n\tstorage = ../{LFS_STORAGE}\n");
+        }
         let config = fs::OpenOptions::new().append(true).open(other.join("config"));
-        config.and_then(|mut file| file.write_all(ours)).at(other)?;
+        config.and_then(|mut file| file.write_all(ours.as_bytes())).at(other)?;
         Ok(())
     }
 

@@ -119,6 +119,13 @@ pub(crate) fn size(path: &Path) -> u64 {
     total
 }
 
+pub(crate) fn make_symlink(target: &Path, link: &Path) -> io::Result<()> {
+    cfg_select! {
+        windows => std::os::windows::fs::symlink_file(target, link),
+        _ => std::os::unix::fs::symlink(target, link),
+    }
+}
+
 /// Whether a folder above `path` is a symlink, so that `path` is not really under `root`.
 pub(crate) fn is_behind_symlink(root: &Path, path: &Path) -> bool {
     folders_above(path).any(|folder| root.join(folder).is_symlink())

@@ -15,11 +15,15 @@ mod folder;
 mod git;
 mod lock;
 mod saved;
+#[doc(hidden)]
+pub mod stage;
+mod standing;
 mod store;
 mod worktree;
 
 pub use changes::{ChangeKind, Changes, FileChange};
 pub use diff::{Diff, Target};
 pub use error::{Error, ErrorKind};
+pub use standing::Standing;
 pub use store::{Outcome, Store};
 pub use worktree::Worktree;

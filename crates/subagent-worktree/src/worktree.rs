@@ -11,6 +11,7 @@ use crate::copy::{self, Made, Snapshot};
 use crate::error::{At, Error};
 use crate::folder::Folder;
 use crate::lock::Sharing;
+use crate::saved::Saved;
 use crate::{Changes, Store, collect, files};
 
 /// A copy of a checkout, from [`Store::isolate`].
@@ -24,6 +25,7 @@ pub struct Worktree {
     snapshot: Snapshot,
     workspace: Workspace,
     pub(crate) warnings: Vec<String>,
+    gaps: Vec<String>,
     folder: Folder,
 }
 
@@ -45,7 +47,7 @@ impl Worktree {
             tracing::warn!("{warning}");
         }
         let worktree = Self::new(store, folder, Snapshot { kept, ..snapshot })?;
-        Ok(Self { warnings: [recovered, warnings].concat(), ..worktree })
+        Ok(Self { warnings: [recovered, warnings.clone()].concat(), gaps: warnings, ..worktree })
     }
 
     /// A kept copy, for one more run.
@@ -66,7 +68,14 @@ impl Worktree {
         let workspace =
             Workspace::open(&workspace).map_err(|error| error.kind().into()).at(&workspace)?;
         files::write_json_lazily(&folder.description(), &snapshot)?;
-        Ok(Self { store: store.clone(), snapshot, workspace, warnings: Vec::new(), folder })
+        Ok(Self {
+            store: store.clone(),
+            snapshot,
+            workspace,
+            warnings: Vec::new(),
+            gaps: Vec::new(),
+            folder,
+        })
     }
 
     /// Moves `request` into the copy.
@@ -76,9 +85,7 @@ impl Worktree {
 
     /// Its root, and that of the checkout.
     pub fn origin(&self) -> Origin {
-        let mut origin = Origin::new(&*self.snapshot.checkout, &*self.snapshot.root);
-        origin.main_checkout = self.snapshot.main_checkout.as_deref().map(Into::into);
-        origin
+        self.snapshot.origin(&self.folder.path)
     }
 
     /// A place beside the copy for the host's own use. It is not made, and goes with the copy.
@@ -107,8 +114,8 @@ impl Worktree {
     }
 
     /// Notes the files as they are now. [`restore`](Self::restore) goes back to them, and so does
-    /// any collection, also after a crash. Until then, the agent's work that is no edit is hidden:
-    /// that in a submodule, and ignored files made since [`start_from_here`](Self::start_from_here).
+    /// any collection, also after a crash. What can be no edit, such as an ignored file or work in a
+    /// submodule, is not noted, so a command that must not see or change that belongs elsewhere.
     ///
     /// # Errors
     ///
@@ -124,6 +131,31 @@ impl Worktree {
     /// If the copy cannot be written.
     pub async fn restore(&self) -> Result<(), Error> {
         checkpoint::restore(&self.folder.path, &self.snapshot).await
+    }
+
+    /// Its edits so far, with their contents in `folder`.
+    pub(crate) async fn draft(&self, folder: PathBuf) -> Result<Saved, Error> {
+        collect::draft(&self.folder, &self.snapshot, self.store.edits(&self.id()), folder).await
+    }
+
+    /// Edits that make `paths` what they were here at the latest draft.
+    pub(crate) async fn draft_of_files(
+        &self,
+        paths: Vec<PathBuf>,
+        folder: PathBuf,
+    ) -> Result<Saved, Error> {
+        collect::draft_of_files(&self.snapshot, paths, folder).await
+    }
+
+    /// Its files at the latest draft, as `ls-files -z -v --stage` lists them.
+    pub(crate) async fn staged_files(&self) -> Result<Vec<u8>, Error> {
+        self.snapshot.git("ls-files").args(["-z", "-v", "--stage"]).run().await
+    }
+
+    /// Those of its [`warnings`](Self::warnings) that say what the copy lacks.
+    #[doc(hidden)]
+    pub fn gaps(&self) -> &[String] {
+        &self.gaps
     }
 
     /// Removes it with its edits, even if it was to be kept.

@@ -90,18 +90,3 @@ async fn a_required_filter_finds_its_key() {
     let status = sh(copy.workspace().path(), "git status -s; echo other > secret; git status -s");
     assert_eq!(status, " M secret\n");
 }
-
-#[tokio::test]
-async fn an_editable_install_of_the_checkout_is_named() {
-    let site = ".venv/lib/python3.12/site-packages";
-    for (target, is_a_trap) in [("$PWD/src", true), ("$PWD", true), ("$PWD-other/src", false)] {
-        let place = Place::new(&format!(
-            "git init -q; echo .venv > .gitignore; : > app.py; mkdir -p {site}; : > .venv/pyvenv.cfg
-            echo \"{target}\" > {site}/_app.pth"
-        ));
-        let copy = place.copy_of("").await.unwrap();
-        let warns =
-            copy.warnings().iter().any(|line| line.contains("_app.pth is an editable install"));
-        assert_eq!(warns, is_a_trap, "{target}");
-    }
-}

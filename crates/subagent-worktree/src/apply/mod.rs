@@ -13,13 +13,14 @@ mod merge;
 mod plan;
 mod swap;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use subagent_core::CancellationToken;
 
-use self::disk::Disk;
+use self::disk::{Disk, Node, Nodes};
 use self::journal::{Journal, Plan, Purpose};
 pub(crate) use self::journal::{Slot, checkout_of};
 use self::plan::{Intent, Planned};
@@ -27,7 +28,8 @@ use self::swap::{Settled, Transaction};
 use crate::error::{Cause, Error};
 use crate::files::{self, blocking};
 use crate::lock::{self, Sharing};
-use crate::saved::{self, Name, Saved};
+use crate::saved::{self, Blob, Name, Saved};
+use crate::stage::sources::Sources;
 
 /// How many conflicts an error names.
 const LISTED_CONFLICTS: usize = 20;
@@ -64,43 +66,56 @@ impl Guard {
     }
 }
 
-/// Applies or undoes `saved`. Once it has the lock, it goes on if the future is dropped.
-///
-/// `patch` is where the user finds the edits after a conflict.
-pub(crate) async fn run(
-    saved: Arc<Saved>,
-    direction: Direction,
-    guard: Guard,
-    patch: PathBuf,
-    cancel: &CancellationToken,
-) -> Result<(), Error> {
+/// One apply or undo.
+pub(crate) struct Task {
+    pub(crate) saved: Arc<Saved>,
+    pub(crate) direction: Direction,
+    pub(crate) guard: Guard,
+    /// Where the user finds the edits after a conflict.
+    pub(crate) patch: PathBuf,
+    /// The seal of the sources that it must result in, if it is to give only what was checked.
+    pub(crate) seal: Option<String>,
+    pub(crate) store: PathBuf,
+}
+
+/// What an apply would do to each path, a folder before what is in it.
+pub(crate) type Writes = BTreeMap<Name, Write>;
+
+#[derive(Debug)]
+pub(crate) enum Write {
+    Removal,
+    Folder,
+    Leaf { blob: Blob, mode: u32 },
+}
+
+/// What becomes of a file that the user has changed too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Merging {
+    ThreeWays,
+    Overwriting,
+}
+
+/// Carries `task` out, and says whether it has: with a seal that no longer holds, nothing is written.
+/// Once it has the lock, it goes on if the future is dropped.
+pub(crate) async fn run(task: Task, cancel: &CancellationToken) -> Result<bool, Error> {
+    let Task { saved, direction, guard, patch, seal, store } = task;
     let (held, _) = guard.lock(Sharing::Alone, cancel).await?;
     let applying = tokio::spawn(async move {
-        let intent = intent(&saved, direction)?;
-        let disk = Disk::open(&saved.manifest.checkout, saved.blobs())?;
-        let (found, mut intent, disk) =
-            blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
-        if direction == Direction::Apply {
-            again::start_over(&saved, &found, &mut intent);
-            again::skip_undone(&saved, &found, &mut intent)?;
+        let (plan, found) = make_plan(&saved, direction, Merging::ThreeWays, patch).await?;
+        if let Some(seal) = seal {
+            let sources = Sources::read(&saved.manifest.checkout, saved.manifest.hash, &store);
+            if sources.await?.seal(&writes_of(&plan)) != seal {
+                return Ok(false);
+            }
         }
-        let mut merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs).await?;
         blocking(move || {
             let _held = held;
-            again::refuse_overtaken(&saved, direction, &intent, &mut merged)?;
-            if direction == Direction::Apply {
-                again::refuse_repeats(&saved, &found, &intent, &mut merged)?;
-            }
-            let plan = match plan::plan(&intent, merged, &found, &disk)? {
-                Planned::Fits(plan) => plan,
-                Planned::Conflicts(lines) => return Err(conflict(direction, patch, &lines)),
-            };
             let purpose = match direction {
                 // The same edits were made meanwhile.
                 Direction::Apply
                     if plan.old.is_empty() && plan.new.is_empty() && saved.applies() > 0 =>
                 {
-                    return Ok(());
+                    return Ok(true);
                 }
                 Direction::Apply => {
                     again::forget_lost(&saved, &found, &plan)?;
@@ -116,11 +131,60 @@ pub(crate) async fn run(
                 nonce: fastrand::u32(..),
                 plan,
             };
-            carry_out(&journal, &guard.slot)
+            carry_out(&journal, &guard.slot).map(|()| true)
         })
         .await
     });
     applying.await.map_err(|_| Cause::CutShort)?
+}
+
+/// What an apply of `saved` would write now. The checkout is only read.
+pub(crate) async fn preview(saved: &Arc<Saved>, how: Merging) -> Result<Writes, Error> {
+    let patch = saved.folder.join(saved::PATCH);
+    Ok(writes_of(&make_plan(saved, Direction::Apply, how, patch).await?.0))
+}
+
+/// The plan for the checkout as it is, and what was found there.
+async fn make_plan(
+    saved: &Arc<Saved>,
+    direction: Direction,
+    how: Merging,
+    patch: PathBuf,
+) -> Result<(Plan, Nodes), Error> {
+    let (saved, intent) = (Arc::clone(saved), intent(saved, direction)?);
+    let disk = Disk::open(&saved.manifest.checkout, saved.blobs())?;
+    let (found, mut intent, disk) =
+        blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
+    if direction == Direction::Apply {
+        again::start_over(&saved, &found, &mut intent);
+        again::skip_undone(&saved, &found, &mut intent)?;
+    }
+    if how == Merging::Overwriting {
+        for (path, edit) in &mut intent.edits {
+            edit.before = found.get(path).and_then(Node::blob).cloned();
+        }
+    }
+    let mut merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs).await?;
+    blocking(move || {
+        again::refuse_overtaken(&saved, direction, &intent, &mut merged)?;
+        if direction == Direction::Apply {
+            again::refuse_repeats(&saved, &found, &intent, &mut merged)?;
+        }
+        match plan::plan(&intent, merged, &found, &disk)? {
+            Planned::Fits(plan) => Ok((plan, found)),
+            Planned::Conflicts(lines) => Err(conflict(direction, patch, &lines)),
+        }
+    })
+    .await
+}
+
+fn writes_of(plan: &Plan) -> Writes {
+    let removals = plan.old.keys().map(|path| (path.clone(), Write::Removal));
+    let new = plan.new.iter().map(|(path, node)| match node.blob() {
+        Some(blob) => (path.clone(), Write::Leaf { blob: blob.clone(), mode: node.access.mode }),
+        None => (path.clone(), Write::Folder),
+    });
+    removals.chain(new).collect()
 }
 
 fn intent(saved: &Saved, direction: Direction) -> Result<Intent, Error> {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::modes::{self, Modes};
-use super::{ignored, leftovers, scan, unrecorded};
+use super::{hidden, scan};
 use crate::copy::Snapshot;
 use crate::error::{At, Error};
 use crate::files::{self, blocking, is_behind_symlink};
@@ -18,7 +18,7 @@ use crate::saved::{self, Name};
 
 #[derive(Serialize, Deserialize)]
 struct Mark {
-    /// What the index could not take. It is the agent's, and is hidden or left as it is.
+    /// What the index could not take. It is the agent's, and is left as it is.
     unrecorded: Vec<Name>,
     /// Those of the files that the agent has written.
     #[serde(default)]
@@ -29,29 +29,21 @@ fn mark_in(folder: &Path) -> PathBuf {
     folder.join("checkpoint.json")
 }
 
-/// Records the files as they are now, and hides what the agent has made that is no edit.
+/// Records the files as they are now.
 pub(crate) async fn set(folder: &Path, snapshot: &Snapshot) -> Result<(), Error> {
-    unrecorded::bring_back(folder, &snapshot.root)?;
-    let mut skipped = scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
-    // A linked worktree is work to keep also in an ignored folder, which a command may replace.
-    let linked = leftovers::linked_worktrees(&snapshot.root);
-    skipped
-        .extend(linked.iter().flat_map(|path| path.strip_prefix(&snapshot.root)).map(Into::into));
+    let skipped = scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
     let edited = snapshot.git("diff-index").args(["--cached", "--name-only", "-z", &snapshot.tree]);
     let edited: Vec<_> = git::paths(&edited.run().await?).collect();
     let mark = Mark {
-        unrecorded: skipped.iter().cloned().map(Name::from).collect(),
+        unrecorded: skipped.into_iter().map(Name::from).collect(),
         modes: modes::read(&snapshot.root, edited.iter().map(PathBuf::as_path)),
     };
-    files::write_json_lazily(&mark_in(folder), &mark)?;
-    unrecorded::hide(folder, snapshot, &skipped).await?;
-    ignored::hide_new(folder, snapshot).await
+    files::write_json_lazily(&mark_in(folder), &mark)
 }
 
 /// Makes the files as they are now the start of the edits, and gives that tree.
 pub(crate) async fn restart(folder: &Path, snapshot: &Snapshot) -> Result<String, Error> {
     scan::record_edits(snapshot, &folder.join(saved::LEFTOVERS)).await?;
-    ignored::accept_all(folder, snapshot).await?;
     scan::bring_repositories_back(&snapshot.root, &folder.join(saved::LEFTOVERS))?;
     snapshot.git("write-tree").line().await
 }
@@ -71,15 +63,13 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
     blocking(move || scan::walk(&root).map(drop)).await?;
     scan::doubt_hasty_edits(snapshot, &path).await?;
 
-    if put_files_back(folder, snapshot, is_ours).await.is_err() {
+    if put_files_back(snapshot, is_ours).await.is_err() {
         // The command may have left a folder read-only.
         let root = snapshot.root.clone();
         blocking(move || files::open_up(&root).at(&root)).await?;
-        put_files_back(folder, snapshot, is_ours).await?;
+        put_files_back(snapshot, is_ours).await?;
     }
-    // The ignored folders come first, since a linked worktree may belong in one.
-    ignored::bring_back(folder, snapshot).await?;
-    unrecorded::bring_back(folder, &snapshot.root)?;
+    hidden::bring_back(folder, &snapshot.root)?;
     scan::bring_repositories_back(&snapshot.root, &folder.join(saved::LEFTOVERS))?;
     modes::write(&snapshot.root, &mark.modes)?;
     files::remove(&path)
@@ -87,7 +77,6 @@ pub(crate) async fn restore(folder: &Path, snapshot: &Snapshot) -> Result<(), Er
 
 /// Makes the files that pass `is_ours` what our index has.
 async fn put_files_back(
-    folder: &Path,
     snapshot: &Snapshot,
     is_ours: impl Fn(&PathBuf) -> bool,
 ) -> Result<(), Error> {
@@ -99,7 +88,6 @@ async fn put_files_back(
         let checkout = snapshot.git("checkout-index").args(["--force", "-z", "--stdin"]);
         checkout.input(git::terminated(&changed)).run().await?;
     }
-    ignored::remove_new_rules(folder, snapshot).await?;
     remove_made(snapshot, is_ours).await
 }
 

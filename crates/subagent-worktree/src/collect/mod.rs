@@ -4,16 +4,15 @@
 //! taken again, so a failure or a crash leaves the copy for a later run to collect.
 
 pub(crate) mod checkpoint;
-mod ignored;
+mod hidden;
 mod leftovers;
 mod modes;
 mod reverts;
 mod scan;
-mod unrecorded;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
@@ -63,20 +62,16 @@ async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Resul
         Saved::open(destination.to_owned())?
     } else {
         checkpoint::restore(&folder.path, snapshot).await?;
-        let mut manifest = find_edits(snapshot, &aside).await?;
-        let reverts = reverts::find(snapshot, &manifest, destination).await?;
-        if let Some((paths, rebased)) = &reverts {
-            manifest = Manifest { reverts: paths.clone(), ..find_edits(rebased, &aside).await? };
-        }
-        let snapshot = reverts.as_ref().map_or(snapshot, |(_, rebased)| rebased);
-        let saved = Saved { folder: destination.to_owned(), manifest };
+        let (manifest, snapshot) = &find_all_edits(snapshot, &aside, destination).await?;
+        let home = destination.to_owned();
+        let saved = Saved { folder: home.clone(), home, manifest: manifest.clone() };
         if saved.manifest.edits.is_empty()
             && snapshot.earlier.is_empty()
             && !leftovers::are_any(snapshot, &saved.manifest, &aside)
         {
             return Ok(saved);
         }
-        let draft = Saved { folder: folder.path.join("draft"), manifest: saved.manifest.clone() };
+        let draft = Saved { folder: folder.path.join("draft"), ..saved.clone() };
         write_draft(snapshot, draft).await?;
         files::make_private_folder(destination.parent().unwrap_or(destination))?;
         files::rename(&folder.path.join("draft"), destination)?;
@@ -90,22 +85,84 @@ async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Resul
     blocking(move || leftovers::keep(&snapshot, &saved, &aside).map(|()| saved)).await
 }
 
+/// The edits that are in a copy now, with their contents in `folder`. Its agent can go on afterwards.
+pub(crate) async fn draft(
+    copy: &Folder,
+    snapshot: &Snapshot,
+    home: PathBuf,
+    folder: PathBuf,
+) -> Result<Saved, Error> {
+    let aside = copy.path.join(saved::LEFTOVERS);
+    let (manifest, _) = find_all_edits(snapshot, &aside, &home).await?;
+    scan::bring_repositories_back(&snapshot.root, &aside)?;
+    let draft = Saved { folder, home, manifest };
+    write_blobs(snapshot, &draft).await?;
+    Ok(draft)
+}
+
+/// Edits that make `paths` what they were in a copy at its latest draft, whatever they are now.
+pub(crate) async fn draft_of_files(
+    snapshot: &Snapshot,
+    paths: Vec<PathBuf>,
+    folder: PathBuf,
+) -> Result<Saved, Error> {
+    let nothing = snapshot.git("mktree").line().await?;
+    let mut whole = Manifest::empty(snapshot);
+    let listing = diff(&Snapshot { tree: nothing, ..snapshot.clone() }).args(["--raw", "-z"]);
+    read_diff(&listing.run().await?, &mut whole).ok_or_else(unreadable_diff)?;
+
+    let mut manifest = Manifest { earlier: Vec::new(), ..Manifest::empty(snapshot) };
+    for path in paths.into_iter().filter(|path| !snapshot.is_foreign(path)) {
+        let edit = whole.edits.remove(&*path).unwrap_or_default();
+        manifest.edits.insert(path.into(), edit);
+    }
+    let draft = Saved { home: folder.clone(), folder, manifest };
+    write_blobs(snapshot, &draft).await?;
+    Ok(draft)
+}
+
+/// The edits with what they take back of earlier runs, and the snapshot that they start from.
+async fn find_all_edits(
+    snapshot: &Snapshot,
+    aside: &Path,
+    destination: &Path,
+) -> Result<(Manifest, Snapshot), Error> {
+    let manifest = find_edits(snapshot, aside).await?;
+    Ok(match reverts::find(snapshot, &manifest, destination).await? {
+        Some((reverts, rebased)) => {
+            (Manifest { reverts, ..find_edits(&rebased, aside).await? }, rebased)
+        }
+        None => (manifest, snapshot.clone()),
+    })
+}
+
+impl Manifest {
+    fn empty(snapshot: &Snapshot) -> Self {
+        Self {
+            checkout: snapshot.checkout.clone(),
+            prefix: snapshot.prefix.clone(),
+            hash: snapshot.hash,
+            edits: BTreeMap::new(),
+            renames: BTreeMap::new(),
+            modes: BTreeMap::new(),
+            skipped: Vec::new(),
+            earlier: snapshot.earlier.clone(),
+            reverts: Vec::new(),
+            stash: false,
+        }
+    }
+}
+
+fn unreadable_diff() -> Cause {
+    Cause::Git("diff-index wrote what cannot be read".to_owned())
+}
+
 async fn find_edits(snapshot: &Snapshot, aside: &Path) -> Result<Manifest, Error> {
     let mut skipped = scan::record_edits(snapshot, aside).await?;
-    let mut manifest = Manifest {
-        checkout: snapshot.checkout.clone(),
-        prefix: snapshot.prefix.clone(),
-        hash: snapshot.hash,
-        edits: BTreeMap::new(),
-        renames: BTreeMap::new(),
-        modes: BTreeMap::new(),
-        skipped: Vec::new(),
-        earlier: snapshot.earlier.clone(),
-        reverts: Vec::new(),
-        stash: leftovers::has_stash(&snapshot.root),
-    };
+    let mut manifest =
+        Manifest { stash: leftovers::has_stash(&snapshot.root), ..Manifest::empty(snapshot) };
     read_diff(&diff(snapshot).args(["--raw", "-z"]).run().await?, &mut manifest)
-        .ok_or(Cause::Git("diff-index wrote what cannot be read".to_owned()))?;
+        .ok_or_else(unreadable_diff)?;
     skipped.sort();
     skipped.dedup();
     manifest.skipped = skipped.into_iter().map(Name::from).collect();
@@ -147,8 +204,8 @@ fn read_diff(diff: &[u8], manifest: &mut Manifest) -> Option<()> {
     Some(())
 }
 
-/// Writes the contents, the patch and the manifest, and checks the contents against their ids.
-async fn write_draft(snapshot: &Snapshot, draft: Saved) -> Result<(), Error> {
+/// Writes the contents of `draft` into its folder, which is emptied first, and gives their ids.
+async fn write_blobs(snapshot: &Snapshot, draft: &Saved) -> Result<BTreeSet<String>, Error> {
     let blobs = draft.blobs();
     files::remove(&draft.folder)?;
     files::make_private_folder(&blobs.folder)?;
@@ -163,7 +220,12 @@ async fn write_draft(snapshot: &Snapshot, draft: Saved) -> Result<(), Error> {
     git("update-index").args(["--index-info"]).input(entries.into()).run().await?;
     git("checkout-index").args(["--all"]).run().await?;
     files::remove(&index)?;
+    Ok(ids)
+}
 
+/// Writes the contents, the patch and the manifest, and checks the contents against their ids.
+async fn write_draft(snapshot: &Snapshot, draft: Saved) -> Result<(), Error> {
+    let (blobs, ids) = (draft.blobs(), write_blobs(snapshot, &draft).await?);
     let patch_path = draft.folder.join(saved::PATCH);
     let mut patch = File::create(&patch_path).at(&patch_path)?;
     let rendering = diff(snapshot).args(["--binary", "--full-index"]);

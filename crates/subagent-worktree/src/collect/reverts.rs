@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::copy::Snapshot;
 use crate::error::Error;
 use crate::files;
-use crate::saved::{self, Applied, BlobKind, Manifest, Name};
+use crate::saved::{self, Applied, Manifest, Name};
 
 /// The paths that `manifest` takes back, and `snapshot` with a start that has them as they were
 /// applied. `destination` is where these edits will be saved.
@@ -23,12 +23,7 @@ pub(super) async fn find(
             continue;
         }
         let Some(blob) = edit.after.as_ref().or(edit.before.as_ref()) else { continue };
-        let mode = match blob.kind {
-            _ if edit.after.is_none() => "0",
-            BlobKind::File => "100644",
-            BlobKind::Executable => "100755",
-            BlobKind::Symlink => "120000",
-        };
+        let mode = if edit.after.is_some() { blob.kind.git_mode() } else { "0" };
         entries.extend(format!("{mode} {}\t", blob.id).bytes());
         entries.extend(path.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
         paths.push(path);

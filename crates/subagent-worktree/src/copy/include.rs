@@ -8,7 +8,7 @@ use subagent_core::CancellationToken;
 use super::transfer;
 use crate::checkout::Checkout;
 use crate::error::{At, Cause, Error};
-use crate::files::is_behind_symlink;
+use crate::files::{is_behind_symlink, make_symlink};
 use crate::git;
 use crate::saved::Name;
 
@@ -80,12 +80,11 @@ pub(super) fn copy(
 /// Moves a symlink that names a place in the checkout to that place in the copy. Package managers
 /// make such links, and through them the copy would test the checkout's code.
 fn point_into_the_copy(checkout: &Path, copy: &Path, link: &Path) -> std::io::Result<()> {
-    if let Ok(_place) =
+    if let Ok(place) =
         fs::read_link(link).unwrap_or_default().strip_prefix(checkout).map(|p| copy.join(p))
     {
         fs::remove_file(link)?;
-        #[cfg(unix)]
-        std::os::unix::fs::symlink(_place, link)?;
+        make_symlink(&place, link)?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Making a copy in which the project works.
 
 mod include;
-mod python;
+pub(crate) mod python;
 mod snapshot;
 pub(crate) mod transfer;
 
@@ -85,7 +85,7 @@ async fn copy_files(
     };
     let mut warnings = Vec::new();
     if visible.iter().any(|path| path.extension().is_some_and(|extension| extension == "py")) {
-        warnings.extend(python::editable_install(checkout));
+        python::write_hook(&snapshot)?;
     }
 
     let mut folders = copy_and_record(&snapshot, visible, cancel).await?;

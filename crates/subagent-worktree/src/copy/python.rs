@@ -1,31 +1,33 @@
-//! Finding a Python environment that would import the checkout's code in place of the copy's.
+//! Keeping Python from importing the checkout's code in place of a copy's.
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use bstr::ByteSlice;
 
+use super::Snapshot;
 use crate::checkout::Checkout;
+use crate::error::{At, Error};
 
+/// The folder beside a copy that is put on `PYTHONPATH`.
+pub(super) const HOOK: &str = "python";
 /// The largest file that is searched. Those of an editable install are far smaller.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// A warning, if an environment that the agent is likely to use points at the checkout.
-pub(super) fn editable_install(checkout: &Checkout) -> Option<String> {
-    let python_path = env::var_os("PYTHONPATH").unwrap_or_default();
-    let culprit = if env::split_paths(&python_path).any(|path| path.starts_with(&checkout.root)) {
-        "PYTHONPATH names the checkout".to_owned()
-    } else {
-        let mut files =
-            environments(checkout).into_iter().flat_map(|prefix| installed_files(&prefix));
-        let file = files.find(|file| points_at(file, &checkout.root))?;
-        format!("{} is an editable install of the checkout", file.display())
-    };
-    Some(format!(
-        "{culprit}, so Python in the copy can import the checkout's code, and tests can pass \
-         without the agent's edits; install the project anew in the copy"
-    ))
+/// Writes the module that points every editable install of the checkout at the copy.
+pub(super) fn write_hook(snapshot: &Snapshot) -> Result<(), Error> {
+    let hook = snapshot.git_dir.with_file_name(HOOK);
+    let places = [&snapshot.checkout, &snapshot.root].map(|it| it.as_os_str().as_encoded_bytes());
+    fs::create_dir_all(&hook)
+        .and_then(|()| fs::write(hook.join("places"), places.join(&0)))
+        .and_then(|()| fs::write(hook.join("sitecustomize.py"), include_str!("sitecustomize.py")))
+        .at(&hook)
+}
+
+/// A file by which an environment that the user is likely to have points at the checkout.
+pub(crate) fn editable_install(checkout: &Checkout) -> Option<PathBuf> {
+    let mut files = environments(checkout).into_iter().flat_map(|prefix| installed_files(&prefix));
+    files.find(|file| points_at(file, &checkout.root))
 }
 
 /// The active environment, those of the programs on `PATH`, the user's, and those in the checkout.

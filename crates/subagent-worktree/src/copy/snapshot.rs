@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use subagent_core::Origin;
+
+use super::python;
 use crate::error::Error;
 use crate::git::{self, Git};
 use crate::saved::{HashKind, Name};
@@ -43,6 +46,14 @@ impl Snapshot {
             0 => copy.to_owned(),
             earlier => format!("{copy}{}", earlier + 1),
         }
+    }
+
+    /// The copy as a provider is told of it. `folder` is the one that it was made in.
+    pub(crate) fn origin(&self, folder: &Path) -> Origin {
+        let mut origin = Origin::new(&*self.checkout, &*self.root);
+        origin.main_checkout = self.main_checkout.as_deref().map(Into::into);
+        origin.python_path = Some(folder.join(python::HOOK)).filter(|hook| hook.is_dir());
+        origin
     }
 
     /// git in our own repository, on the files of the copy.

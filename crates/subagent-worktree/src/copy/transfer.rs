@@ -68,9 +68,14 @@ fn make_folder_like(model: &Path, folder: &Path) -> io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
-/// Copies a file, a symlink, or a folder with all in it.
+/// Copies a file, a symlink, or a folder with all in it, over whatever is at `to`.
 pub(crate) fn tree(from: &Path, to: &Path) -> io::Result<()> {
     let kind = from.symlink_metadata()?.file_type();
+    match to.symlink_metadata() {
+        Ok(found) if !found.is_dir() => fs::remove_file(to)?,
+        Ok(_) if !kind.is_dir() => fs::remove_dir_all(to)?,
+        _ => {}
+    }
     if kind.is_dir() {
         make_folder_like(from, to)?;
         for entry in fs::read_dir(from)? {

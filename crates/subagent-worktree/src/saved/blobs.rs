@@ -27,6 +27,16 @@ pub(crate) enum BlobKind {
     Symlink,
 }
 
+impl BlobKind {
+    pub(crate) fn git_mode(self) -> &'static str {
+        match self {
+            Self::File => "100644",
+            Self::Executable => "100755",
+            Self::Symlink => "120000",
+        }
+    }
+}
+
 /// The hash that a repository names its objects by.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

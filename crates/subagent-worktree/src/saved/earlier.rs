@@ -47,16 +47,16 @@ pub(crate) fn applied_edits(
 impl Saved {
     /// The earlier runs in the same copy that are still in the store.
     pub(crate) fn earlier_runs(&self) -> Result<Vec<Self>, Error> {
-        let folders = self.manifest.earlier.iter().map(|id| self.folder.with_file_name(id));
+        let folders = self.manifest.earlier.iter().map(|id| self.home.with_file_name(id));
         folders.filter(|folder| folder.exists()).map(Self::open).collect()
     }
 
     /// The later runs in the same copy that were applied, and so have brought these edits too.
     pub(crate) fn applied_replies(&self) -> Result<Vec<Self>, Error> {
-        let id = self.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let id = self.home.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // The ids of all runs in a copy begin with that of the copy.
         let copy = id.get(..folder::ID_LENGTH).unwrap_or(&id);
-        let stored = self.folder.parent().and_then(|edits| fs::read_dir(edits).ok());
+        let stored = self.home.parent().and_then(|edits| fs::read_dir(edits).ok());
         let applied = (stored.into_iter().flatten().flatten())
             .filter(|entry| entry.file_name().to_string_lossy().starts_with(copy))
             .map(|entry| entry.path())
@@ -70,7 +70,7 @@ impl Saved {
     /// removed is not known to be undone.
     pub(crate) fn reverts_of_undone_runs(&self) -> Result<Vec<Name>, Error> {
         let Manifest { earlier, reverts, edits, .. } = &self.manifest;
-        let applied = applied_edits(earlier, &self.folder)?;
+        let applied = applied_edits(earlier, &self.home)?;
         let runs = self.earlier_runs()?;
         let is_from_a_stored_run = |path: &Name| {
             let taken_back = edits.get(path).map(|edit| &edit.before);
@@ -85,7 +85,7 @@ impl Saved {
     /// Merging with those runs' lines would conflict wherever this one has changed them again.
     pub(crate) fn remaining(&self) -> Result<Manifest, Error> {
         let mut manifest = self.manifest.clone();
-        let applied = applied_edits(&manifest.earlier, &self.folder)?;
+        let applied = applied_edits(&manifest.earlier, &self.home)?;
         for (path, Applied { edit, blobs }) in &applied {
             for blob in [&edit.before, &edit.after].into_iter().flatten() {
                 self.blobs().keep(&mut blobs.open(&blob.id)?, path)?;

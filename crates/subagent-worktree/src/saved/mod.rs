@@ -6,6 +6,7 @@
 //!          blobs/           their contents, and whatever an apply has replaced
 //!          patch            the same edits for people and for `git apply`
 //!          applied-N.json   the journal of each apply that has not been undone
+//!          verdict.json     what their own check said, and of which sources
 //!          leftovers/       what the agent made that is no edit
 //! ```
 
@@ -62,19 +63,31 @@ pub(crate) struct Edit {
 }
 
 /// A [`Manifest`] with its folder, which exists unless there was nothing to keep.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Saved {
     pub(crate) folder: PathBuf,
+    /// Where the edits are, or will be, among those of earlier runs. A draft's `folder` is elsewhere.
+    pub(crate) home: PathBuf,
     pub(crate) manifest: Manifest,
 }
 
 impl Saved {
     pub(crate) fn open(folder: PathBuf) -> Result<Self, Error> {
-        Ok(Self { manifest: files::read_json(&folder.join(MANIFEST))?, folder })
+        Ok(Self {
+            manifest: files::read_json(&folder.join(MANIFEST))?,
+            home: folder.clone(),
+            folder,
+        })
     }
 
     pub(crate) fn blobs(&self) -> Blobs {
         Blobs { folder: self.folder.join(BLOBS), hash: self.manifest.hash }
+    }
+
+    /// A name for the edits, which changes with any of them.
+    pub(crate) fn seal(&self) -> String {
+        let edits = serde_json::to_vec(&self.manifest.edits).unwrap_or_default();
+        format!("{:032x}", u128::from(siphasher::sip128::SipHasher13::new().hash(&edits)))
     }
 
     /// How many applies have not been undone.

@@ -1,0 +1,96 @@
+//! Asking git's rules for ignoring: which output of a set-up stays, and which paths a pattern names.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::layer::children;
+use super::sources::Sources;
+use crate::checkout::Checkout;
+use crate::error::{At, Error};
+use crate::files::{self, folders_above};
+use crate::git::{self, Answer, Git};
+
+/// Removes all from `layer` that the checkout would not ignore. That is a tree, or what was written
+/// over the checkout.
+pub(super) async fn keep_only(
+    checkout: &Checkout,
+    sources: &Sources,
+    layer: &Path,
+) -> Result<(), Error> {
+    let files: HashSet<_> = sources.paths().collect();
+    let folders: HashSet<_> = files.iter().flat_map(|path| folders_above(path)).collect();
+    let is_folder = |path: &Path| layer.join(path).symlink_metadata().is_ok_and(|it| it.is_dir());
+    files::remove(&layer.join(".git"))?;
+
+    // One level at a time, so that nothing within an ignored folder is looked at.
+    let mut level = children(layer, Path::new(""))?;
+    while !level.is_empty() {
+        let mut unknown = Vec::new();
+        for path in level.iter().filter(|it| !files.contains(*it) && !folders.contains(&***it)) {
+            // With a slash, git takes it for a folder although the checkout has none.
+            unknown.push(if is_folder(path) { path.join("") } else { path.clone() });
+        }
+        let ignored = matching(checkout.git("check-ignore"), &unknown).await?;
+        let mut next = Vec::new();
+        for path in level.iter().filter(|path| !ignored.contains(*path)) {
+            let place = layer.join(path);
+            if !is_folder(path) || files.contains(path) {
+                files::remove(&place)?;
+            } else if folders.contains(&**path) || !ignores_itself(&place) {
+                // A folder that was removed and made again would hide the checkout's files in it.
+                #[cfg(target_os = "linux")]
+                let _ = xattr::remove(&place, "user.overlay.opaque");
+                next.extend(children(layer, path)?);
+            }
+        }
+        level = next;
+    }
+    Ok(())
+}
+
+/// Whether `folder` has a `.gitignore` for all of it, as virtual environments and caches do.
+fn ignores_itself(folder: &Path) -> bool {
+    let rules = folder.join(".gitignore");
+    let rules = if rules.is_file() { fs::read(rules).unwrap_or_default() } else { Vec::new() };
+    rules.lines().any(|line| line.trim_ascii() == b"*")
+}
+
+/// Those of `paths` that `patterns` name, as the lines of a `.gitignore` would. `scratch` is made.
+pub(super) async fn named_by(
+    patterns: &[String],
+    paths: &[PathBuf],
+    scratch: &Path,
+) -> Result<HashSet<PathBuf>, Error> {
+    if patterns.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let (repository, no_files) = (scratch.join("git"), scratch.join("files"));
+    files::make_private_folder(&no_files)?;
+    git::init(&repository, "sha1").await?;
+    let rules = repository.join("info/exclude");
+    fs::write(&rules, patterns.join("\n")).at(&rules)?;
+    let git = Git::unconfigured(&no_files, "check-ignore")
+        .env("GIT_DIR", repository)
+        .env("GIT_WORK_TREE", &no_files)
+        // git looks there for the user's own rules.
+        .env("XDG_CONFIG_HOME", &no_files);
+    matching(git, paths).await
+}
+
+async fn matching(check_ignore: Git, paths: &[PathBuf]) -> Result<HashSet<PathBuf>, Error> {
+    if paths.is_empty() {
+        return Ok(HashSet::new());
+    }
+    // After `./`, no name is taken for the magic of a pathspec.
+    let paths: Vec<_> = paths.iter().map(|path| Path::new(".").join(path)).collect();
+    let git = check_ignore.args(["--no-index", "-z", "--stdin"]).input(git::terminated(&paths));
+    let listing = match git.attempt().await? {
+        // That none matches is an exit code too.
+        Answer::No(words) if words.is_empty() => Vec::new(),
+        answer => answer.or_fail("check-ignore")?,
+    };
+    Ok(git::paths(&listing).map(|path| path.components().skip(1).collect()).collect())
+}
