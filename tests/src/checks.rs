@@ -125,7 +125,7 @@ def build_editable(wheel_directory, config_settings=None, metadata_directory=Non
     return name
 "#;
 
-pub async fn an_editable_install_tests_the_code_of_the_copy(rig: Rig) {
+pub async fn an_editable_install_tests_the_edited_code(rig: Rig) {
     let setup = "python3 -m venv .venv && .venv/bin/pip install -q --no-index -e . && touch made";
     let project = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']";
     fs::write(rig.workspace().join("backend.py"), BACKEND).unwrap();
@@ -171,7 +171,7 @@ pub async fn a_wild_check_does_no_harm(rig: Rig) {
     let (checkout, port) =
         (rig.workspace(), rig.model.base_url().split([':', '/']).nth(4).unwrap());
     let wild = format!(
-        "setsid sleep 500 & echo x > {}/escaped && exit 10
+        "setsid sleep 500 & echo x > {}/escaped
         test -z \"${}\" || exit 11
         python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))' && exit 12
         exit 3",
@@ -191,7 +191,8 @@ pub async fn a_wild_check_does_no_harm(rig: Rig) {
 pub async fn a_cancel_at_any_step_leaves_no_process(rig: Rig) {
     sh(&rig.workspace(), DIRTY);
     let before = visible_files(&rig.workspace());
-    let sleep = "touch sleeping; setsid sleep 500 & sleep 500";
+    let sleeping = rig.folder().join("sleeping");
+    let sleep = &*format!("touch {}; setsid sleep 500 & sleep 500", sleeping.display());
     let steps = [
         ("--setup", sleep, None),
         ("--check", sleep, None),
@@ -207,13 +208,12 @@ pub async fn a_cancel_at_any_step_leaves_no_process(rig: Rig) {
         if let Some(event) = event {
             while !promptly(lines.next_line()).await.unwrap().unwrap().contains(event) {}
         } else {
-            let store = rig.home().join(".local/state/subagent");
-            let sleeps = || sh(rig.home(), "find . -name sleeping || true").contains("sleeping");
-            until(|| !copies(&store).is_empty() && sleeps()).await;
+            until(|| fs::remove_file(&sleeping).is_ok()).await;
         }
         signal(child.id().unwrap(), Signal::INT);
         assert_eq!(promptly(child.wait()).await.unwrap().code(), Some(130), "{flag} {event:?}");
         assert_none_in(rig.home());
+        assert_none_in(&rig.folder());
     }
     assert_eq!(visible_files(&rig.workspace()), before);
     finish(rig).await;
@@ -227,7 +227,7 @@ macro_rules! check_scenarios {
             $run: a_wrong_edit_is_repaired_and_applied,
             a_hopeless_edit_leaves_the_checkout_untouched,
             the_only_good_attempt_is_applied,
-            an_editable_install_tests_the_code_of_the_copy,
+            an_editable_install_tests_the_edited_code,
             a_wild_check_does_no_harm,
             git_in_a_copy_is_not_led_to_the_repository_of_a_hook,
             a_cancel_at_any_step_leaves_no_process

@@ -9,6 +9,7 @@ use crate::kinds::AgentError;
 use crate::plan::{Attempt, Candidate};
 use crate::records::NewRun;
 use crate::review::Change;
+use crate::rights::Approvals;
 
 impl Attempt {
     /// Its course for `request`, which has the options of its first provider. Any copy is made in
@@ -36,7 +37,11 @@ impl Attempt {
             names_its_patch: setup.tool.is_none(),
         });
         Ok(Course {
-            first: Leg { provider: agent.shared_provider()?, request },
+            first: Leg {
+                provider: agent.shared_provider()?,
+                request,
+                can_ask: self.first.can_ask(),
+            },
             fallback,
             terms: Terms { isolation, review, entrant: None },
         })
@@ -59,6 +64,11 @@ impl Candidate {
     fn taking_over(&self, first: &Request) -> Result<Leg, String> {
         let provider = self.agent.shared_provider().map_err(|error| error.to_string())?;
         let own = self.setup.options.kept_by_a_fallback();
-        Ok(Leg { provider, request: own.apply_to(first.clone().with_default_model()) })
+        let request = own.apply_to(first.clone().with_default_model());
+        Ok(Leg { provider, request, can_ask: self.can_ask() })
+    }
+
+    fn can_ask(&self) -> bool {
+        self.rights().approvals != Approvals::Nobody
     }
 }

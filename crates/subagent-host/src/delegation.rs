@@ -29,7 +29,7 @@ pub struct Delegation {
 impl Delegation {
     /// A delegation in the request's own workspace.
     pub fn new(provider: Arc<dyn Provider>, request: Request) -> Self {
-        let first = Leg { provider, request };
+        let first = Leg::new(provider, request);
         Self::of(Course { first, fallback: None, terms: Terms::default() })
     }
 
@@ -54,7 +54,7 @@ impl Delegation {
         self.course.first.request = self.course.first.request.with_shared_budget();
         let request = shape(self.course.first.request.clone().with_default_model());
         let name = provider.name().to_owned();
-        self.course.fallback = Some(Fallback { name, leg: Ok(Leg { provider, request }) });
+        self.course.fallback = Some(Fallback { name, leg: Ok(Leg::new(provider, request)) });
         self
     }
 

@@ -37,7 +37,7 @@ pub use delegator::Delegator;
 pub use detach::{detach, own_detached};
 pub use ending::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport};
 pub use error::{DetachError, HostError};
-pub use host::Host;
+pub use host::{Host, Recheck};
 pub use inputs::{Attachment, ImageFile};
 pub use job::{Job, JobEvent, JobEvents};
 #[cfg(feature = "codex")]

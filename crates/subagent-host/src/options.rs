@@ -77,10 +77,12 @@ options! {
     images: Vec<ImageFile>,
     /// Text files to add to the task.
     attachments: Vec<Attachment>,
-    /// A shell command that prepares a new copy, with the network.
+    /// A shell command, with the network, that prepares a new copy and the place of the check.
     setup: String,
-    /// A shell command that the edits in a copy must pass.
+    /// A shell command that the checkout must pass with the edits of a copy merged in.
     check: String,
+    /// Files that the agent may not change, as lines of a .gitignore.
+    protect: Vec<String>,
     /// How often the agent may repair edits that fail the check. The default is 2.
     repairs: u8,
     /// The limit of each check, and of the set-up. The default is 10m.
@@ -119,6 +121,7 @@ impl Options {
             // These are steps of the delegation: see `Checks` and `plan::resolve`.
             setup: _,
             check: _,
+            protect: _,
             repairs: _,
             check_timeout: _,
             check_network: _,
@@ -189,6 +192,7 @@ impl Options {
             attachments: _,
             setup: _,
             check: _,
+            protect: _,
             repairs: _,
             check_timeout: _,
             check_network: _,
@@ -210,12 +214,17 @@ impl Options {
         set.map(|(_, key, capability)| (key, capability)).collect()
     }
 
+    /// Whether edits have a command to pass, or files to leave alone.
+    pub fn has_a_check(&self) -> bool {
+        self.check.is_some() || self.protect.as_ref().is_some_and(|patterns| !patterns.is_empty())
+    }
+
     /// The keys that are set and that only a check or a set-up gives a meaning.
     pub(crate) fn idle_keys(&self) -> Vec<&'static str> {
         let has_check = self.check.is_some();
         let has_command = has_check || self.setup.is_some();
         let keys = [
-            ("repairs", self.repairs.is_some() && !has_check),
+            ("repairs", self.repairs.is_some() && !self.has_a_check()),
             ("checkNetwork", self.check_network.is_some() && !has_check),
             ("checkTimeout", self.check_timeout.is_some() && !has_command),
             (
@@ -256,8 +265,15 @@ impl Options {
             Some("there can be at most 16 attempts")
         } else if self.blank_key().is_some_and(|key| key == "check" || key == "setup") {
             Some("a check or set-up must not be empty")
+        } else if self
+            .protect
+            .iter()
+            .flatten()
+            .any(|it| it.trim().is_empty() || it.contains(['\n', '\r']))
+        {
+            Some("a pattern to protect must be one line, and not empty")
         } else if !in_copy
-            && (self.check.is_some() || self.setup.is_some() || self.several_attempts().is_some())
+            && (self.has_a_check() || self.setup.is_some() || self.several_attempts().is_some())
         {
             Some("a check, a set-up and attempts need a copy")
         } else {

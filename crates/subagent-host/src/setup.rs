@@ -80,6 +80,7 @@ impl Setup {
         self.options.images = None;
         self.options.shell = None;
         self.options.check = None;
+        self.options.protect = None;
         self.options.setup = None;
         self.options.attempts = None;
     }

@@ -34,13 +34,15 @@ async fn the_operators_mistakes_are_not_the_agents_to_repair() {
         .await
         .assert_failure(2, "--worktree");
     run(&rig, &["--check= ", task]).await.assert_failure(2, "must not be empty\n");
+    let unparsed = run(&rig, &["--check=echo 'unclosed", task]).await;
+    assert_eq!(unparsed.json()["failure"]["category"], "check-not-run");
     assert_eq!(rig.model.requests().len(), 0);
 
     let missing = run(&rig, &["--check=no-such-program", task]).await;
     missing.assert_failure(1, "no-such-program: not found");
     assert_eq!(missing.json()["failure"]["category"], "check-not-run");
-    let unparsed = run(&rig, &["--check=echo 'unclosed", task]).await;
-    assert_eq!(unparsed.json()["failure"]["category"], "check-not-run");
+    let cannot_write = run(&rig, &["--permission-mode=read-only", "--check=false", task]).await;
+    cannot_write.assert_failure(1, "rounds: 1)");
     assert_eq!(rig.finish().await.len(), 4);
 }
 
@@ -58,7 +60,7 @@ async fn without_a_sandbox_no_model_is_called_unless_the_risk_is_taken() {
     let path = format!("{}/bin:{}", rig.folder().display(), std::env::var("PATH").unwrap());
     let checked = async |more: &[&str]| {
         let mut command = rig.subagent();
-        command.env("PATH", &path).args([
+        command.env("PATH", &path).env("SUBAGENT_CHECK", "tree").args([
             "run",
             "--worktree",
             "--json",
@@ -74,10 +76,10 @@ async fn without_a_sandbox_no_model_is_called_unless_the_risk_is_taken() {
 }
 
 #[tokio::test]
-async fn the_output_is_masked_and_a_reply_is_checked_but_not_set_up_again() {
+async fn the_output_is_masked_and_a_reply_is_checked_too() {
     let rig = rig().await;
     sh(&rig.workspace(), DIRTY);
-    let check = "--check=cat answer; test $(cat ignored | wc -l) = 1 && grep -q 42 answer";
+    let check = "--check=cat answer; test $(cat ignored | wc -l) = 2 && grep -q 42 answer";
     let task = format!("echo ${} > answer THEN true", CodexHome::KEY_NAME);
     let first =
         run(&rig, &["--keep", "--setup=echo >> ignored", "--repairs=1", check, &task]).await;
@@ -111,19 +113,6 @@ async fn attempts_without_a_check_are_only_listed_and_share_their_limits() {
     let late = run(&rig, &["--check=sleep 2; false", "--repairs=200", "--timeout=5s", task]).await;
     late.assert_failure(124, "category: timeout");
     assert_eq!(visible_files(&rig.workspace()), before);
-    rig.finish().await;
-}
-
-#[tokio::test]
-async fn the_documented_check_forbids_changing_the_tests() {
-    let rig = rig().await;
-    sh(&rig.workspace(), "git init -q; mkdir tests; echo 1 > tests/a; git add .; git commit -qm a");
-    sh(rig.home(), "git config --file .gitconfig status.showUntrackedFiles no");
-    let check = r#"--check=test -z "$(git status --porcelain --untracked-files -- tests)""#;
-    for task in ["echo 2 > tests/a THEN git add .; git commit -qm b", "touch tests/b THEN true"] {
-        run(&rig, &[check, task]).await.assert_failure(1, "check-failed");
-    }
-    run(&rig, &[check, "touch source THEN true"]).await.success();
     rig.finish().await;
 }
 

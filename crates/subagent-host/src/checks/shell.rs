@@ -1,45 +1,39 @@
-//! Running an operator's shell command in a copy, on code that an agent wrote.
+//! Running an operator's shell command to its end, wherever that is, and reading how it went.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use subagent_core::CancellationToken;
 use subagent_core::child::{Command, StderrSink, error_chain, forget_repository};
+use subagent_core::{CancellationToken, Diagnostic, FailureClass, StartError};
 use tokio::io::AsyncReadExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Checks, late, no_sandbox, not_run};
 
 /// How much of the end of a command's output is kept.
 const MAX_OUTPUT_BYTES: usize = 16 << 10;
+/// How much of the end of the output fits into a cause.
+const CAUSE_OUTPUT_BYTES: usize = 3500;
 /// The wait between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long to go on reading once the command's processes are gone.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+/// How long one of our own trials of a shell or a sandbox may take.
+const TRIAL_LIMIT: Duration = Duration::from_secs(60);
 /// How dash and bash say that they cannot parse a line.
 const SYNTAX_ERRORS: [&str; 3] = ["Syntax error", "syntax error", "unexpected EOF"];
-/// The variables through which common package managers find their cache.
-const CACHE_VARIABLES: [(&str, &str); 5] = [
-    ("XDG_CACHE_HOME", "xdg"),
-    ("npm_config_cache", "npm"),
-    ("PIP_CACHE_DIR", "pip"),
-    ("UV_CACHE_DIR", "uv"),
-    ("YARN_CACHE_FOLDER", "yarn"),
-];
 
-/// Where a command runs, and what it may do.
-#[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
-    /// Its directory, in the copy.
-    pub(super) directory: &'a Path,
-    pub(super) copy: &'a Path,
-    pub(super) checkout: &'a Path,
-    /// A folder of the copy's own, beside it.
-    pub(super) scratch: &'a Path,
-    pub(super) cache: &'a Path,
-    pub(super) network: bool,
+/// Runs the commands of one delegation, within its limits.
+#[derive(Clone)]
+pub(crate) struct Shell {
+    pub(crate) checks: Checks,
     /// The pinned Codex, or `None` for no sandbox.
-    pub(super) sandbox: Option<&'a Path>,
+    pub(super) codex: Option<PathBuf>,
+    pub(crate) cancel: CancellationToken,
+    /// The end of the whole delegation's time.
+    pub(crate) deadline: Option<Instant>,
 }
 
 /// How a command ended.
@@ -51,19 +45,134 @@ pub(super) enum Ran {
     Broken(String),
 }
 
-/// Runs `line` to its end or `limit`, and returns once all its processes are gone. Also gives the
-/// end of its stdout and stderr.
-pub(super) async fn run(
-    line: &str,
-    place: Place<'_>,
-    limit: Duration,
-    cancel: &CancellationToken,
-) -> (Ran, String) {
-    let mut command = command(line, place);
-    command.scrub_credentials().stderr(StderrSink::discard());
-    forget_repository(&mut command);
-    command.current_dir(place.directory).env("PWD", place.directory);
-    command.envs(CACHE_VARIABLES.map(|(name, folder)| (name, place.cache.join(folder))));
+/// A command that is over, with the end of its output. That is masked.
+pub(super) struct Finished {
+    pub(super) ran: Ran,
+    pub(super) output: String,
+}
+
+impl Finished {
+    pub(super) fn exit_code(&self) -> Option<i32> {
+        match self.ran {
+            Ran::Exited(status) => status.code(),
+            _ => None,
+        }
+    }
+}
+
+impl Shell {
+    /// Gets the sandbox, and refuses a line that cannot be parsed. `limit` begins after any download.
+    pub(crate) async fn new(
+        checks: &Checks,
+        cancel: &CancellationToken,
+        limit: Option<Duration>,
+    ) -> Result<Self, StartError> {
+        let installed = cancel.run_until_cancelled(checks.install_sandbox()).await;
+        let shell = Self {
+            checks: checks.clone(),
+            codex: installed.ok_or(StartError::Cancelled)??,
+            cancel: cancel.clone(),
+            deadline: limit.and_then(|limit| Instant::now().checked_add(limit)),
+        };
+        for (line, failure) in [(&checks.setup, setup_failed()), (&checks.check, not_run())] {
+            if let Some(line) = line.as_ref().filter(|_| cfg!(unix)) {
+                let mut parse_only = Command::new("/bin/sh");
+                parse_only.args(["-n", "-c", line, "command-line"]);
+                let parsed = shell.run_within(parse_only, TRIAL_LIMIT).await;
+                shell.judge(&parsed, "setup", failure)?;
+            }
+        }
+        Ok(shell)
+    }
+
+    /// Runs `command` to its end or its limit, and returns once all its processes are gone.
+    pub(super) async fn run(&self, command: Command) -> Finished {
+        self.run_within(command, self.checks.timeout).await
+    }
+
+    /// Runs a command of our own, which passes if the sandbox around it works.
+    pub(super) async fn try_sandbox(&self, command: Command) -> Result<(), StartError> {
+        let tried = self.run_within(command, TRIAL_LIMIT).await;
+        match (&tried.ran, self.judge(&tried, "setup", not_run())) {
+            (Ran::Exited(_), Err(_)) => Err(cannot_start(&tried.output)),
+            (Ran::Broken(why), _) => Err(cannot_start(why)),
+            (_, judged) => judged,
+        }
+    }
+
+    /// Runs a set-up, which has to succeed.
+    pub(super) async fn set_up(&self, command: Command) -> Result<(), StartError> {
+        self.judge(&self.run(command).await, "setup", setup_failed())
+    }
+
+    async fn run_within(&self, command: Command, limit: Duration) -> Finished {
+        let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let (ran, output) = run(command, limit.min(left.unwrap_or(limit)), &self.cancel).await;
+        Finished { ran, output: self.checks.secrets.mask_output(&output) }
+    }
+
+    /// Nothing if the command succeeded, and else why not: a cancel, the time limit, or `failure`.
+    pub(super) fn judge(
+        &self,
+        finished: &Finished,
+        stage: &'static str,
+        failure: Diagnostic,
+    ) -> Result<(), StartError> {
+        let Finished { ran, output } = finished;
+        let cut = output.ceil_char_boundary(output.len().saturating_sub(CAUSE_OUTPUT_BYTES));
+        let failure =
+            failure.with_cause(format!("{}\n{}", self.ending(ran), output[cut..].trim_end()));
+        match ran {
+            Ran::Exited(status) if status.success() => Ok(()),
+            Ran::Exited(status) => Err(failure.with_exit(*status).into()),
+            Ran::Cancelled => Err(StartError::Cancelled),
+            Ran::TimedOut if self.is_late() => Err(late(stage).into()),
+            Ran::TimedOut | Ran::Broken(_) => Err(failure.into()),
+        }
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub(super) fn ending(&self, ran: &Ran) -> String {
+        match ran {
+            Ran::Exited(status) => format!("it ended with {status}"),
+            Ran::TimedOut => format!("it did not end within {:?}", self.checks.timeout),
+            Ran::Cancelled => "it was cancelled".to_owned(),
+            Ran::Broken(why) => why.clone(),
+        }
+    }
+}
+
+fn setup_failed() -> Diagnostic {
+    Diagnostic::new("The set-up", "setup", "setup-failed").with_class(FailureClass::Config)
+}
+
+fn cannot_start(why: &str) -> StartError {
+    no_sandbox(&format!("the sandbox cannot start: {why}")).into()
+}
+
+/// The program and the arguments that run `line`, which stays an argument of its own.
+pub(super) fn words(line: &str) -> Vec<&str> {
+    if cfg!(windows) {
+        vec!["cmd", "/c", line]
+    } else {
+        // The outer shell only joins the two streams.
+        vec!["/bin/sh", "-c", "exec /bin/sh -c \"$0\" command-line 2>&1", line]
+    }
+}
+
+/// Has `command` start in `directory`, with no credential and no pointer to the host's repository.
+pub(super) fn prepare(command: &mut Command, directory: &Path) {
+    command.scrub_credentials();
+    forget_repository(command);
+    command.current_dir(directory).env("PWD", directory);
+}
+
+/// Also gives the end of its stdout and stderr.
+async fn run(mut command: Command, limit: Duration, cancel: &CancellationToken) -> (Ran, String) {
+    command.stderr(StderrSink::discard());
     let (mut tree, mut pipes) = match command.spawn().await {
         Ok(started) => started,
         Err(error) => return (Ran::Broken(error_chain(&error)), String::new()),
@@ -98,7 +207,11 @@ pub(super) async fn run(
     };
     // Only the sandbox itself writes to stderr, which says why if the command never ran.
     if tail.is_empty() && matches!(ran, Ran::Exited(status) if !status.success()) {
-        tail.extend(tree.stderr_tail());
+        let complaint = String::from_utf8_lossy(&tree.stderr_tail()).into_owned();
+        if complaint.contains("bwrap: ") {
+            return (Ran::Broken(complaint.trim().to_owned()), String::new());
+        }
+        tail.extend(complaint.bytes());
     }
     // The cut may have gone through a secret, whose rest would not be known for one.
     if tail.len() == MAX_OUTPUT_BYTES {
@@ -117,47 +230,4 @@ pub(super) fn is_mistyped(exit_code: Option<i32>, output: &str) -> bool {
         Some(2) => complaints.any(|text| SYNTAX_ERRORS.iter().any(|words| text.contains(words))),
         _ => false,
     }
-}
-
-fn command(line: &str, place: Place<'_>) -> Command {
-    // The line is an argument of its own. The outer shell only joins the two streams.
-    let shell: &[&str] = if cfg!(windows) {
-        &["cmd", "/c"]
-    } else {
-        &["/bin/sh", "-c", "exec /bin/sh -c \"$0\" command-line 2>&1"]
-    };
-    let mut command = match place.sandbox {
-        Some(codex) => {
-            let mut command = Command::new(codex);
-            // An empty home, so that none of the user's settings can widen the sandbox.
-            command.env("CODEX_HOME", place.scratch.join("codex"));
-            if place.scratch.starts_with(std::env::temp_dir()) {
-                // Codex makes no helper programs in a home that is within its temporary directory.
-                command.env("TMPDIR", place.cache);
-            }
-            command
-                .arg("sandbox")
-                .arg(format!("--config=permissions.check={}", permissions(place)));
-            command.args(["-P", "check", "-C"]).arg(place.directory).arg("--").arg(shell[0]);
-            command
-        }
-        None => Command::new(shell[0]),
-    };
-    command.args(&shell[1..]).arg(line);
-    command
-}
-
-/// Codex's profile of permissions for a command. The checkout is named since it may be in `/tmp`.
-fn permissions(place: Place<'_>) -> toml::Value {
-    let mut paths = toml::Table::new();
-    paths.insert(place.checkout.to_string_lossy().into_owned(), "read".into());
-    for path in [place.copy, place.cache, Path::new(":slash_tmp"), Path::new(":tmpdir")] {
-        paths.insert(path.to_string_lossy().into_owned(), "write".into());
-    }
-    let network = place.network;
-    toml::Value::Table(toml::toml! {
-        extends = ":read-only"
-        filesystem = paths
-        network.enabled = network
-    })
 }

@@ -6,7 +6,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use subagent_core::lifecycle::Hooks;
 use subagent_core::session::async_trait;
-use subagent_core::{CancellationToken, Event, Events, Run, RunResult};
+use subagent_core::{CancellationToken, Event, Events, Notice, Run, RunResult};
 use tokio::task::coop::unconstrained;
 
 use super::repair::Repairs;
@@ -91,6 +91,8 @@ pub(super) struct Conversation<'a, 'b> {
     pub(super) relay: &'a mut Relay<'b>,
     pub(super) repairs: Option<Repairs<'a>>,
     pub(super) review: Option<&'a Change>,
+    /// What was known before the start that the result has to say.
+    pub(super) notice: Option<Notice>,
 }
 
 #[async_trait]
@@ -114,6 +116,7 @@ impl Hooks for Conversation<'_, '_> {
             never = self.relay.attend(run) => never,
             result = turns => result,
         };
+        let result = self.notice.take().into_iter().fold(result, RunResult::with_notice);
         match self.review {
             Some(change) => change.read(result).await,
             None => result,

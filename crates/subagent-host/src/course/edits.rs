@@ -6,7 +6,8 @@ use subagent_core::lifecycle::Ended;
 use subagent_core::{CancellationToken, Provider, Request};
 use subagent_worktree::{Error, Store, Worktree};
 
-use crate::checks::Checks;
+use super::repair::under_verdict;
+use crate::checks::{Checked, Checker, Checks};
 use crate::outcome::{Edits, Fate, Hold};
 
 /// Where a copy is made, and what is done with its edits. By default they are only kept.
@@ -47,11 +48,13 @@ impl Isolation {
         Ok((worktree, request))
     }
 
-    /// Collects the edits, and applies them if that is wanted and safe.
+    /// Collects the edits, and applies them if that is wanted and safe. If a check no longer holds
+    /// for them and then fails, the run has failed after all.
     pub(super) async fn settle(
         &self,
         worktree: Worktree,
-        ended: &Ended,
+        ended: &mut Ended,
+        mut checker: Option<&mut Checker>,
         cancel: &CancellationToken,
     ) -> Result<Edits, Error> {
         let mut changes = worktree.finish().await.inspect_err(|_| {
@@ -64,6 +67,9 @@ impl Isolation {
             Some(path) => changes.save_patch(path),
             None => Ok(()),
         };
+        if let Some(checker) = checker.as_mut().filter(|_| ended.result.is_completed()) {
+            ended.result = under_verdict(ended.result.clone(), checker.confirm(&changes).await);
+        }
         let fate = if changes.files().is_empty() {
             Fate::Unchanged
         } else if !self.apply {
@@ -77,11 +83,22 @@ impl Isolation {
         } else if saved.is_err() {
             Fate::Held(Hold::PatchNotSaved)
         } else {
-            match changes.apply_unless(cancel).await {
-                Ok(()) => Fate::Applied,
-                Err(error) => Fate::Failed(error),
+            let applied = match &mut checker {
+                Some(checker) => checker.apply(&changes).await,
+                None => changes.apply_unless(cancel).await.map(|()| Checked::Passed),
+            };
+            match applied {
+                Ok(Checked::Passed) => Fate::Applied,
+                Ok(Checked::Conflict(error)) | Err(error) => Fate::Failed(error),
+                Ok(failed) => {
+                    ended.result = under_verdict(ended.result.clone(), failed);
+                    Fate::Held(Hold::Incomplete)
+                }
             }
         };
+        if let Some(checker) = checker {
+            checker.note_verdict(&changes);
+        }
         if !self.names_its_patch && matches!(fate, Fate::Applied) {
             _ = changes.file_away();
         }

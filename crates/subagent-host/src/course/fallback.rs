@@ -80,7 +80,7 @@ pub(super) async fn in_turn(
 }
 
 impl Reach {
-    fn of(Leg { provider, request }: &Leg, terms: &Terms) -> Self {
+    fn of(Leg { provider, request, .. }: &Leg, terms: &Terms) -> Self {
         let offers = |capability| provider.capabilities().contains(capability);
         if terms.isolation.is_some()
             || terms.review.is_some()

@@ -1,18 +1,19 @@
 //! Checking the agent's edits, and having it repair them in the same conversation.
 
-use subagent_core::{Diagnostic, Emitter, Event, Run, RunResult, StartError};
+use subagent_core::{Emitter, Event, Notice, NoticeKind, Run, RunResult, StartError};
 use subagent_worktree::Worktree;
 use tokio::time::timeout_at;
 
-use crate::checks::{Checked, Runner, late};
+use crate::checks::{Checked, Checker, Edited, late};
 
 /// The check that a run's edits have to pass.
 pub(super) struct Repairs<'a> {
-    pub(super) runner: Runner<'a>,
+    pub(super) checker: &'a mut Checker,
     pub(super) worktree: &'a Worktree,
-    pub(super) check: &'a str,
     /// How often the agent may repair.
     pub(super) allowed: u8,
+    /// Whether an approval can let an agent with a read-only sandbox write.
+    pub(super) can_ask: bool,
     /// Dropped with the result, so that the events can end.
     pub(super) emitter: Option<Emitter>,
 }
@@ -26,7 +27,7 @@ impl Repairs<'_> {
 
     /// The turn's result. A follow-up starts the run's own time limit again, so ours is kept here.
     async fn result_in_time(&mut self, run: &Run) -> RunResult {
-        let Some(deadline) = self.runner.deadline else { return run.result().await };
+        let Some(deadline) = self.checker.shell.deadline else { return run.result().await };
         if let Ok(result) = timeout_at(deadline, run.result()).await {
             return result;
         }
@@ -36,6 +37,7 @@ impl Repairs<'_> {
 
     /// Takes the run through turns and checks, until one passes or no repair is left.
     pub(super) async fn until_it_passes(&mut self, run: &Run) -> RunResult {
+        let can_write = self.can_ask || !run.ready().read_only;
         let mut notices = Vec::new();
         loop {
             let mut result = self.result_in_time(run).await;
@@ -45,39 +47,41 @@ impl Repairs<'_> {
                 return result;
             }
 
-            let round = self.runner.next_round();
+            let round = self.checker.next_round();
             self.emit(Event::check_started(round));
-            let checked = self.runner.check(self.check, self.worktree).await;
-            let exit_code = self.runner.rounds.last().and_then(|last| last.exit_code);
-            self.emit(Event::check_finished(round, matches!(checked, Checked::Passed), exit_code));
-            let (failure, output) = match checked {
-                // The checkpoint stays, so that the edits are exactly those that have passed.
-                Checked::Passed => return result,
-                Checked::Failed { failure, output } => (failure, output),
-                Checked::NotRun(StartError::Failed(failure)) => {
-                    return result.into_failure(failure);
-                }
-                Checked::NotRun(_) => return result.into_aborted(),
+            let checked = self.checker.check(Edited::Copy(self.worktree)).await;
+            let exit_code = self.checker.rounds.last().and_then(|last| last.exit_code);
+            self.emit(Event::check_finished(round, self.checker.has_passed(), exit_code));
+            if self.checker.latest.as_ref().is_some_and(|scene| scene.is_apart) {
+                let detail = "the edits conflict with your checkout, so they were checked on the \
+                              files that they began from";
+                result = result.with_notice(Notice::new(NoticeKind::CheckedApart, detail));
+            }
+
+            if let Checked::Failed { told, .. } = &checked
+                && can_write
+                && round <= self.allowed.into()
+                && run.follow_up(told).await.is_ok()
+            {
+                continue;
+            }
+            return if self.checker.shell.cancel.is_cancelled() && !self.checker.has_passed() {
+                result.into_aborted()
+            } else {
+                under_verdict(result, checked)
             };
-            if round > self.allowed.into() {
-                return result.into_failure(failure);
-            }
-            if let Err(error) = self.worktree.restore().await {
-                return result.into_failure(Diagnostic::from(error));
-            }
-            let text = format!(
-                "Your edits must pass the user's check, `{}`, and they do not. Fix the cause without \
-                 weakening the check, then give your final answer again. It does not see ignored files \
-                 that you made. When it was run, {output}",
-                self.check
-            );
-            if run.follow_up(text).await.is_err() {
-                return if self.runner.cancel.is_cancelled() {
-                    result.into_aborted()
-                } else {
-                    result.into_failure(failure)
-                };
-            }
         }
+    }
+}
+
+/// A completed `result` as the check leaves it.
+pub(super) fn under_verdict(result: RunResult, checked: Checked) -> RunResult {
+    match checked {
+        Checked::Passed => result,
+        Checked::Failed { failure, .. } | Checked::NotRun(StartError::Failed(failure)) => {
+            result.into_failure(failure)
+        }
+        Checked::Conflict(error) => result.into_failure(error.into()),
+        Checked::NotRun(_) => result.into_aborted(),
     }
 }

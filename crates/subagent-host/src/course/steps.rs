@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use subagent_core::lifecycle::{Ended, run_to_end};
 use subagent_core::{
-    CancellationToken, Capability, Provider, Request, RequestError, RunResult, StartError,
+    CancellationToken, Capability, Notice, NoticeKind, Provider, Request, RequestError, RunResult,
+    StartError, Workspace,
 };
 use subagent_worktree::{ErrorKind, Worktree};
 use tokio::time::Instant;
@@ -13,7 +14,7 @@ use super::conversation::{Conversation, Relay};
 use super::edits::Isolation;
 use super::race::Entrant;
 use super::repair::Repairs;
-use crate::checks::{CheckRound, Checks, Runner};
+use crate::checks::{Checker, Shell, set_up_copy};
 use crate::outcome::{DelegationError, Outcome, Progress};
 use crate::review::Change;
 
@@ -21,6 +22,8 @@ use crate::review::Change;
 pub(crate) struct Leg {
     pub(crate) provider: Arc<dyn Provider>,
     pub(crate) request: Request,
+    /// Whether an approval may let its agent do more than its sandbox allows.
+    pub(crate) can_ask: bool,
 }
 
 /// What holds for an attempt, whichever provider is at work.
@@ -33,6 +36,12 @@ pub(crate) struct Terms {
 }
 
 impl Leg {
+    /// A leg of whose rights only its provider and its request know.
+    pub(crate) fn new(provider: Arc<dyn Provider>, request: Request) -> Self {
+        let can_ask = provider.sandbox().is_none() && !request.needs(Capability::ReadOnly);
+        Self { provider, request, can_ask }
+    }
+
     /// The refusal that its start would meet, if any. This starts no agent.
     pub(crate) async fn check(&self, terms: &Terms) -> Result<(), RequestError> {
         let Some(change) = &terms.review else { return self.provider.check(&self.request) };
@@ -52,7 +61,7 @@ impl Leg {
 }
 
 pub(super) async fn carry_out(
-    Leg { provider, mut request }: Leg,
+    Leg { provider, mut request, can_ask }: Leg,
     terms: &Terms,
     mut relay: Relay<'_>,
 ) -> Result<Outcome, DelegationError> {
@@ -69,7 +78,13 @@ pub(super) async fn carry_out(
             Err(error) => never_started(error.into(), &mut relay),
         },
         (None, Some(isolation)) => {
-            in_copy(&*provider, request, isolation, terms.entrant.as_ref(), &mut relay).await
+            in_copy(
+                Leg { provider, request, can_ask },
+                isolation,
+                terms.entrant.as_ref(),
+                &mut relay,
+            )
+            .await
         }
         (None, None) => in_place(&*provider, request, None, &mut relay).await,
     };
@@ -84,19 +99,18 @@ async fn in_place(
     relay: &mut Relay<'_>,
 ) -> Result<Outcome, DelegationError> {
     relay.watch.tell(Progress::Starting);
-    let mut conversation = Conversation { relay, repairs: None, review };
+    let mut conversation = Conversation { relay, repairs: None, review, notice: None };
     Ok(outcome(run_to_end(provider, request, &mut conversation).await?))
 }
 
 async fn in_copy(
-    provider: &dyn Provider,
-    request: Request,
+    Leg { provider, request, can_ask }: Leg,
     isolation: &Isolation,
     entrant: Option<&Entrant>,
     relay: &mut Relay<'_>,
 ) -> Result<Outcome, DelegationError> {
-    let cancel = request.cancellation().clone();
-    let (mut worktree, request) = match isolation.enter(provider, request).await {
+    let (cancel, in_checkout) = (request.cancellation().clone(), request.workspace().clone());
+    let (mut worktree, mut request) = match isolation.enter(&*provider, request).await {
         Ok(entered) => entered,
         Err(error) if error.kind() == ErrorKind::NotInRepository => {
             return Err(DelegationError::NotInRepository(error));
@@ -116,75 +130,78 @@ async fn in_copy(
     }
     relay.watch.tell(Progress::Starting);
 
-    let is_new = isolation.copy.is_none();
-    let runner = match &isolation.checks {
-        None => None,
-        Some(checks) => match prepare(checks, &request, &mut worktree, is_new).await {
-            Ok(runner) => Some(runner),
-            Err(error) => {
-                // No agent has worked in a new copy yet, so it holds nobody's work.
-                if is_new {
-                    worktree.discard().await;
-                }
-                return never_started(error, relay);
+    let mut checker = match prepare(isolation, &mut request, &in_checkout, &mut worktree).await {
+        Ok(checker) => checker,
+        Err(error) => {
+            // No agent has worked in a new copy yet, so it holds nobody's work.
+            if isolation.copy.is_none() {
+                worktree.discard().await;
             }
-        },
+            return never_started(error, relay);
+        }
     };
-    let (ended, rounds) = converse(provider, request, runner, &worktree, relay).await?;
+    let leg = Leg { provider, request, can_ask };
+    let mut ended = converse(leg, checker.as_mut(), &worktree, relay).await?;
 
     let mut isolation = isolation.clone();
     if let Some(entrant) = entrant {
-        // Among attempts, only the first to pass may apply its edits.
-        let has_won = rounds.last().is_some_and(|round| round.passed) && entrant.claim();
+        // Among attempts, only the first to pass may apply its edits. One that has changed nothing
+        // stops no other: it passes wherever the check passed before.
+        let passed =
+            checker.as_ref().filter(|it| it.has_passed()).and_then(|it| it.latest.as_ref());
+        let has_won = passed.is_some_and(|scene| !scene.is_unedited()) && entrant.claim();
         relay.watch.update(|summary| summary.has_won = has_won);
         isolation.apply &= has_won;
     }
-    let edits = Some(isolation.settle(worktree, &ended, &cancel).await);
-    Ok(Outcome { edits, checks: rounds, kept_copy, ..outcome(ended) })
+    let edits = Some(isolation.settle(worktree, &mut ended, checker.as_mut(), &cancel).await);
+    let checks = match checker {
+        Some(checker) => checker.finish().await,
+        None => Vec::new(),
+    };
+    Ok(Outcome { edits, checks, kept_copy, ..outcome(ended) })
 }
 
-/// Gets the sandbox and the copy ready. The time limit begins after any download.
-async fn prepare<'a>(
-    checks: &'a Checks,
-    request: &Request,
+/// Sets up a new copy, and the place of any check. That counts towards the request's time limit.
+async fn prepare(
+    isolation: &Isolation,
+    request: &mut Request,
+    in_checkout: &Workspace,
     worktree: &mut Worktree,
-    is_new: bool,
-) -> Result<Runner<'a>, StartError> {
-    let cancel = request.cancellation().clone();
-    let sandbox =
-        cancel.run_until_cancelled(checks.sandbox()).await.ok_or(StartError::Cancelled)??;
-    let deadline = request.timeout().and_then(|limit| Instant::now().checked_add(limit));
-    let runner = Runner { checks, sandbox, cancel, deadline, rounds: Vec::new() };
-    runner.prepare(worktree, is_new).await?;
-    Ok(runner)
+) -> Result<Option<Checker>, StartError> {
+    let Some(checks) = &isolation.checks else { return Ok(None) };
+    let shell = Shell::new(checks, request.cancellation(), request.timeout()).await?;
+    if isolation.copy.is_none() {
+        set_up_copy(&shell, worktree).await?;
+    }
+    let (deadline, mut checker) = (shell.deadline, None);
+    if checks.judges() {
+        checker = Some(Checker::prepare(shell, &isolation.store, in_checkout).await?);
+    }
+    if let Some(deadline) = deadline {
+        *request = request.clone().with_timeout(deadline.saturating_duration_since(Instant::now()));
+    }
+    Ok(checker)
 }
 
 /// Runs the agent in its copy, with any check and its repairs.
 async fn converse(
-    provider: &dyn Provider,
-    mut request: Request,
-    runner: Option<Runner<'_>>,
+    Leg { provider, mut request, can_ask }: Leg,
+    checker: Option<&mut Checker>,
     worktree: &Worktree,
     relay: &mut Relay<'_>,
-) -> Result<(Ended, Vec<CheckRound>), DelegationError> {
+) -> Result<Ended, RequestError> {
     let mut repairs = None;
-    if let Some(runner) = runner {
-        if let Some(deadline) = runner.deadline {
-            request = request.with_timeout(deadline.saturating_duration_since(Instant::now()));
+    if let Some(checker) = checker {
+        let can_repair = provider.capabilities().contains(Capability::FollowUp);
+        let allowed = if can_repair { checker.shell.checks.repairs } else { 0 };
+        if allowed > 0 {
+            request = request.with_follow_ups();
         }
-        if let Some(check) = &runner.checks.check {
-            let can_repair = provider.capabilities().contains(Capability::FollowUp);
-            let allowed = if can_repair { runner.checks.repairs } else { 0 };
-            if allowed > 0 {
-                request = request.with_follow_ups();
-            }
-            let emitter = request.emitter();
-            repairs = Some(Repairs { runner, worktree, check, allowed, emitter });
-        }
+        repairs = Some(Repairs { checker, worktree, allowed, can_ask, emitter: request.emitter() });
     }
-    let mut conversation = Conversation { relay, repairs, review: None };
-    let ended = run_to_end(provider, request, &mut conversation).await?;
-    Ok((ended, conversation.repairs.map(|repairs| repairs.runner.rounds).unwrap_or_default()))
+    let gaps = Some(worktree.gaps().join("; ")).filter(|gaps| !gaps.is_empty());
+    let notice = gaps.map(|gaps| Notice::new(NoticeKind::CopyIncomplete, gaps));
+    run_to_end(&provider, request, &mut Conversation { relay, repairs, review: None, notice }).await
 }
 
 fn outcome(ended: Ended) -> Outcome {

@@ -60,6 +60,9 @@ async fn stop_is_asked(recordings: Vec<Arc<Recording>>) {
 /// Has the attempt at `index` tell the job's handles of its steps and events.
 fn report_to(live: &Arc<Live>, index: usize, has_rivals: bool, watch: &mut Watch) {
     let (observed, heard) = (Arc::clone(live), Arc::clone(live));
+    // Among rivals, the answer is known only once one is chosen. With a check, only once the edits
+    // are seen to be those that have passed.
+    let answers_early = !has_rivals && !live.attempts[index].first.setup.options.has_a_check();
     watch.force_kill = live.force_kill.clone();
     watch.observer = Box::new(move |progress| {
         observed.state.send_modify(|state| {
@@ -70,8 +73,7 @@ fn report_to(live: &Arc<Live>, index: usize, has_rivals: bool, watch: &mut Watch
             match progress {
                 Progress::Warning(warning) => state.warn(warning),
                 Progress::Ready(_) => state.push(JobEvent::Ready),
-                // Among rivals, the answer is known only once one is chosen.
-                Progress::Answered(result) if !has_rivals => {
+                Progress::Answered(result) if answers_early => {
                     state.answer(StoredResult::for_operator(result));
                 }
                 Progress::Answered(result) if !result.is_completed() => state.failed.push(index),

@@ -79,7 +79,7 @@ impl Host {
         Ok(Prepared { plan, courses, store, cancel })
     }
 
-    fn offer_approvals(&self, Leg { provider, request }: &mut Leg) {
+    fn offer_approvals(&self, Leg { provider, request, .. }: &mut Leg) {
         if let Some(approver) = self.approver.clone()
             && provider.capabilities().contains(Capability::Approvals)
             && !request.needs(Capability::Approvals)

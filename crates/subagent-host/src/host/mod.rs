@@ -3,6 +3,7 @@
 mod drive;
 mod launch;
 mod queue;
+mod recheck;
 mod shared;
 
 use std::fmt;
@@ -20,10 +21,12 @@ use tokio_util::sync::DropGuard;
 use self::launch::Prepared;
 pub(crate) use self::launch::Subject;
 use self::queue::Queue;
+pub use self::recheck::Recheck;
 use self::shared::Shared;
 use crate::error::{HostError, refuse};
 use crate::handover::Handover;
 use crate::job::{Job, Live, Stored};
+use crate::kinds::{Announce, Overrides};
 use crate::order::Order;
 use crate::plan::{Plan, resolve};
 use crate::profile::Profile;
@@ -42,6 +45,7 @@ pub struct Host {
     profile: Arc<Profile>,
     records: Option<Records>,
     approver: Option<Approver>,
+    announce: Arc<Announce>,
     queue: Queue,
     shared: Arc<Shared>,
     /// Cancelled by `alive`, which the jobs' handles hold too.
@@ -68,6 +72,7 @@ impl Host {
             queue: Queue::new(profile.server().job_limits),
             profile: Arc::new(profile),
             approver: None,
+            announce: Overrides::default().on_install,
             shared: Arc::default(),
             alive: Arc::new(dropped.clone().drop_guard()),
             dropped,
@@ -114,9 +119,9 @@ impl Host {
     /// Gives `announce` one line for the user before a runtime is downloaded. By default it is logged.
     #[must_use]
     pub fn on_install(mut self, announce: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        let announce = Arc::new(announce);
+        self.announce = Arc::new(announce);
         let profile = Arc::make_mut(&mut self.profile);
-        profile.renew_agents(|overrides| overrides.on_install = announce.clone());
+        profile.renew_agents(|overrides| overrides.on_install = Arc::clone(&self.announce));
         self
     }
 

@@ -5,12 +5,12 @@ mod live;
 mod reply;
 mod stored;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
-use subagent_core::{CancellationToken, ControlError, RequestError, StoredResult};
-use subagent_worktree::{Changes, ErrorKind};
+use subagent_core::{CancellationToken, ControlError, RequestError, StoredResult, Workspace};
+use subagent_worktree::{Changes, ErrorKind, Standing};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
@@ -20,7 +20,9 @@ pub(crate) use self::stored::Stored;
 use crate::course::Control;
 use crate::ending::Ending;
 use crate::error::{HostError, refuse};
+use crate::options::Options;
 use crate::records::{Record, RecordError, Records, RunState, Summary};
+use crate::secrets::Secrets;
 use crate::setup::Setup;
 
 /// How long to wait for the teardown of a job that has answered. Its caller may well be back by then.
@@ -90,6 +92,29 @@ impl Job {
         }
     }
 
+    /// Its workspace, if that is still there.
+    pub(crate) fn workspace(&self) -> Result<Workspace, RecordError> {
+        let path = &self.summary().workspace;
+        let gone = |kind| RecordError::Io { path: path.into(), problem: io::Error::from(kind) };
+        Workspace::open(path).map_err(|error| gone(error.kind()))
+    }
+
+    /// `given` over its own options with its exact commands, and the secrets that those may print.
+    pub(crate) async fn options_for_a_check(
+        &self,
+        given: Options,
+    ) -> Result<(Options, Secrets), HostError> {
+        match (&self.place, self.record().await?) {
+            (Place::Stored(stored), Some(record)) => {
+                Ok((record.options_for_a_check(given, &stored.known)?, stored.known.clone()))
+            }
+            _ => {
+                let secrets = self.live().map(|live| live.attempts[0].secrets());
+                Ok((given.over(&self.setup()?.options), secrets.unwrap_or_default()))
+            }
+        }
+    }
+
     /// How far it is now.
     pub fn state(&self) -> RunState {
         match &self.place {
@@ -125,8 +150,8 @@ impl Job {
         }
     }
 
-    /// Waits for its result, after any check. In this process that does not wait for the teardown
-    /// or the edits. It has the operator's cause; see [`StoredResult::for_parent`]. Cancel-safe.
+    /// Waits for its result. In this process, and without a check or attempts, that
+    /// does not wait for the teardown or the edits. It has the operator's cause; see [`StoredResult::for_parent`]. Cancel-safe.
     ///
     /// # Errors
     ///
@@ -259,6 +284,22 @@ impl Job {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             changes => Ok(Some(changes?)),
         }
+    }
+
+    /// What its own check says of applying its edits now.
+    ///
+    /// # Errors
+    ///
+    /// As for [`edits`](Self::edits), and if edits that have passed conflict with the checkout.
+    pub async fn standing(&self) -> Result<Standing, HostError> {
+        let Some(changes) = self.edits().await? else { return Ok(Standing::Unchecked) };
+        let standing = changes.standing().await?;
+        if standing != Standing::Unchecked || !self.setup()?.options.has_a_check() {
+            return Ok(standing);
+        }
+        // The check was never reached, or ran in the agent's copy, as that of an earlier release did.
+        let has_failed = self.ending().await?.checks.last().is_some_and(|round| !round.passed);
+        Ok(if has_failed { Standing::Failed } else { Standing::Outdated })
     }
 
     /// Waits for its end, and merges its edits into the checkout, all or nothing. That is the

@@ -1,14 +1,12 @@
 //! The order that continues a job.
 
-use std::io;
-
 use subagent_core::Workspace;
 use tokio::time::timeout;
 
 use super::{Job, Live, Place, TEARDOWN_LIMIT};
 use crate::error::{HostError, refuse};
 use crate::order::{Earlier, Order, Preset};
-use crate::records::{RecordError, Records, RunState};
+use crate::records::{Records, RunState};
 use crate::setup::Thread;
 
 impl Job {
@@ -19,12 +17,7 @@ impl Job {
     ///
     /// If the job is still at work or was not kept, or its options cannot be had exactly.
     pub async fn reply(&self, task: impl Into<String>) -> Result<Order, HostError> {
-        let path = &self.summary().workspace;
-        let workspace = Workspace::open(path).map_err(|error| RecordError::Io {
-            path: path.into(),
-            problem: io::Error::from(error.kind()),
-        })?;
-        self.continued_by(Order::new(task, workspace)).await
+        self.continued_by(Order::new(task, self.workspace()?)).await
     }
 
     /// Like [`reply`](Self::reply), for an order with options of its own, which beat the job's. A

@@ -206,7 +206,10 @@ fn continuing(
 fn refuse_an_unfair_race(attempts: &[Attempt]) -> Result<(), HostError> {
     let [first, others @ ..] = attempts else { return Ok(()) };
     let setup = &first.first.setup;
-    let differs = |other: &Attempt| other.first.setup.options.check != setup.options.check;
+    let differs = |other: &Attempt| {
+        let other = &other.first.setup.options;
+        other.check != setup.options.check || other.protect != setup.options.protect
+    };
     if others.is_empty() {
         Ok(())
     } else if attempts.len() > MAX_ATTEMPTS.into() {
@@ -228,6 +231,7 @@ fn refuse_an_unfair_race(attempts: &[Attempt]) -> Result<(), HostError> {
 fn without_effect(order: &Order, setup: &Setup) -> Vec<String> {
     let mut asked = order.options.clone();
     asked.check.clone_from(&setup.options.check);
+    asked.protect.clone_from(&setup.options.protect);
     asked.setup.clone_from(&setup.options.setup);
     let idle = asked.idle_keys().into_iter();
     let mut warnings: Vec<_> =

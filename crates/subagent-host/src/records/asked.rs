@@ -8,6 +8,7 @@ use subagent_core::Sandbox;
 
 use super::masks::{self, MASK, Mask};
 use crate::kinds::Overrides;
+use crate::options::Options;
 use crate::rights::Rights;
 use crate::secrets::Secrets;
 use crate::setup::Setup;
@@ -56,6 +57,42 @@ impl Asked {
             variables: variables.collect(),
             masks: Some(masks),
         }
+    }
+
+    /// `given` over the stored options, whose commands are exact, or why they cannot be had.
+    pub(super) fn options_for_a_check(
+        mut self,
+        given: Options,
+        known: &Secrets,
+    ) -> Result<Options, String> {
+        let (mut stored, given_keys) = (self.setup["options"].take(), json!(given));
+        let keys =
+            ["check", "setup", "protect"].into_iter().filter(|key| given_keys[key].is_null());
+        let places: Vec<_> = keys.map(|key| format!("/setup/options/{key}")).collect();
+        if let Some(options) = stored.as_object_mut() {
+            options.remove("outputSchema");
+        }
+        let mut setups = json!({"setup": {"options": stored}});
+        match self.masks {
+            Some(mut masks) => {
+                masks.retain(|mask| places.iter().any(|place| mask.pointer.starts_with(place)));
+                if let Some(left) = masks::unmask(&mut setups, &masks, known).first() {
+                    let name = left.variable.as_deref().unwrap_or("a credential");
+                    return Err(format!(
+                        "its commands hold the value that {name} had; set that, or give them again"
+                    ));
+                }
+            }
+            None if places
+                .iter()
+                .filter_map(|at| setups.pointer(at))
+                .any(|it| it.to_string().contains(MASK)) =>
+            {
+                return Err("a part of its commands was masked; give them again".to_owned());
+            }
+            None => {}
+        }
+        Ok(given.over(&parse(setups["setup"].take())?.options))
     }
 
     /// The exact set-up that `provider` had, or why it cannot be had. `sandbox` is that of the

@@ -62,6 +62,9 @@ pub enum RecordError {
          `subagent show {0} --json` has the id of its own edits"
     )]
     NoWinner(u64),
+    /// The run's check cannot be run again, for this reason.
+    #[error("the check of run {0} cannot be run again: {1}")]
+    NoCheck(u64, String),
 }
 
 pub(super) trait At<T> {

@@ -14,6 +14,7 @@ use super::disk::{self, At, RecordError};
 use super::masks::{self, Mask};
 use super::{Records, RunState, Summary};
 use crate::ending::{EditsReport, Ending};
+use crate::options::Options;
 use crate::secrets::Secrets;
 use crate::setup::Setup;
 
@@ -99,6 +100,15 @@ impl Record {
             }
             serde_json::from_value(setup).at(&self.folder.join(disk::REQUEST))
         })
+    }
+
+    pub(crate) fn options_for_a_check(
+        &self,
+        given: Options,
+        known: &Secrets,
+    ) -> Result<Options, RecordError> {
+        let options = self.asked()?.options_for_a_check(given, known);
+        options.map_err(|reason| RecordError::NoCheck(self.summary.run, reason))
     }
 
     pub(super) fn asked(&self) -> Result<Asked, RecordError> {

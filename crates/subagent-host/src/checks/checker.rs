@@ -1,0 +1,253 @@
+//! The rounds of one run's check, each repeated until its verdict holds for the checkout as it is.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use subagent_core::{Diagnostic, FailureClass, StartError, Workspace};
+use subagent_worktree::stage::{Disturbance, Scene, Stage};
+use subagent_worktree::{Changes, Error, ErrorKind, Store, Worktree};
+use tokio::time::Instant;
+
+use super::place::Place;
+use super::shell::{self, Finished, Ran, Shell};
+use super::{CheckRound, not_run};
+
+/// How often a check is run, at most, while the checkout's sources keep changing under it.
+const MAX_TRIES: u32 = 3;
+/// How many protected files a failure names.
+const LISTED_FILES: usize = 20;
+
+/// [`Checks`](super::Checks) at work on the edits of one run.
+pub(crate) struct Checker {
+    pub(crate) shell: Shell,
+    stage: Stage,
+    /// There is none if files are only protected.
+    place: Option<Place>,
+    pub(crate) rounds: Vec<CheckRound>,
+    /// The files of the latest round.
+    pub(crate) latest: Option<Scene>,
+}
+
+/// Where the edits to check are.
+#[derive(Clone, Copy)]
+pub(crate) enum Edited<'a> {
+    /// In the agent's copy, where it can repair them.
+    Copy(&'a Worktree),
+    /// In the store, unless there are none.
+    Saved(Option<&'a Changes>),
+}
+
+/// What came of a round.
+pub(crate) enum Checked {
+    Passed,
+    /// The agent may be able to repair this, if it is `told`. That is masked.
+    Failed {
+        failure: Diagnostic,
+        told: String,
+    },
+    /// Saved edits no longer fit the checkout.
+    Conflict(Error),
+    /// It could not be run, or was cancelled.
+    NotRun(StartError),
+}
+
+impl Checker {
+    /// Gets a place ready for the checks of edits to the checkout of `workspace`.
+    pub(crate) async fn prepare(
+        shell: Shell,
+        store: &Store,
+        workspace: &Workspace,
+    ) -> Result<Self, StartError> {
+        let mut stage = Stage::new(store, workspace, &shell.cancel).await?;
+        let mut place = None;
+        if shell.checks.check.is_some() {
+            place = Some(Place::prepare(&mut stage, &shell).await?);
+        }
+        Ok(Self { shell, stage, place, rounds: Vec::new(), latest: None })
+    }
+
+    pub(crate) fn next_round(&self) -> u32 {
+        self.rounds.last().map_or(1, |last| last.round + 1)
+    }
+
+    pub(crate) fn has_passed(&self) -> bool {
+        self.rounds.last().is_some_and(|round| round.passed)
+    }
+
+    /// Runs one more round, on the checkout as it is now with the edits merged in.
+    pub(crate) async fn check(&mut self, edited: Edited<'_>) -> Checked {
+        let (began, round) = (Instant::now(), self.next_round());
+        self.latest = None;
+        let (checked, exit_code) = match self.until_it_holds(edited).await {
+            Ok(verdict) => verdict,
+            Err(error) => (Checked::NotRun(error), None),
+        };
+        self.rounds.push(CheckRound {
+            round,
+            passed: matches!(checked, Checked::Passed),
+            exit_code,
+            milliseconds: began.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
+        });
+        checked
+    }
+
+    /// The repetitions send no event. Those may be going to a file in the checkout.
+    async fn until_it_holds(
+        &mut self,
+        edited: Edited<'_>,
+    ) -> Result<(Checked, Option<i32>), StartError> {
+        let (mut tries, mut ahead) = (0, Duration::ZERO);
+        loop {
+            let scene = match edited {
+                Edited::Copy(worktree) => self.stage.scene_of_copy(worktree).await,
+                Edited::Saved(changes) => self.stage.scene(changes).await,
+            };
+            let scene = match scene {
+                Err(error) if error.kind() == ErrorKind::Conflict => {
+                    return Ok((Checked::Conflict(error), None));
+                }
+                scene => scene?,
+            };
+            let protected = self.stage.edited_among(&scene, &self.shell.checks.protect).await?;
+            let (Some(place), Some(line), []) =
+                (&self.place, &self.shell.checks.check, &protected[..])
+            else {
+                self.latest = Some(scene);
+                return Ok((self.verdict_on_protected(&protected), None));
+            };
+
+            let finished = place.run(&mut self.stage, &self.shell, line, &scene, ahead).await?;
+            let mut disturbance = Disturbance::None;
+            if matches!(finished.ran, Ran::Exited(_)) {
+                disturbance = self.stage.disturbance(&scene).await?;
+            }
+            match disturbance {
+                // A build in the checkout may have left output that is newer than the edits, and
+                // so hides them. Nothing that it leaves during one more try can be.
+                Disturbance::Ignored
+                    if place.is_live() && ahead.is_zero() && !scene.is_unedited() =>
+                {
+                    ahead = self.shell.checks.timeout.min(Duration::from_hours(24)) * 2;
+                    continue;
+                }
+                Disturbance::Source(path) => {
+                    tries += 1;
+                    if tries < MAX_TRIES {
+                        continue;
+                    }
+                    if finished.exit_code() == Some(0) {
+                        return Err(kept_changing(Some(&path)).into());
+                    }
+                }
+                Disturbance::Ignored | Disturbance::None => {}
+            }
+            let verdict = self.verdict_on(&finished, line);
+            self.latest = Some(scene);
+            return Ok((verdict, finished.exit_code()));
+        }
+    }
+
+    fn failure(&self) -> Diagnostic {
+        let failure = Diagnostic::new("The check", "check", "check-failed");
+        failure.with_class(FailureClass::Task).with_rounds(self.next_round())
+    }
+
+    fn verdict_on_protected(&self, changed: &[PathBuf]) -> Checked {
+        if changed.is_empty() {
+            return Checked::Passed;
+        }
+        let mut files: String =
+            changed.iter().take(LISTED_FILES).map(|path| format!("\n{path:?}")).collect();
+        if changed.len() > LISTED_FILES {
+            files += &format!("\nand {} more", changed.len() - LISTED_FILES);
+        }
+        Checked::Failed {
+            failure: self
+                .failure()
+                .with_cause(format!("the agent changed protected files:{files}")),
+            told: format!(
+                "Your edits must pass the user's check, and they do not: you have changed, added or \
+                 removed files that the user protects. Put these back as they were, do the task \
+                 without changing them, then give your final answer again:{files}"
+            ),
+        }
+    }
+
+    fn verdict_on(&self, finished: &Finished, line: &str) -> Checked {
+        let Finished { ran, output } = finished;
+        let is_ours =
+            matches!(ran, Ran::Broken(_)) || shell::is_mistyped(finished.exit_code(), output);
+        let failure = if is_ours { not_run() } else { self.failure() };
+        match self.shell.judge(finished, "check", failure) {
+            Ok(()) => Checked::Passed,
+            Err(StartError::Failed(failure)) if failure.category() == "check-failed" => {
+                let told = format!(
+                    "Your edits must pass the user's check, `{line}`, and they do not. Fix the cause in \
+                     your copy without weakening the check, then give your final answer again. It ran \
+                     on the user's checkout with your edits merged in, so it names that folder, and \
+                     does not see ignored files that you made. When it was run, {}. The end of its \
+                     output:\n\n{output}",
+                    self.shell.ending(ran)
+                );
+                Checked::Failed { failure, told }
+            }
+            Err(error) => Checked::NotRun(error),
+        }
+    }
+
+    /// Checks `changes` once more unless they are exactly what has passed. A process of the agent's
+    /// can have gone on writing after the last round.
+    pub(crate) async fn confirm(&mut self, changes: &Changes) -> Checked {
+        if self.latest.as_ref().is_some_and(|scene| scene.edits_seal == changes.seal()) {
+            return Checked::Passed;
+        }
+        self.check(Edited::Saved(Some(changes))).await
+    }
+
+    /// Applies `changes` only where that gives sources that have passed. If the checkout has changed
+    /// since the last round, they are checked again.
+    pub(crate) async fn apply(&mut self, changes: &Changes) -> Result<Checked, Error> {
+        for tries in 1.. {
+            let seal = self.latest.as_ref().map_or("", |scene| &scene.seal);
+            if changes.apply_as_checked(seal, &self.shell.cancel).await? {
+                return Ok(Checked::Passed);
+            }
+            if tries == MAX_TRIES {
+                break;
+            }
+            match self.check(Edited::Saved(Some(changes))).await {
+                Checked::Passed => {}
+                other => return Ok(other),
+            }
+        }
+        Ok(Checked::NotRun(kept_changing(None).into()))
+    }
+
+    /// Stores the latest verdict with `changes`, if it was on them, for whoever applies them later.
+    pub(crate) fn note_verdict(&self, changes: &Changes) {
+        if let Some(scene) = self
+            .latest
+            .as_ref()
+            .filter(|it| it.edits_seal == changes.seal() || changes.is_applied())
+            && let Err(error) = changes.note_verdict(self.has_passed(), &scene.seal)
+        {
+            tracing::warn!(%error, "the check's verdict is not stored");
+        }
+    }
+
+    /// Removes all that the checks have written, and gives their rounds.
+    pub(crate) async fn finish(self) -> Vec<CheckRound> {
+        self.stage.remove().await;
+        self.rounds
+    }
+}
+
+fn kept_changing(latest: Option<&Path>) -> Diagnostic {
+    let latest =
+        latest.map(|path| format!(", last in {path:?}; if a tool writes that, have git ignore it"));
+    let cause = format!(
+        "it passed {MAX_TRIES} times, but each time the checkout had changed meanwhile{}",
+        latest.unwrap_or_default()
+    );
+    Diagnostic::new("The check", "check", "checkout-changed").with_cause(cause)
+}
