@@ -39,6 +39,9 @@ pub(crate) async fn doctor(args: DoctorArgs) -> anyhow::Result<Exit> {
             "",
         );
     }
+    let Check { subject, verdict, found, advice, .. } =
+        settings::host(profile.clone(), false).checkup(&workspace).await;
+    row(verdict, subject, found, &advice);
 
     let named = args.agent.provider.iter().map(|name| profile.agent(Some(name)));
     let mut agents = named.collect::<Result<Vec<_>, _>>()?;

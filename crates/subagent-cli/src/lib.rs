@@ -69,6 +69,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Wait(args) => history::wait(args).await,
             Command::Stop(args) => history::stop(args).await,
             Command::Diff(args) => history::diff(args).await,
+            Command::Check(args) => history::check(args).await,
             Command::Apply(args) => history::apply_or_undo(args, Direction::Apply).await,
             Command::Undo(args) => history::apply_or_undo(args, Direction::Undo).await,
             Command::Remove(args) => history::remove(args).await,

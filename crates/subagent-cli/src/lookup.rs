@@ -5,6 +5,7 @@ use subagent_host::{Host, Job, Profile, Record, Records, Retention, RunState};
 use subagent_worktree::Store;
 
 use crate::args::RunRef;
+use crate::settings;
 
 /// The user's records.
 pub(crate) fn records() -> anyhow::Result<Records> {
@@ -33,7 +34,7 @@ impl RunRef {
         let (record, records) = (self.record()?, records()?);
         let mut attempts = Vec::new();
         // Only a check makes a winner.
-        if self.run == "last" && record.setup().is_ok_and(|setup| setup.options.check.is_some()) {
+        if self.run == "last" && record.setup().is_ok_and(|setup| setup.options.has_a_check()) {
             attempts.extend(record.summary().attempts.iter().flat_map(|&run| records.open(run)));
         }
         let meant = if attempts.iter().any(|attempt| attempt.state() == RunState::Running) {
@@ -52,6 +53,15 @@ impl RunRef {
     /// The profile that the run was made under, as it is today.
     pub(crate) fn profile(&self) -> anyhow::Result<Profile> {
         Ok(Profile::load(self.job()?.setup()?.profile.as_deref())?)
+    }
+
+    /// A host that can put the values of its profile back into what the run's record has masked. A
+    /// profile that is gone is no obstacle.
+    pub(crate) fn host(&self) -> anyhow::Result<Host> {
+        Ok(match self.profile() {
+            Ok(profile) => settings::host(profile, false),
+            Err(_) => Host::default().with_records(records()?),
+        })
     }
 
     /// The job in `host`.

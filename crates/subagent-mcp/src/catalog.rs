@@ -95,7 +95,7 @@ fn description(tool: &Tool) -> String {
     let mut text = format!("{what} {}", powers(tool));
     let setup = tool.setup();
     let more = [
-        (setup.options.check.is_some(), " Its edits must pass the user's check."),
+        (setup.options.has_a_check(), " Its edits must pass the user's check."),
         (setup.options.output_schema.is_some(), " The answer is JSON."),
         (setup.keep, " The reply names its job, which continue_job takes for a follow-up."),
         (true, " Calls may overlap."),

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::options::CommandArgs;
 use super::{LimitArgs, OutputArgs, ShapeArgs, WorkspaceArgs};
 
 #[derive(Debug, Args)]
@@ -57,6 +58,19 @@ pub(crate) struct WaitArgs {
     /// Print the result as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RecheckArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// Print the verdict as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+
+    #[command(flatten, next_help_heading = "In place of the run's own")]
+    pub(crate) commands: CommandArgs,
 }
 
 #[derive(Debug, Args)]

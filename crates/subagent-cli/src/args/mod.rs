@@ -13,7 +13,7 @@ use subagent_codex::PermissionMode;
 use subagent_core::Workspace;
 use subagent_host::{Grace, Limit};
 
-pub(crate) use self::history::{ListArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs};
+pub(crate) use self::history::{ListArgs, RecheckArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs};
 pub(crate) use self::options::{CheckArgs, LimitArgs, ShapeArgs, options};
 pub(crate) use self::review::ReviewArgs;
 
@@ -50,6 +50,9 @@ pub(crate) enum Command {
     Stop(RunRef),
     /// Print a run's edits as a patch
     Diff(RunRef),
+    /// Check a run's edits again on today's checkout; no model is called
+    #[command(after_help = "Exit codes: 0 passed, 1 failed or in conflict, 2 bad usage.")]
+    Check(RecheckArgs),
     /// Merge a run's edits into its checkout, all or nothing
     Apply(RunRef),
     /// Take back a run's edits, and keep what you changed since

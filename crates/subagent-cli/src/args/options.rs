@@ -71,33 +71,65 @@ pub(crate) struct ShapeArgs {
 
 #[derive(Debug, Default, Args)]
 pub(crate) struct CheckArgs {
-    /// A shell command that the edits must pass; it runs in the copy, in a sandbox
-    #[arg(long, value_name = "CMD")]
-    pub(crate) check: Option<String>,
+    #[command(flatten)]
+    commands: CommandArgs,
 
     /// How often the agent may repair edits that fail the check [default: 2]
     #[arg(long, value_name = "N")]
-    pub(crate) repairs: Option<u8>,
-
-    /// The limit of each check, and of the set-up [default: 10m]
-    #[arg(long, value_name = "DURATION")]
-    pub(crate) check_timeout: Option<Limit>,
-
-    /// Let the check use the network
-    #[arg(long)]
-    pub(crate) check_network: bool,
-
-    /// Run the check and the set-up, and so code that the agent wrote, with all of your rights
-    #[arg(long)]
-    pub(crate) dangerously_check_without_sandbox: bool,
-
-    /// A shell command that prepares a new copy, in the same sandbox but with the network
-    #[arg(long, value_name = "CMD")]
-    pub(crate) setup: Option<String>,
+    repairs: Option<u8>,
 
     /// Work in N copies at once; with a check, the first to pass wins
     #[arg(long, value_name = "N")]
-    pub(crate) attempts: Option<NonZeroU8>,
+    attempts: Option<NonZeroU8>,
+}
+
+/// What `run` and `check` share.
+#[derive(Debug, Default, Args)]
+pub(crate) struct CommandArgs {
+    /// A shell command that the edits must pass; it runs in a sandbox, on your checkout with them merged in
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+
+    /// Fail the check if the agent has changed a file that matches, as in .gitignore. Repeatable
+    #[arg(long, value_name = "PATTERN")]
+    protect: Vec<String>,
+
+    /// The limit of each check, and of the set-up [default: 10m]
+    #[arg(long, value_name = "DURATION")]
+    check_timeout: Option<Limit>,
+
+    /// Let the check use the network
+    #[arg(long)]
+    check_network: bool,
+
+    /// Run the check and the set-up, and so code that the agent wrote, with all of your rights
+    #[arg(long)]
+    dangerously_check_without_sandbox: bool,
+
+    /// A shell command that prepares a new copy, and the check; it has the same sandbox, but the network
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+}
+
+impl CommandArgs {
+    /// `options` with these flags.
+    pub(crate) fn added_to(&self, mut options: Options) -> Options {
+        let Self {
+            check,
+            protect,
+            check_timeout,
+            check_network,
+            dangerously_check_without_sandbox: without_sandbox,
+            setup,
+        } = self;
+        options.check = check.clone();
+        options.protect = (!protect.is_empty()).then(|| protect.clone());
+        options.check_timeout = *check_timeout;
+        options.check_network = check_network.then_some(true);
+        options.dangerously_check_without_sandbox = without_sandbox.then_some(true);
+        options.setup = setup.clone();
+        options
+    }
 }
 
 /// The flags as options. This does not compile while a flag or an option is left out.
@@ -119,18 +151,10 @@ pub(crate) fn options(
         no_web_search,
         no_subagents,
     } = shape;
-    let CheckArgs {
-        check,
-        repairs,
-        check_timeout,
-        check_network,
-        dangerously_check_without_sandbox,
-        setup,
-        attempts,
-    } = checks;
+    let CheckArgs { commands, repairs, attempts } = checks;
     let images = image.iter().cloned().map(ImageFile::try_from).collect::<Result<Vec<_>, _>>()?;
     let attachments = attach.iter().map(|path| attachment(path)).collect::<Result<Vec<_>, _>>()?;
-    Ok(Options::from(EveryOption {
+    Ok(commands.added_to(Options::from(EveryOption {
         timeout,
         idle_timeout,
         startup_timeout,
@@ -145,14 +169,15 @@ pub(crate) fn options(
         subagents: no_subagents.then_some(false),
         images: (!images.is_empty()).then_some(images),
         attachments: (!attachments.is_empty()).then_some(attachments),
-        setup: setup.clone(),
-        check: check.clone(),
         repairs: *repairs,
-        check_timeout: *check_timeout,
-        check_network: check_network.then_some(true),
-        dangerously_check_without_sandbox: dangerously_check_without_sandbox.then_some(true),
         attempts: *attempts,
-    }))
+        setup: None,
+        check: None,
+        protect: None,
+        check_timeout: None,
+        check_network: None,
+        dangerously_check_without_sandbox: None,
+    })))
 }
 
 fn attachment(path: &Path) -> Result<Attachment, ValueError> {

@@ -1,5 +1,6 @@
 //! The commands that look back at recorded runs, and act on them.
 
+mod check;
 mod list;
 mod show;
 
@@ -8,8 +9,9 @@ use std::io::IsTerminal;
 use anyhow::{Context, bail, ensure};
 use subagent_core::{CancellationToken, StopReason, Workspace};
 use subagent_host::{RecordError, RunState};
-use subagent_worktree::{Changes, ErrorKind};
+use subagent_worktree::{Changes, ErrorKind, Standing};
 
+pub(crate) use self::check::check;
 pub(crate) use self::list::{list, size_in_words};
 pub(crate) use self::show::show;
 use crate::args::{RunRef, WaitArgs};
@@ -18,7 +20,7 @@ use crate::present::ending;
 use crate::present::output::{Format, Output};
 use crate::signals::Signals;
 use crate::terminal::{plain, tell};
-use crate::{describe, lookup, recovery, settings};
+use crate::{describe, lookup, recovery};
 
 /// The edits that `named` means, and the name to call them by. Those of a run without a record are
 /// named by their id.
@@ -45,11 +47,7 @@ async fn edits(named: &RunRef, refuses_a_guess: bool) -> anyhow::Result<(Option<
 
 /// Prints all that `run` would have, and gives its exit code.
 pub(crate) async fn wait(args: WaitArgs) -> anyhow::Result<Exit> {
-    // The profile only has values to put back into the answer, so one that is gone is no obstacle.
-    let job = match args.run.profile() {
-        Ok(profile) => args.run.job_in(&settings::host(profile, false))?,
-        Err(_) => args.run.job()?,
-    };
+    let job = args.run.job_in(&args.run.host()?)?;
     let end = job.ending().await?;
     for warning in job.warnings() {
         tell(warning);
@@ -105,6 +103,11 @@ pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow:
     // An apply would end one that was cut short by itself, but would not say so.
     recovery::finish_applies(&Workspace::open(changes.checkout())?, &cancel).await;
     let was_applied = changes.is_applied();
+    let standing = match (direction, args.job()) {
+        (Direction::Undo, _) => None,
+        (_, Ok(job)) => job.standing().await.ok(),
+        (_, Err(_)) => changes.standing().await.ok(),
+    };
     let outcome = match direction {
         Direction::Apply => changes.apply_unless(&cancel).await,
         Direction::Undo => changes.undo(&cancel).await,
@@ -130,6 +133,15 @@ pub(crate) async fn apply_or_undo(args: RunRef, direction: Direction) -> anyhow:
             let count = changes.files().len();
             let files = if count == 1 { "file" } else { "files" };
             tell(format_args!("applied the edits of run {name} to {count} {files} in {checkout}"));
+            match standing {
+                Some(Standing::Failed) => tell(format_args!(
+                    "warning: these edits did not pass their check; `subagent undo {name}` takes them back"
+                )),
+                Some(Standing::Outdated) => tell(format_args!(
+                    "warning: the check has not run on this result; `subagent check {name}` runs it"
+                )),
+                _ => {}
+            }
             if changes.has_stash() {
                 tell("the agent left a stash or a branch; if work of yours is missing, undo this");
             }

@@ -45,7 +45,7 @@ pub(super) async fn follow(
 
     let end = job.ending().await?;
     let afterwards = ending::aftermath(&end);
-    if setup.apply && !end.attempts.is_empty() && setup.options.check.is_none() {
+    if setup.apply && !end.attempts.is_empty() && !setup.options.has_a_check() {
         tell("without --check, none is applied; pick one with `subagent apply`");
     }
     if waits_for_the_end {

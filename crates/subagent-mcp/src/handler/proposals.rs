@@ -1,7 +1,7 @@
 //! `job_diff` and `job_apply`.
 
-use subagent_host::{EditsReport, HostError, Job};
-use subagent_worktree::{Changes, ErrorKind};
+use subagent_host::{EditsReport, Ending, HostError, Job};
+use subagent_worktree::{Changes, ErrorKind, Standing};
 
 use super::history::UNREADABLE;
 use super::{CallError, Handler, logged};
@@ -12,6 +12,8 @@ use crate::reply::{self, Reply};
 /// The most bytes of a patch that is shown, since each page reads all of it.
 const MAX_PATCH_BYTES: u64 = 64 << 20;
 const ONLY_TAKES_BACK: &str = "that job has no patch: it takes back all edits of its earlier jobs";
+const UNCHECKED: &str =
+    "The project has changed since the check passed, so this result was never checked.";
 
 impl Handler {
     async fn edits(&self, name: &str) -> Result<(Job, Changes), CallError> {
@@ -41,19 +43,20 @@ impl Handler {
         let (job, changes) = self.edits(&job_id).await?;
         let finished = self.finished(&job).await?;
         let tool = self.tool_of(&job);
-        let needs_check = tool.is_some_and(|tool| tool.setup().options.check.is_some());
-        let has_passed = finished.ending.checks.last().is_some_and(|round| round.passed);
-        if !finished.is_proposal
-            || !finished.ending.is_fit_to_apply()
-            || (needs_check && !has_passed)
-        {
+        let needs_check = tool.is_some_and(|tool| tool.setup().options.has_a_check());
+        // Edits whose standing cannot be had do not fit the checkout, which the apply then says.
+        let standing = job.standing().await.unwrap_or(Standing::Outdated);
+        if !finished.is_proposal || !may_be_applied(&finished.ending, standing, needs_check) {
             return Err(CallError::Refused(
                 "only a completed proposal that passed any check can be applied; these edits are for the user to decide on",
             ));
         }
         let error = match changes.apply().await {
             Ok(()) => {
-                return Ok(Reply::text(reply::counted("Applied", &EditsReport::from(&changes))));
+                let mut reply =
+                    Reply::text(reply::counted("Applied", &EditsReport::from(&changes)));
+                reply.texts.extend((standing == Standing::Outdated).then(|| UNCHECKED.to_owned()));
+                return Ok(reply);
             }
             Err(error) => error,
         };
@@ -65,5 +68,18 @@ impl Handler {
         });
         reply.is_error = true;
         Ok(reply)
+    }
+}
+
+/// The latest run of the job's own check decides, also if the operator has run it again since.
+fn may_be_applied(ending: &Ending, standing: Standing, needs_check: bool) -> bool {
+    let failure = ending.result.failure.as_ref();
+    match standing {
+        Standing::Failed => false,
+        Standing::Unchecked => ending.is_fit_to_apply() && !needs_check,
+        Standing::Passed if failure.is_some_and(|failure| failure.stage == "check") => {
+            ending.errors.is_empty() && ending.edits.as_ref().is_some_and(|edits| !edits.has_stash)
+        }
+        _ => ending.is_fit_to_apply(),
     }
 }

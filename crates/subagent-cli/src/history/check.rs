@@ -1,0 +1,38 @@
+//! `subagent check`: a run's check once more, on today's checkout.
+
+use serde_json::json;
+use subagent_core::{StoredResult, Workspace};
+use subagent_host::{HostError, Options, Recheck};
+
+use crate::args::RecheckArgs;
+use crate::exit::Exit;
+use crate::signals::Signals;
+use crate::terminal::{explain_failure, tell};
+use crate::{describe, recovery, settings};
+
+pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
+    let host = args.run.host()?;
+    let job = args.run.job_in(&host)?;
+    let options = args.commands.added_to(Options::default());
+
+    let cancel = Signals::listen()?.first;
+    recovery::finish_applies(&Workspace::open(&job.summary().workspace)?, &cancel).await;
+    let Recheck { verdict, round, .. } = match host.check(&job, options, &cancel).await {
+        Ok(recheck) => recheck,
+        Err(_) if cancel.is_cancelled() => return Ok(Exit::Cancelled),
+        Err(error @ HostError::Checkout(_)) => return Ok(Exit::after_telling(error)),
+        Err(refusal) => return Err(settings::in_terms_of_flags(refusal)),
+    };
+    let failed = verdict.err().map(|failure| StoredResult::for_operator(&failure.into()));
+    match failed.as_ref().and_then(explain_failure) {
+        Some(explanation) => tell(explanation),
+        None => tell("the check passed, on your checkout with the edits merged in"),
+    }
+    let exit = if failed.is_some() { Exit::Failed } else { Exit::Completed };
+    if !args.json {
+        return Ok(exit);
+    }
+    let failure = failed.and_then(|result| result.for_parent().failure);
+    let report = json!({"passed": failure.is_none(), "failure": failure, "check": round});
+    Ok(exit.or(describe::print(format!("{report}\n").as_bytes())))
+}
