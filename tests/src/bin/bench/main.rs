@@ -1,5 +1,6 @@
 //! The figures of `docs/performance.md`. Started by `cargo xtask bench`.
 
+mod checks;
 mod delegations;
 mod floor;
 mod memory;
@@ -42,6 +43,9 @@ async fn main() -> Result<()> {
     }
     if is_wanted("records") {
         records::records(&rig, rounds).await?;
+    }
+    if is_wanted("checks") {
+        checks::checks(rounds).await?;
     }
     if is_wanted("memory") {
         memory::hosts().await?;
