@@ -29,7 +29,7 @@ enum Task {
     /// Run tiers of tests; by default, all that need no key.
     Test {
         tiers: Vec<Tier>,
-        /// Leave out the tiers that run other agents than the pinned Codex.
+        /// Leave out the tiers that download more than the pinned Codex.
         #[arg(long, conflicts_with = "tiers")]
         quick: bool,
         /// Run the product and live tiers on this Codex, without regenerating.
@@ -60,7 +60,7 @@ enum Task {
         #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u16).range(1..))]
         rounds: u16,
         /// What to measure; by default, all.
-        #[arg(value_parser = ["volume", "one", "mcp", "claude", "many", "records", "memory"])]
+        #[arg(value_parser = ["volume", "one", "mcp", "claude", "many", "records", "checks", "memory"])]
         parts: Vec<String>,
     },
     /// Build an archive, a wheel and an npm package into target/dist, and install each to try it.
@@ -86,7 +86,7 @@ fn main() -> Result<()> {
         Task::Test { tiers, quick, codex } => {
             let mut tiers = if tiers.is_empty() { Tier::keyless() } else { tiers };
             if quick {
-                tiers.retain(|tier| !tier.runs_other_agents());
+                tiers.retain(|tier| !tier.downloads_more());
             }
             tiers::run(&root, &tiers, codex.as_deref())
         }

@@ -35,6 +35,8 @@ pub(crate) enum Tier {
     Release,
     /// The pinned Codex against a scripted model
     Product,
+    /// Checks on projects with pytest, npm, pnpm and cargo; needs Python, make and git-lfs
+    Projects,
     /// The product tier on a much later Codex
     Newest,
     /// Real ACP agents against a scripted model
@@ -53,9 +55,9 @@ impl Tier {
         Self::value_variants().iter().copied().filter(|&tier| tier != Self::Live).collect()
     }
 
-    /// Whether it downloads and runs another agent than the pinned Codex.
-    pub(crate) fn runs_other_agents(self) -> bool {
-        matches!(self, Self::Newest | Self::Acp | Self::Claude | Self::Hosts)
+    /// Whether it downloads and runs more than the pinned Codex.
+    pub(crate) fn downloads_more(self) -> bool {
+        matches!(self, Self::Projects | Self::Newest | Self::Acp | Self::Claude | Self::Hosts)
     }
 
     /// The targets of each call. Cargo cannot run doctests together with others.
@@ -68,6 +70,7 @@ impl Tier {
             Self::Worktree => &[&["--test=worktree"]],
             Self::Release => &[&["--test=release"]],
             Self::Product | Self::Newest => &[&["--test=product"]],
+            Self::Projects => &[&["--test=projects"]],
             Self::Acp => &[&["--test=acp"]],
             Self::Claude => &[&["--test=claude"]],
             Self::Hosts => &[&["--test=hosts"]],

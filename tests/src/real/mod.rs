@@ -5,6 +5,7 @@
 mod codex;
 pub mod frames;
 mod outcome;
+mod unprivileged;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -20,6 +21,7 @@ use tokio::process::Command;
 
 pub use self::codex::Codex;
 pub use self::outcome::Outcome;
+pub use self::unprivileged::rerun_unprivileged;
 use crate::mcp::Host;
 use crate::{processes, promptly};
 

@@ -4,11 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use fixture_responses::Reply;
-use rustix::process::{Signal, geteuid};
+use rustix::process::Signal;
 use subagent_core::{Provider, StopReason};
 use subagent_tests::processes::{self, wait_for_none_in};
-use subagent_tests::real::{BYPASS, Codex, Outcome, Rig, answer, conclude, until};
-use tokio::process::Command;
+use subagent_tests::real::{BYPASS, Rig, answer, conclude, until};
 
 /// A new session, a double fork, an empty environment, deafness to signals, and a plain wait.
 const ESCAPES: &str = "setsid sleep 600 &
@@ -115,26 +114,6 @@ async fn the_tree_ends_with_a_dropped_runtime_while_the_run_is_still_held() {
 /// Runs the tests above again, from copies: the originals may be where only root can read.
 #[tokio::test]
 async fn all_of_this_holds_unprivileged() {
-    const NOBODY: u32 = 65534;
-    if !geteuid().is_root() {
-        return eprintln!("skipped: not root, so the other tests already ran unprivileged");
-    }
-    let codex = Codex::under_test().await;
-    let copies = tempfile::tempdir().unwrap();
-    let this = std::env::current_exe().unwrap();
-    let mut originals = vec![
-        this.clone(),
-        subagent_tests::binary("subagent-under-test"),
-        codex.pinned_prefix.clone(),
-        codex.prefix.clone(),
-    ];
-    originals.dedup();
-    Outcome::of(Command::new("cp").arg("-R").args(originals).arg(copies.path())).await.success();
-    Outcome::of(Command::new("chmod").args(["-R", "a+rX"]).arg(copies.path())).await.success();
-
-    let mut tests = Command::new(copies.path().join(this.file_name().unwrap()));
-    tests.args(["containment::", "--skip", "unprivileged"]).uid(NOBODY).gid(NOBODY);
-    tests.env("SUBAGENT_CACHE_DIR", copies.path()).env_remove("TMPDIR").current_dir(&copies);
-    let tests = Outcome::of(tests.kill_on_drop(true)).await;
-    assert!(tests.success().contains("a_dropped_run ... ok"), "{tests:?}");
+    let passed = subagent_tests::real::rerun_unprivileged(&["containment::"], &[]).await;
+    assert!(passed.is_none_or(|passed| passed.contains("a_dropped_run ... ok")));
 }

@@ -1,0 +1,74 @@
+//! Checking and applying a run after the checkout has moved on.
+
+use serde_json::json;
+use subagent_tests::mcp::Host;
+
+use crate::project::{Project, Way};
+
+const CHECK: &str = "--check=cmp wanted answer";
+
+#[tokio::test]
+async fn check_runs_on_todays_checkout_and_apply_says_what_was_never_checked() {
+    let project = Project::new("echo 42 > wanted; echo 0 > answer").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    let warning_of_apply = async || {
+        let applied = subagent(&["apply", "1"]).await;
+        applied.success();
+        subagent(&["undo", "1"]).await.success();
+        applied.stderr.split_once("warning: ").unwrap_or_default().1.to_owned()
+    };
+    project.run(Way::View, &[CHECK], "echo 42 > answer").await.success();
+    let requests = project.rig.model.requests().len();
+    assert_eq!(warning_of_apply().await, "");
+
+    project.sh("echo 43 > wanted").await;
+    assert!(warning_of_apply().await.starts_with("the check has not run on this result"));
+    let failed = subagent(&["check", "1", "--json"]).await;
+    failed.assert_failure(1, "wanted answer differ");
+    assert_eq!(failed.json()["failure"]["category"], "check-failed");
+    subagent(&["check", "1", "--check=grep -q 42 answer"]).await.assert_failure(0, "passed");
+    assert!(warning_of_apply().await.starts_with("these edits did not pass"));
+
+    project.sh("echo 42 > wanted; touch more").await;
+    assert_eq!(subagent(&["check", "last", "--json"]).await.json()["passed"], true);
+    assert_eq!(warning_of_apply().await, "");
+    assert_eq!(project.rig.model.requests().len(), requests);
+
+    project.run(Way::View, &[], "touch new").await.success();
+    subagent(&["check", "2"]).await.assert_failure(2, "that run had no check");
+    subagent(&["check", "2", "--check=test -e new"]).await.success();
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn only_the_runs_own_check_counts_for_a_parent() {
+    let project = Project::new("echo 43 > wanted; echo 0 > answer").await;
+    project.rig.save_profile(
+        project.rig.provider_row()
+            + "permissionMode = 'workspace-write'
+            [[tool]]
+            toolName = 'edit'
+            provider = 'codex'
+            isolation = 'worktree'
+            apply = false
+            check = 'cmp wanted answer'
+            repairs = 0",
+    );
+    let mut parent = Host::connect(project.subagent(Way::View).arg("mcp")).await;
+    parent.call("edit", json!({"prompt": "echo 42 > answer THEN true"})).await;
+    let mut apply =
+        async || parent.call("job_apply", json!({"job_id": "job-1"})).await.texts.concat();
+    project.command(Way::View, &["check", "1", "--check=true"]).await.success();
+    assert!(apply().await.contains("for the user to decide on"));
+
+    project.sh("echo 42 > wanted").await;
+    project.command(Way::View, &["check", "1"]).await.success();
+    assert!(apply().await.contains("Applied 1 changed file."));
+
+    parent.call("edit", json!({"prompt": "touch new THEN true"})).await;
+    project.sh("touch other").await;
+    let applied = parent.call("job_apply", json!({"job_id": "job-2"})).await.texts.concat();
+    assert!(applied.contains("this result was never checked"), "{applied}");
+    parent.disconnect().await;
+    project.finish().await;
+}

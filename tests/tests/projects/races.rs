@@ -1,0 +1,114 @@
+//! The user, a build or a dev server goes on working in the checkout.
+
+use std::fs;
+
+use subagent_tests::real::{Outcome, until};
+
+use crate::project::{Project, WAYS, Way};
+
+/// A command that stops until the test has done something. The temporary directory is open to both.
+fn pause(project: &Project) -> String {
+    let folder = project.rig.folder();
+    format!("touch {0}/paused; while test -e {0}/paused; do sleep 0.02; done", folder.display())
+}
+
+/// Runs `line` in the checkout at each pause of `command`. It finds the pause's number in `$n`.
+async fn at_each_pause(
+    project: &Project,
+    mut command: tokio::process::Command,
+    line: &str,
+) -> Outcome {
+    let paused = project.rig.folder().join("paused");
+    let meddling = async {
+        for n in 1.. {
+            until(|| paused.exists()).await;
+            project.sh(&format!("n={n}; {line}")).await;
+            fs::remove_file(&paused).unwrap();
+        }
+    };
+    tokio::select! {
+        outcome = Outcome::of(&mut command) => outcome,
+        () = meddling => unreachable!(),
+    }
+}
+
+#[tokio::test]
+async fn the_check_sees_what_the_user_changes_while_the_agent_works() {
+    for way in WAYS {
+        let project = Project::new("echo old | tee defined > used").await;
+        let edit = format!("echo new > defined; echo new > used; {}", pause(&project));
+        let flags = ["--apply", "--check=! grep -hvxf defined used*"];
+        let run = project.editing(way, &flags, &edit);
+        at_each_pause(&project, run, "echo old > used-too").await.assert_failure(1, "check-failed");
+        assert_eq!(project.read("defined"), "old\n");
+        project.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn a_pass_is_void_if_a_source_changes_during_its_round() {
+    for way in WAYS {
+        let project = Project::new("echo good > other").await;
+        let check = format!("--check=grep -q good other && {{ {}; }}", pause(&project));
+        let run = || project.editing(way, &["--apply", &check], "touch new");
+
+        let restless = at_each_pause(&project, run(), "echo good $n > other").await;
+        restless.assert_failure(1, "checkout-changed");
+        at_each_pause(&project, run(), "echo bad > other").await.assert_failure(1, "check-failed");
+        assert!(!project.checkout().join("new").exists());
+
+        project.sh("echo good > other").await;
+        at_each_pause(&project, run(), "echo good again > other").await.success();
+        assert!(project.checkout().join("new").exists());
+        project.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn a_build_in_the_checkout_causes_no_false_pass_and_prevents_no_true_one() {
+    let project = Project::new(
+        r"printf 'built\nlog\n' > .gitignore; echo good > source
+        printf 'built: source\n\tcp source built\ntest: built\n\tgrep -q good built\n' > Makefile",
+    )
+    .await;
+    let check = format!("--check={}; make test", pause(&project));
+    // Its output is newer than the edit, whose time can be a second ahead.
+    let build = "make -B built; touch -d '2 seconds' built; echo $n >> log";
+    for (edit, code) in [("echo bad > source", 1), ("echo good too > source", 0)] {
+        let run = project.editing(Way::View, &["--apply", &check], edit);
+        assert_eq!(at_each_pause(&project, run, build).await.code, Some(code), "{edit}");
+    }
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn edits_in_conflict_are_checked_on_the_files_that_they_began_from() {
+    for way in WAYS {
+        let project = Project::new("echo old | tee file > other").await;
+        let edit = format!("echo agent > file; {}", pause(&project));
+        let flags = ["--apply", "--check=grep -q agent file && grep -q old other && test ! -e new"];
+        let run = project.editing(way, &flags, &edit);
+        let outcome = at_each_pause(&project, run, "echo user | tee file other > new").await;
+        outcome.assert_failure(1, "checked on the files that they began from");
+        let result = outcome.json();
+        assert!(result["checks"][0]["passed"] == true && result["changes"]["applied"] == false);
+        project.command(way, &["check", "1"]).await.assert_failure(1, "file");
+        assert_eq!(project.read("file"), "user\n");
+        project.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn an_attempt_that_gives_up_wins_only_if_no_other_passes() {
+    let project = Project::new("echo 1 > file").await;
+    let flags = ["--attempts=2", "--apply", "--check=test ! -e bad"];
+    // The second goes on only once the first is over.
+    let after_the_first =
+        "until grep -qs check-finished ~/.local/state/subagent/runs/*/events*; do sleep 0.05; done";
+    let edit = format!("test {{n}} = 1 || {{ {after_the_first}; touch good; }}");
+    assert_eq!(project.run(Way::View, &flags, &edit).await.json()["changes"]["applied"], true);
+
+    let only_bad = project.run(Way::View, &flags, "test {n} = 3 || touch bad").await;
+    only_bad.assert_failure(0, "no file changed");
+    project.finish().await;
+}
