@@ -45,6 +45,9 @@ impl Leg {
     /// The refusal that its start would meet, if any. This starts no agent.
     pub(crate) async fn check(&self, terms: &Terms) -> Result<(), RequestError> {
         let Some(change) = &terms.review else { return self.provider.check(&self.request) };
+        if !self.provider.capabilities().contains(Capability::ReadOnly) {
+            return Err(RequestError::Unsupported(Capability::ReadOnly));
+        }
         match change.ask(&*self.provider, self.request.clone()).await {
             Ok(request) => self.provider.check(&request),
             // That is a failure of the run, which will meet it again.

@@ -206,7 +206,7 @@ fn from_before_masks(
         return Ok(setup);
     }
     // A fallback has answered. The variables, the keys and the model were the first provider's.
-    let named = std::mem::replace(&mut setup.overrides, Overrides::default()).named_mode();
+    let named = std::mem::take(&mut setup.overrides).named_mode();
     provider.clone_into(&mut setup.provider);
     setup.options.model = None;
     setup.options.effort = None;
