@@ -54,7 +54,7 @@ pub(crate) struct Checkout {
     pub(crate) object_format: String,
     /// In a linked worktree, these two differ.
     git_dir: PathBuf,
-    common_dir: PathBuf,
+    pub(crate) common_dir: PathBuf,
 }
 
 impl Checkout {

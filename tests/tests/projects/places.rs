@@ -50,3 +50,25 @@ async fn the_verdict_holds_and_doctor_names_the_way() {
     assert!(forced.stdout.contains("in a fresh tree, since SUBAGENT_CHECK"), "{forced:?}");
     project.finish().await;
 }
+
+#[tokio::test]
+async fn git_in_a_view_of_a_linked_worktree_works_and_changes_nothing() {
+    let project = Project::new("echo 1 > file").await;
+    project.sh("git worktree add -q ../linked").await;
+    let flags = ["-C", "../linked", "--check=git add -A"];
+    project.run(Way::View, &flags, "echo 2 > file").await.success();
+    assert_eq!(project.sh("git -C ../linked status --porcelain").await, "");
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn a_fresh_tree_refuses_a_line_that_names_the_checkouts_sources() {
+    let project = Project::new("mkdir src; echo 1 > src/file").await;
+    for place in ["", "/src"] {
+        let check = format!("--check=! grep -r TODO {}{place}", project.checkout().display());
+        for (way, category) in [(Way::View, "check-failed"), (Way::Tree, "check-not-run")] {
+            project.run(way, &[&check], "echo TODO > src/file").await.assert_failure(1, category);
+        }
+    }
+    project.finish().await;
+}

@@ -32,12 +32,11 @@ async fn a_check_changes_no_file_and_reaches_nothing_of_the_users() {
         "test -z \"${key}\" || exit 2
         grep -rqs {value} /proc/*/environ && exit 3
         cat ~/.local/state/subagent/worktrees/*/*/source ~/.local/state/subagent/runs/*/* | grep . && exit 4
-        echo 2 > {checkout}/source; echo 2 > {checkout}/.git/config; rm -r ~/notes
+        echo 2 > {folder}/works''pace/source; echo 2 > {folder}/works''pace/.git/config; rm -r ~/notes
         setsid sleep 500 &
         echo report > $(mktemp -p {folder} report.XXXX)",
         key = CodexHome::KEY_NAME,
         value = format_args!("'{}='", CodexHome::KEY_NAME),
-        checkout = checkout.display(),
     );
     for way in WAYS {
         let before = files(&checkout);
@@ -82,7 +81,7 @@ async fn a_round_finds_nothing_of_the_one_before() {
 #[tokio::test]
 async fn protected_files_fail_a_round_and_the_agent_is_told() {
     let project = Project::new("mkdir tests; echo 1 | tee tests/a tests/free > run.cfg").await;
-    let protect = ["--protect=tests/*", "--protect=!tests/free", "--protect=*.cfg"];
+    let protect = ["--protect=./tests/*", "--protect=!tests/free", "--protect=*.cfg"];
     for edit in ["echo 2 > tests/a", "touch tests/new", "mv tests/a moved", "chmod +x run.cfg"] {
         let refused = project.run(Way::View, &protect, edit).await;
         refused.assert_failure(1, "the agent changed protected files");

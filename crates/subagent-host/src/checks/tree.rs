@@ -24,6 +24,7 @@ impl Tree {
     /// Makes sure that the sandbox starts, and runs any set-up on the checkout without edits.
     pub(super) async fn prepare(stage: &mut Stage, shell: &Shell) -> Result<Self, StartError> {
         refuse_a_python_that_cannot_be_led(stage, shell)?;
+        refuse_a_line_that_names_the_sources(stage, shell).await?;
         let cache = stage.renew("cache", None).await?;
         stage.renew("codex", None).await?;
         let trial = Origin::new(stage.checkout(), &cache);
@@ -99,6 +100,31 @@ fn command(
         unreadable,
     };
     place.command(shell, line)
+}
+
+/// Such a line would check the original code, or pass because it can read none.
+async fn refuse_a_line_that_names_the_sources(
+    stage: &Stage,
+    shell: &Shell,
+) -> Result<(), StartError> {
+    let line = shell.checks.check.as_deref().unwrap_or_default();
+    let checkout = stage.checkout().to_string_lossy();
+    for rest in line.split(&*checkout).skip(1) {
+        let rest = rest.split(|c: char| c.is_whitespace() || "\"';&|):".contains(c)).next();
+        let top = match rest.unwrap_or_default().split_once('/') {
+            Some(("", below)) => below.split('/').next().unwrap_or_default(),
+            None if rest == Some("") => "",
+            // This is a neighbour, whose name begins like the checkout's.
+            _ => continue,
+        };
+        if stage.scene(None).await?.has_sources_under(top) {
+            let cause = format!(
+                "it names {checkout}/{top}, but runs in a fresh tree here; give a relative path"
+            );
+            return Err(not_run().with_cause(cause).into());
+        }
+    }
+    Ok(())
 }
 
 /// Without a sandbox, only `PYTHONPATH` keeps an editable install from importing the checkout's code.

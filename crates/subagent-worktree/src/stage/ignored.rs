@@ -58,6 +58,16 @@ fn ignores_itself(folder: &Path) -> bool {
     rules.lines().any(|line| line.trim_ascii() == b"*")
 }
 
+/// `pattern` as git takes it, if it is typed like a path: with `./`, or the checkout's own, in front.
+pub(super) fn anchored(pattern: &str, checkout: &Path) -> String {
+    let (negation, path) = pattern.split_at(usize::from(pattern.starts_with('!')));
+    let root = format!("{}/", checkout.display());
+    match path.strip_prefix("./").or_else(|| path.strip_prefix(&root)) {
+        Some(rest) => format!("{negation}/{rest}"),
+        None => pattern.to_owned(),
+    }
+}
+
 /// Those of `paths` that `patterns` name, as the lines of a `.gitignore` would. `scratch` is made.
 pub(super) async fn named_by(
     patterns: &[String],

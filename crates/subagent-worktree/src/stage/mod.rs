@@ -112,6 +112,11 @@ impl Stage {
         &self.checkout.prefix
     }
 
+    /// The folder of the repository, if that is outside the checkout, as for a linked worktree.
+    pub fn repository_elsewhere(&self) -> Option<&Path> {
+        Some(&*self.checkout.common_dir).filter(|folder| !folder.starts_with(self.checkout()))
+    }
+
     /// The store's folder, without symlinks.
     pub fn store(&self) -> &Path {
         self.store.path()
@@ -251,7 +256,9 @@ impl Stage {
             |path: &PathBuf| Some(path.strip_prefix(self.prefix()).ok()?.to_owned());
         let mut spellings = scene.edited.clone();
         spellings.extend(scene.edited.iter().filter_map(from_workspace));
-        let named = ignored::named_by(patterns, &spellings, &self.path("patterns")).await?;
+        let patterns: Vec<_> =
+            patterns.iter().map(|it| ignored::anchored(it, self.checkout())).collect();
+        let named = ignored::named_by(&patterns, &spellings, &self.path("patterns")).await?;
         let is_named = |path: &&PathBuf| {
             named.contains(*path) || from_workspace(path).is_some_and(|path| named.contains(&path))
         };
@@ -345,6 +352,11 @@ impl Drop for Stage {
 }
 
 impl Scene {
+    /// Whether `name`, at the top of the checkout, is a source or holds one.
+    pub fn has_sources_under(&self, name: &str) -> bool {
+        self.sources.paths().any(|path| path.starts_with(name))
+    }
+
     /// Whether the run has no edits.
     pub fn is_unedited(&self) -> bool {
         self.edited.is_empty()

@@ -5,6 +5,7 @@ mod filter;
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -36,6 +37,11 @@ impl View {
     /// A view that works here, or why there is none.
     pub(super) async fn find(stage: &Stage, shell: &Shell) -> Result<Self, StartError> {
         let fail = |error: &dyn std::fmt::Display| no_sandbox(&error.to_string());
+        // A namespace knows one user and one group, and an overlay cannot copy what another has.
+        let owner = |path: &Path| path.metadata().ok().map(|found| (found.uid(), found.gid()));
+        if owner(stage.checkout()) != owner(Path::new("/proc/self")) {
+            return Err(fail(&"the checkout belongs to another user or group").into());
+        }
         let filter = filter::without_unix_sockets().map_err(|error| fail(&error))?;
         fs::write(stage.path(FILTER), filter).map_err(|error| fail(&error))?;
 
@@ -141,6 +147,11 @@ impl View {
             let upper = format!("{upper}-home-{index}");
             stage.renew(&upper, from.as_deref()).await?;
             mounts.push(overlay(stage, home, None, &upper).await?);
+        }
+        if let Some(repository) = stage.repository_elsewhere() {
+            let upper = format!("{upper}-repository");
+            stage.renew(&upper, None).await?;
+            mounts.push(overlay(stage, repository, None, &upper).await?);
         }
         let set_up = self.is_set_up.then(|| stage.path(SET_UP));
         mounts.push(overlay(stage, checkout, set_up, upper).await?);
