@@ -16,6 +16,8 @@ pub struct Origin {
     /// A folder for the front of `PYTHONPATH`, with which Python imports the copy's code wherever an
     /// editable install names the checkout.
     pub python_path: Option<PathBuf>,
+    /// What has changed in the copy since the agent's last turn, as paragraphs for the end of the note.
+    pub news: Option<String>,
 }
 
 impl Origin {
@@ -26,17 +28,19 @@ impl Origin {
             copy: copy.into(),
             main_checkout: None,
             python_path: None,
+            news: None,
         }
     }
 
     /// What to tell the agent before its task.
     pub fn note(&self) -> String {
         let (checkout, copy) = (self.checkout.display(), self.copy.display());
+        let news = self.news.as_deref().unwrap_or_default();
         format!(
             "You are working in {copy}, a copy of the user's checkout {checkout}. Wherever the task \
              names a path in the checkout, use the same path in the copy, and leave the checkout \
              alone. The files as you leave them are handed back as edits, so do not stash or reset \
-             uncommitted changes: they are the user's. Ignored files are not handed back."
+             uncommitted changes: they are the user's. Ignored files are not applied.{news}"
         )
     }
 

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
 use subagent_core::CancellationToken;
 
 use crate::apply::{self, Direction};
+use crate::checkout;
 use crate::error::{At, Error};
 use crate::git::Git;
-use crate::saved::{self, Manifest, Saved};
+use crate::saved::{self, Ignored, Manifest, Paths, Saved};
 use crate::{Store, files};
 
 /// How many of the latest commits are searched for the contents that an apply has replaced.
@@ -58,6 +60,19 @@ pub enum ChangeKind {
     },
 }
 
+/// What became of a file or folder that the agent wrote and that git ignores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum IgnoredFate {
+    /// It is saved with the edits, and [applied if it is named](Changes::apply_some).
+    Saved,
+    /// It is too large for that, and is among the [leftovers](Changes::leftovers) or in the kept copy.
+    Large,
+    /// It is a cache, which is not kept.
+    Cache,
+}
+
 impl fmt::Display for FileChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = &self.path;
@@ -71,10 +86,11 @@ impl fmt::Display for FileChange {
 }
 
 fn file_changes(manifest: &Manifest) -> Vec<FileChange> {
-    let sources: BTreeSet<_> = manifest.renames.values().collect();
+    let (edits, renames) = manifest.shown();
+    let sources: BTreeSet<_> = renames.values().collect();
     let mut files = Vec::new();
-    for (path, edit) in manifest.edits.iter().filter(|(path, _)| !sources.contains(path)) {
-        let kind = match (manifest.renames.get(path), &edit.before, &edit.after) {
+    for (path, edit) in edits.iter().filter(|(path, _)| !sources.contains(path)) {
+        let kind = match (renames.get(path), &edit.before, &edit.after) {
             (Some(from), ..) => ChangeKind::Renamed { from: from.to_path_buf() },
             (None, None, _) => ChangeKind::Added,
             (None, _, None) => ChangeKind::Deleted,
@@ -90,7 +106,7 @@ fn file_changes(manifest: &Manifest) -> Vec<FileChange> {
 impl Changes {
     /// Edits that were just saved. Their patch is also put among the store's patches, if it fits.
     pub(crate) fn collected(store: Store, id: String, saved: Saved) -> Self {
-        if !saved.manifest.edits.is_empty() {
+        if !saved.manifest.shown().0.is_empty() {
             let own = saved.folder.join(saved::PATCH);
             let copied = File::open(&own)
                 .at(&own)
@@ -125,7 +141,8 @@ impl Changes {
         &self.saved.manifest.checkout
     }
 
-    /// The files that changed, by path.
+    /// The files that changed, by path. Like the patch, those of a reply span its conversation, though
+    /// the checkout may have some of them already.
     pub fn files(&self) -> &[FileChange] {
         &self.files
     }
@@ -133,8 +150,32 @@ impl Changes {
     /// Whether there is nothing to apply or undo. A run in a kept copy can have no
     /// [`files`](Self::files) and still take back an earlier run that was applied after it ended.
     pub fn is_empty(&self) -> bool {
-        let earlier = || saved::applied_edits(&self.saved.manifest.earlier, &self.saved.folder);
-        self.files.is_empty() && !self.is_applied() && earlier().is_ok_and(|edits| edits.is_empty())
+        self.files.is_empty() && self.saved.applies() == 0 && self.saved.manifest.carried.is_empty()
+    }
+
+    /// What the agent wrote that git ignores, by path. A large folder or a cache has one entry.
+    pub fn ignored(&self) -> impl Iterator<Item = (&Path, IgnoredFate)> {
+        self.saved.manifest.ignored.iter().map(|(path, fate)| match fate {
+            Ignored::Saved(_) => (&**path, IgnoredFate::Saved),
+            Ignored::Large => (&**path, IgnoredFate::Large),
+            Ignored::Cache => (&**path, IgnoredFate::Cache),
+        })
+    }
+
+    /// The files that their applies have written or removed, as far as those are not undone.
+    pub fn written(&self) -> Vec<PathBuf> {
+        let written = apply::written_paths(&self.saved).unwrap_or_default();
+        written.iter().map(|path| path.to_path_buf()).collect()
+    }
+
+    /// Whether the checkout is on another branch than when their run began. Without a branch, another
+    /// commit counts.
+    pub async fn has_left_their_branch(&self) -> bool {
+        match (&self.saved.manifest.head, checkout::head(self.checkout()).await) {
+            (Some(then), Ok(now)) if then.branch.is_some() => then.branch != now.branch,
+            (Some(then), Ok(now)) => *then != now,
+            _ => false,
+        }
     }
 
     /// What the agent wrote that no patch can hold: files in a submodule, files that cannot be
@@ -157,9 +198,11 @@ impl Changes {
         self.saved.manifest.stash
     }
 
-    /// Whether they were applied, and not undone since.
+    /// Whether all of them were applied, and not undone since.
     pub fn is_applied(&self) -> bool {
-        self.saved.applies() > 0
+        let is_all =
+            |taken: Paths| self.saved.manifest.edits.keys().all(|path| taken.contains(path));
+        self.saved.applies() > 0 && apply::taken_paths(&self.saved).map_or(true, is_all)
     }
 
     /// The patch, from the root of the repository. There is none if nothing changed.
@@ -180,8 +223,15 @@ impl Changes {
     /// Whether discarding them would cost nobody any work: they are applied, have no leftovers and
     /// no patch among the store's, and the checkout's recent commits have all that they replaced.
     pub async fn is_expendable(&self) -> bool {
-        let is_settled = self.is_applied() || self.files.is_empty();
-        if !is_settled || self.leftovers().is_some() || self.store.patch(&self.id).exists() {
+        let is_settled = self.is_applied() || self.saved.manifest.edits.is_empty();
+        let mut names = fs::read_dir(&self.saved.folder).into_iter().flatten().flatten();
+        let is_applied_elsewhere =
+            names.any(|entry| entry.file_name().to_string_lossy().starts_with("applied-checkout"));
+        if !is_settled
+            || is_applied_elsewhere
+            || self.leftovers().is_some()
+            || self.store.patch(&self.id).exists()
+        {
             return false;
         }
         let Ok(ids) = apply::replaced_contents(&self.saved) else { return false };
@@ -258,10 +308,7 @@ impl Changes {
     ///
     /// Those of `apply`, and of the kind [`Cancelled`](crate::ErrorKind::Cancelled).
     pub async fn apply_unless(&self, cancel: &CancellationToken) -> Result<(), Error> {
-        if self.is_empty() {
-            return Ok(());
-        }
-        self.run(Direction::Apply, None, cancel).await.map(drop)
+        self.apply_some(&[], self.checkout(), cancel).await.map(drop)
     }
 
     /// Takes the latest apply back, with the same promise. What the user has changed since is
@@ -272,24 +319,27 @@ impl Changes {
     /// Those of [`apply_unless`](Self::apply_unless), and of the kind
     /// [`NotApplied`](crate::ErrorKind::NotApplied).
     pub async fn undo(&self, cancel: &CancellationToken) -> Result<(), Error> {
-        self.run(Direction::Undo, None, cancel).await.map(drop)
+        self.run(Direction::Undo, None, None, cancel).await.map(drop)
     }
 
     pub(crate) async fn run(
         &self,
         direction: Direction,
+        only: Option<Paths>,
         seal: Option<String>,
         cancel: &CancellationToken,
-    ) -> Result<bool, Error> {
+    ) -> Result<Option<Vec<PathBuf>>, Error> {
         let task = apply::Task {
             saved: Arc::clone(&self.saved),
             direction,
+            only,
             guard: self.store.guard(self.checkout()),
             patch: self.patch.clone().unwrap_or_default(),
             seal,
             store: self.store.path().to_owned(),
         };
-        apply::run(task, cancel).await
+        let written = apply::run(task, cancel).await?;
+        Ok(written.map(|written| written.iter().map(|path| path.to_path_buf()).collect()))
     }
 
     pub(crate) fn saved(&self) -> &Arc<Saved> {

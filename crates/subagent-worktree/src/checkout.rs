@@ -10,9 +10,10 @@ use crate::copy::transfer;
 use crate::error::{At, Cause, Error};
 use crate::files::is_absence;
 use crate::git::{self, Answer, Git};
+use crate::saved::Head;
 
 /// The folder at the top of a copy in which LFS keeps what it has filtered there.
-const LFS_STORAGE: &str = ".subagent-lfs";
+pub(crate) const LFS_STORAGE: &str = ".subagent-lfs";
 /// What a `CACHEDIR.TAG` begins with.
 const CACHE_SIGNATURE: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 /// What git, and tools that keep whole files there, have in a git directory. Names in capitals are
@@ -53,7 +54,7 @@ pub(crate) struct Checkout {
     pub(crate) prefix: PathBuf,
     pub(crate) object_format: String,
     /// In a linked worktree, these two differ.
-    git_dir: PathBuf,
+    pub(crate) git_dir: PathBuf,
     pub(crate) common_dir: PathBuf,
 }
 
@@ -128,8 +129,9 @@ impl Checkout {
         Ok(())
     }
 
-    /// Makes `other` a git directory in which `git status` and `git log` say what they say here.
-    pub(crate) async fn imitate_in(&self, other: &Path) -> Result<(), Error> {
+    /// Makes `other` a git directory in which `git status` and `git log` say what they say here, and
+    /// gives its `HEAD`.
+    pub(crate) async fn imitate_in(&self, other: &Path) -> Result<Head, Error> {
         git::init(other, &self.object_format).await?;
         let (alternates, objects) =
             (other.join("objects/info/alternates"), self.common_dir.join("objects"));
@@ -146,12 +148,13 @@ impl Checkout {
 
         let refs = self.git("for-each-ref").args(["--format=%(objectname) %(refname)"]);
         let refs = refs.args(["refs/heads", "refs/remotes", "refs/tags"]).run().await?;
-        let head = match self.git("symbolic-ref").args(["HEAD"]).attempt().await? {
-            Answer::Yes(branch) => [b"ref: ", &*branch].concat(),
-            Answer::No(_) => self.git("rev-parse").args(["HEAD"]).run().await?,
+        let head = head(&self.root).await?;
+        let pointer = match &head.branch {
+            Some(branch) => [b"ref: ", branch.as_os_str().as_encoded_bytes(), b"\n"].concat(),
+            None => format!("{}\n", head.commit.as_deref().unwrap_or_default()).into(),
         };
         fs::write(other.join("packed-refs"), refs).at(other)?;
-        fs::write(other.join("HEAD"), head).at(other)?;
+        fs::write(other.join("HEAD"), pointer).at(other)?;
 
         // The user's name and filters are wanted. git takes no `core.worktree` from an include, but
         // it does take the `core.bare` of a repository that has only linked worktrees.
@@ -173,7 +176,7 @@ impl Checkout {
         }
         let config = fs::OpenOptions::new().append(true).open(other.join("config"));
         config.and_then(|mut file| file.write_all(ours.as_bytes())).at(other)?;
-        Ok(())
+        Ok(head)
     }
 
     /// Copies the small files that other tools keep in the git directory. A filter such as
@@ -194,6 +197,24 @@ impl Checkout {
             }
         }
     }
+}
+
+/// Where the checkout at `root` stands.
+pub(crate) async fn head(root: &Path) -> Result<Head, Error> {
+    let ask = async |command, arguments: &[&str]| match Git::in_checkout(root, command)
+        .args(arguments)
+        .attempt()
+        .await?
+    {
+        Answer::Yes(line) => Ok::<_, Error>(Some(line.trim_ascii().to_vec())),
+        Answer::No(_) => Ok(None),
+    };
+    let (commit, branch) =
+        tokio::try_join!(ask("rev-parse", &["--verify", "HEAD"]), ask("symbolic-ref", &["HEAD"]))?;
+    Ok(Head {
+        commit: commit.map(|id| id.as_bstr().to_string()),
+        branch: branch.map(|name| git::path(&name).into()),
+    })
 }
 
 fn is_gits_own(name: &str) -> bool {

@@ -48,6 +48,18 @@ pub(crate) enum Cause {
         patch.display()
     )]
     Conflict { patch: PathBuf, words: String },
+    #[error("nothing was applied, since these files still hold the markers of a conflict:{0}")]
+    Unresolved(String),
+    #[error(
+        "the edits to these files cannot be parted from your uncommitted work, so no branch was made:{0}"
+    )]
+    Inseparable(String),
+    #[error("there can be no new branch {0:?}: {1}")]
+    NoBranch(String, &'static str),
+    #[error("these edits are for {}, and that is no worktree of the same repository", .0.display())]
+    OtherRepository(PathBuf),
+    #[error("{0:?} names none of the edits")]
+    NoSuchPath(PathBuf),
     #[error("the undo conflicts with later changes, so nothing was undone\n{0}")]
     UndoConflict(String),
     #[error("{} was changed at that very moment", .0.display())]
@@ -105,12 +117,15 @@ impl Error {
             Cause::Refused(_) => ErrorKind::Refused,
             Cause::NotInRepository(_) => ErrorKind::NotInRepository,
             Cause::Cancelled => ErrorKind::Cancelled,
-            Cause::Conflict { .. } | Cause::UndoConflict(_) | Cause::ChangedMeanwhile(_) => {
-                ErrorKind::Conflict
-            }
+            Cause::Conflict { .. }
+            | Cause::Unresolved(_)
+            | Cause::Inseparable(_)
+            | Cause::UndoConflict(_)
+            | Cause::ChangedMeanwhile(_) => ErrorKind::Conflict,
             Cause::Reverted { failure, .. } => failure.kind(),
             Cause::NotApplied => ErrorKind::NotApplied,
             Cause::NoSuchEdits(_)
+            | Cause::NoSuchPath(_)
             | Cause::NoSuchCopy(_)
             | Cause::NoSuchCommit(_)
             | Cause::Ambiguous(_)
@@ -118,11 +133,6 @@ impl Error {
             Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
             _ => ErrorKind::Other,
         }
-    }
-
-    /// Whether a file's permissions were in the way.
-    pub(crate) fn is_denial(&self) -> bool {
-        matches!(&self.0, Cause::Io { failure, .. } if failure.kind() == io::ErrorKind::PermissionDenied)
     }
 }
 

@@ -80,6 +80,13 @@ impl Folder {
         Ok(Some(Self { _lock: locked.map_err(|_| Cause::CopyInUse)??, keep: true, path }))
     }
 
+    /// Locks the folder of that id, if it is at rest and nobody has it.
+    pub(crate) fn at_rest(parent: &Path, id: &str) -> Option<Self> {
+        let path = dunce::canonicalize(Self::path_of(parent, id)?).ok()?;
+        let folder = Self { _lock: lock_now(&path).ok()?, keep: true, path };
+        Self::is_at_rest(&folder.path).then_some(folder)
+    }
+
     pub(crate) fn is_at_rest(path: &Path) -> bool {
         path.join(AT_REST).exists()
     }

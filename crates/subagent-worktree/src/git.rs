@@ -1,5 +1,6 @@
 //! Running git: in the user's repository only to read, and otherwise in one of our own.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Write};
@@ -11,10 +12,13 @@ use proc_tree::{Command, Pipes, StderrSink};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::error::{At, Cause, Error};
+use crate::saved::{Blob, BlobKind, Name};
 
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// The most output that is held in memory, which is a list of some ten million paths.
 const MAX_OUTPUT_BYTES: usize = 1 << 30;
+/// A larger file is never held in memory, by git or by us. So its lines are neither compared nor merged.
+pub(crate) const LARGE_FILE_BYTES: u64 = 16 << 20;
 /// Attributes that outrank every `.gitattributes`, so that files pass in and out as plain bytes.
 const RAW_BYTES: &str = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n";
 
@@ -68,6 +72,16 @@ impl Git {
 
     pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    /// Lets the variables count with which the user names an author or a committer.
+    pub(crate) fn with_the_users_identity(mut self) -> Self {
+        let names = |name: &OsStr, role: &str| name.as_encoded_bytes().starts_with(role.as_bytes());
+        let variables = std::env::vars_os();
+        self.command.envs(
+            variables.filter(|(it, _)| names(it, "GIT_AUTHOR_") || names(it, "GIT_COMMITTER_")),
+        );
         self
     }
 
@@ -169,7 +183,15 @@ impl Write for Bounded {
 pub(crate) async fn init_own(path: &Path, object_format: &str) -> Result<(), Error> {
     init(path, object_format).await?;
     let attributes = path.join("info/attributes");
-    fs::write(&attributes, RAW_BYTES).at(&attributes)
+    fs::write(&attributes, RAW_BYTES).at(&attributes)?;
+    // Large files are streamed, through small windows, and nothing here lasts long enough to be worth
+    // packing. A name that changes only its case is a change on any disk.
+    let settings = format!(
+        "[core]\nbigFileThreshold = {LARGE_FILE_BYTES}\npackedGitWindowSize = 8m\n\
+         packedGitLimit = 32m\ncompression = 0\nignoreCase = false\n"
+    );
+    let config = fs::OpenOptions::new().append(true).open(path.join("config"));
+    config.and_then(|mut file| file.write_all(settings.as_bytes())).at(path)
 }
 
 /// Makes `path` an empty git directory without hooks.
@@ -188,6 +210,17 @@ pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The paths that git listed under `-z`.
 pub(crate) fn paths(output: &[u8]) -> impl Iterator<Item = PathBuf> {
     fields(output).map(path)
+}
+
+/// The files of a listing like `MODE … ID …\tPATH` under `-z`, whose id is the word at `id_at`.
+pub(crate) fn entries(output: &[u8], id_at: usize) -> BTreeMap<Name, Blob> {
+    let entry = |entry: &[u8]| {
+        let (facts, name) = entry.split_once_str("\t")?;
+        let facts: Vec<_> = facts.to_str().ok()?.split(' ').collect();
+        let (kind, id) = (BlobKind::of_git_mode(facts[0])?, (*facts.get(id_at)?).to_owned());
+        Some((path(name).into(), Blob { id, kind }))
+    };
+    fields(output).filter_map(entry).collect()
 }
 
 /// Paths as input for git under `-z`.

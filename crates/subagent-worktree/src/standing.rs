@@ -53,6 +53,10 @@ impl Changes {
         Ok(if sources.seal(&writes) == seal { Standing::Passed } else { Standing::Outdated })
     }
 
+    pub(crate) fn was_checked(&self) -> bool {
+        self.saved().folder.join(VERDICT).exists()
+    }
+
     /// Stores the verdict of their own check on the sources of that seal.
     #[doc(hidden)]
     pub fn note_verdict(&self, passed: bool, seal: &str) -> Result<(), Error> {
@@ -77,6 +81,6 @@ impl Changes {
         seal: &str,
         cancel: &CancellationToken,
     ) -> Result<bool, Error> {
-        self.run(Direction::Apply, Some(seal.to_owned()), cancel).await
+        Ok(self.run(Direction::Apply, None, Some(seal.to_owned()), cancel).await?.is_some())
     }
 }

@@ -11,6 +11,7 @@ use crate::copy::{self, Made, Snapshot};
 use crate::error::{At, Error};
 use crate::folder::Folder;
 use crate::lock::Sharing;
+use crate::reply::{self, old::Left};
 use crate::saved::Saved;
 use crate::{Changes, Store, collect, files};
 
@@ -27,6 +28,18 @@ pub struct Worktree {
     pub(crate) warnings: Vec<String>,
     gaps: Vec<String>,
     folder: Folder,
+    phase: Phase,
+    /// What the agent is told of changes since its last turn.
+    news: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// It is the checkout alone, made anew for a reply. A set-up may have to be run again.
+    Renewed {
+        needs_setup: bool,
+    },
+    Ready,
 }
 
 impl Worktree {
@@ -37,45 +50,101 @@ impl Worktree {
         kept: bool,
         cancel: &CancellationToken,
     ) -> Result<Self, Error> {
-        let folder = store.folder(cancel).await?;
-        let (no_apply, recovered) =
-            store.guard(&checkout.root).lock(Sharing::Shared, cancel).await?;
-        let Made { snapshot, warnings } =
-            copy::make(&checkout, &folder.path, agent_files, cancel).await?;
-        drop(no_apply);
-        for warning in &warnings {
-            tracing::warn!("{warning}");
-        }
-        let worktree = Self::new(store, folder, Snapshot { kept, ..snapshot })?;
-        Ok(Self { warnings: [recovered, warnings.clone()].concat(), gaps: warnings, ..worktree })
-    }
-
-    /// A kept copy, for one more run.
-    pub(crate) fn reenter(
-        store: &Store,
-        folder: Folder,
-        mut snapshot: Snapshot,
-    ) -> Result<Self, Error> {
-        snapshot.earlier.push(snapshot.edits_id(&folder.id()));
-        let worktree = Self::new(store, folder, snapshot)?;
-        worktree.folder.set_at_rest(false)?;
+        let mut worktree =
+            Self::make(store, store.folder(cancel).await?, &checkout, agent_files, cancel).await?;
+        worktree.snapshot.kept = kept;
+        worktree.describe()?;
         Ok(worktree)
     }
 
-    fn new(store: &Store, folder: Folder, snapshot: Snapshot) -> Result<Self, Error> {
+    /// Copies the checkout anew into the `folder` of a kept copy, whose files are set aside.
+    pub(crate) async fn renew(
+        store: &Store,
+        folder: Folder,
+        old: Snapshot,
+        agent_files: &[&str],
+        cancel: &CancellationToken,
+    ) -> Result<Self, Error> {
+        let left = Left::read(&folder.path)?;
+        let needs_setup = old.has_prepared_sources || left.is_dropped;
+        let place = folder.path.clone();
+        files::blocking(move || left.start_over(&place)).await?;
+
+        let checkout =
+            Checkout { prefix: old.prefix.to_path_buf(), ..Checkout::find(&old.checkout).await? };
+        let mut names: Vec<_> =
+            old.agent_files.iter().map(String::as_str).chain(agent_files.iter().copied()).collect();
+        names.sort_unstable();
+        names.dedup();
+        let mut worktree = Self::make(store, folder, &checkout, &names, cancel).await?;
+        worktree.phase = Phase::Renewed { needs_setup };
+        worktree.snapshot = Snapshot { kept: true, earlier: old.earlier, ..worktree.snapshot };
+        Ok(worktree)
+    }
+
+    async fn make(
+        store: &Store,
+        folder: Folder,
+        checkout: &Checkout,
+        agent_files: &[&str],
+        cancel: &CancellationToken,
+    ) -> Result<Self, Error> {
+        let (no_apply, recovered) =
+            store.guard(&checkout.root).lock(Sharing::Shared, cancel).await?;
+        let Made { snapshot, warnings: gaps } =
+            copy::make(checkout, &folder.path, agent_files, cancel).await?;
+        drop(no_apply);
+        for gap in &gaps {
+            tracing::warn!("{gap}");
+        }
         let workspace = snapshot.root.join(&snapshot.prefix);
         fs::create_dir_all(&workspace).at(&workspace)?;
         let workspace =
             Workspace::open(&workspace).map_err(|error| error.kind().into()).at(&workspace)?;
-        files::write_json_lazily(&folder.description(), &snapshot)?;
+        let (store, warnings) = (store.clone(), [recovered, gaps.clone()].concat());
         Ok(Self {
-            store: store.clone(),
+            store,
             snapshot,
             workspace,
-            warnings: Vec::new(),
-            gaps: Vec::new(),
+            warnings,
+            gaps,
             folder,
+            phase: Phase::Ready,
+            news: None,
         })
+    }
+
+    /// From here on, its files count as someone's work. Until a reply's copy is ready, the old ones do.
+    fn describe(&self) -> Result<(), Error> {
+        match self.phase {
+            Phase::Ready => files::write_json_lazily(&self.folder.description(), &self.snapshot),
+            Phase::Renewed { .. } => Ok(()),
+        }
+    }
+
+    /// Whether a set-up has to be run in it: it is new, or has lost what the first one made.
+    #[doc(hidden)]
+    pub fn needs_setup(&self) -> bool {
+        self.snapshot.earlier.is_empty() || self.phase == Phase::Renewed { needs_setup: true }
+    }
+
+    /// Gives a copy from [`Store::renew`] the earlier runs' edits, and `request` the news of that.
+    #[doc(hidden)]
+    pub async fn carry_on(&mut self, request: Request) -> Result<Request, Error> {
+        if self.phase == Phase::Ready {
+            return Ok(request);
+        }
+        let news = reply::carry_on(&self.store, &self.folder.path, &mut self.snapshot).await?;
+        fs::create_dir_all(self.workspace.path()).at(self.workspace.path())?;
+        self.warnings.extend(news.unmerged.iter().map(|path| {
+            format!("the earlier edit to {:?} cannot be merged with your change, so the agent has yours", &**path)
+        }));
+        (self.phase, self.news) = (Phase::Ready, news.words());
+        self.describe()?;
+        self.folder.set_at_rest(false)?;
+        let folder = self.folder.path.clone();
+        files::blocking(move || Left::remove(&folder)).await?;
+        Ok(self.take_in(request))
     }
 
     /// Moves `request` into the copy.
@@ -85,7 +154,9 @@ impl Worktree {
 
     /// Its root, and that of the checkout.
     pub fn origin(&self) -> Origin {
-        self.snapshot.origin(&self.folder.path)
+        let mut origin = self.snapshot.origin(&self.folder.path);
+        origin.news.clone_from(&self.news);
+        origin
     }
 
     /// A place beside the copy for the host's own use. It is not made, and goes with the copy.
@@ -100,7 +171,7 @@ impl Worktree {
     ///
     /// If the store cannot be written.
     pub fn begin_setup(&self) -> Result<(), Error> {
-        files::remove(&self.folder.description())
+        if self.phase == Phase::Ready { files::remove(&self.folder.description()) } else { Ok(()) }
     }
 
     /// Makes the files as they are now the start, so that all that was made so far is no edit.
@@ -109,8 +180,12 @@ impl Worktree {
     ///
     /// If the copy cannot be read.
     pub async fn start_from_here(&mut self) -> Result<(), Error> {
-        self.snapshot.tree = checkpoint::restart(&self.folder.path, &self.snapshot).await?;
-        files::write_json_lazily(&self.folder.description(), &self.snapshot)
+        let tree = checkpoint::restart(&self.folder.path, &self.snapshot).await?;
+        self.snapshot.has_prepared_sources |= tree != self.snapshot.tree;
+        self.snapshot.tree = tree;
+        self.snapshot.prepared =
+            collect::unrecorded(&self.snapshot).await?.into_iter().map(Into::into).collect();
+        self.describe()
     }
 
     /// Notes the files as they are now. [`restore`](Self::restore) goes back to them, and so does

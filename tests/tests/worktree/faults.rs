@@ -160,7 +160,7 @@ fn recovery_leaves_alone_what_the_user_changed_since_and_keeps_what_was_there() 
 
 #[test]
 fn cleaning_the_checkout_after_a_crash_loses_no_file() {
-    let (place, _, _) = killed_when("test ! -e gone");
+    let (place, _, _) = killed_when("test ! -e gone && test -L conf");
     sh(&place.checkout(), "rm -r .subagent-*");
     let told = succeed(&place, &["recover"]);
     let folder = told.rsplit_once("what was there before is in ").unwrap().1;

@@ -1,6 +1,8 @@
 //! The `worktree` tier: copies and edits with real git, and a shell script as the agent.
 
+mod accounted;
 mod basics;
+mod branches;
 mod checkpoints;
 mod faults;
 mod limits;
@@ -9,4 +11,5 @@ mod project;
 mod property;
 mod replies;
 mod safety;
+mod sequences;
 mod state;

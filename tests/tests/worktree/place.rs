@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use subagent_core::{Request, Workspace};
+use subagent_core::{FakeProvider, Request, RunResult, Workspace};
 use subagent_tests::binary;
 use subagent_tests::repo::{copies, files, sh, visible_files};
 use subagent_worktree::{Changes, Error, Store, Worktree};
@@ -42,6 +42,19 @@ impl Place {
     pub async fn copy_of(&self, folder: &str) -> Result<Worktree, Error> {
         let request = Request::new("", Workspace::open(self.checkout().join(folder)).unwrap());
         Ok(Store::at(self.store())?.isolate(request).await?.0)
+    }
+
+    /// The copy that is `kept`, for a reply, or else a new one that is kept from now on.
+    pub async fn kept_copy(&self, kept: &mut Option<String>) -> (Worktree, Request) {
+        let store = Store::at(self.store()).unwrap();
+        let request = Request::new("task", Workspace::open(self.checkout()).unwrap());
+        let provider = FakeProvider::always(RunResult::completed("unused"));
+        let (copy, request) = match kept {
+            Some(id) => store.reenter(id, request).await.unwrap(),
+            None => store.isolate_for(&provider, request.keep()).await.unwrap(),
+        };
+        *kept = copy.kept_as();
+        (copy, request)
     }
 
     pub async fn edit(&self, script: &str) -> Changes {

@@ -1,8 +1,8 @@
 //! Several runs in one kept copy, applied and undone in any order.
 
-use subagent_core::{CancellationToken, FakeProvider, Request, RunResult, Workspace};
+use subagent_core::CancellationToken;
 use subagent_tests::repo::sh;
-use subagent_worktree::{Changes, ErrorKind, Store};
+use subagent_worktree::{Changes, ErrorKind};
 
 use crate::place::Place;
 
@@ -10,8 +10,6 @@ use crate::place::Place;
 /// `refused-undo N`, `unapplied N`, `user SCRIPT`, or the next run's script.
 async fn files_after(steps: &[&str]) -> String {
     let place = Place::new("git init -q; echo old > a");
-    let store = Store::at(place.store()).unwrap();
-    let provider = FakeProvider::always(RunResult::completed("unused"));
     let (mut kept, mut runs) = (None::<String>, Vec::<Changes>::new());
     for step in steps {
         let run = |number: &str| &runs[number.parse::<usize>().unwrap() - 1];
@@ -28,12 +26,7 @@ async fn files_after(steps: &[&str]) -> String {
             Some(("unapplied", number)) => assert!(!run(number).is_applied(), "{steps:?}"),
             Some(("user", script)) => _ = sh(&place.checkout(), script),
             _ => {
-                let request = Request::new("task", Workspace::open(place.checkout()).unwrap());
-                let (copy, _) = match &kept {
-                    Some(id) => store.reenter(id, request).await.unwrap(),
-                    None => store.isolate_for(&provider, request.keep()).await.unwrap(),
-                };
-                kept = copy.kept_as();
+                let (copy, _) = place.kept_copy(&mut kept).await;
                 sh(copy.workspace().path(), step);
                 runs.push(copy.finish().await.unwrap());
             }
@@ -48,7 +41,7 @@ async fn a_reply_brings_again_what_was_undone() {
     for steps in [
         &[first, "apply 1", second, "apply 2", "undo 1", "true", "apply 3"][..],
         &[first, second, "apply 2", "apply 1", "undo 2", "apply 2"],
-        &[first, "apply 1", second, "undo 1", "apply 2"],
+        &[first, "apply 1", "undo 1", second, "apply 2"],
     ] {
         assert_eq!(files_after(steps).await, "a:1 b:2\n", "{steps:?}");
     }
@@ -77,16 +70,25 @@ async fn a_file_that_is_back_to_before_a_reply_still_has_the_first_edit() {
 }
 
 #[tokio::test]
-async fn a_second_apply_of_a_reply_brings_back_the_earlier_runs_files_too() {
+async fn an_apply_of_a_reply_brings_back_nothing_that_the_user_has_discarded() {
     let steps = ["echo 1 > b", "apply 1", "echo 2 > c", "apply 2", "user rm b c", "apply 2"];
-    assert_eq!(files_after(&steps).await, "a:old b:1 c:2\n");
+    assert_eq!(files_after(&steps).await, "a:old c:2\n");
 }
 
 #[tokio::test]
 async fn a_reply_that_moves_a_file_again_fits_whether_or_not_the_first_move_is_applied() {
     for (reply, expected) in [("mv b c", "c:1\n"), ("mv b c; echo 2 >> c", "c:1 c:2\n")] {
-        let steps =
-            ["rm a; echo 1 > b", "apply 1", reply, "apply 2", "undo 2", "undo 1", "apply 2"];
+        let steps = [
+            "rm a; echo 1 > b",
+            "apply 1",
+            reply,
+            "apply 2",
+            "undo 2",
+            "undo 1",
+            "conflict 2",
+            "true",
+            "apply 3",
+        ];
         for end in [4, steps.len()] {
             assert_eq!(files_after(&steps[..end]).await, expected, "{reply} {end}");
         }
@@ -115,7 +117,7 @@ async fn a_repository_of_the_agents_is_still_one_in_a_reply() {
 async fn an_edit_is_not_taken_back_twice() {
     let reverted = [r"user printf '%s\n' top x x > a", "echo x >> a", "apply 1", "sed -i 4d a"];
     let mine = "user sed -i '1a mine' a";
-    for rest in [["undo 1", mine, "apply 2"], ["apply 2", mine, "refused-undo 1"]] {
+    for rest in [["undo 1", mine, "conflict 2"], ["apply 2", mine, "refused-undo 1"]] {
         let steps = [&reverted[..], &rest].concat();
         assert_eq!(files_after(&steps).await, "a:top a:mine a:x a:x\n", "{rest:?}");
     }
@@ -132,11 +134,8 @@ async fn an_older_run_waits_until_the_reply_that_changed_its_file_is_undone() {
 #[tokio::test]
 async fn an_apply_that_the_checkout_had_lost_does_not_count_after_a_second_is_undone() {
     let (first, lose) = ("echo 1 | tee a > b", "user echo old > a; rm b");
-    for between in [
-        &[lose, "apply 1", "undo 1"][..],
-        &["user rm b", "apply 1", "undo 1", "undo 1"],
-        &["echo 2 >> a", "apply 2", lose, "apply 2", "undo 2", "unapplied 2"],
-    ] {
+    for between in [&[lose, "apply 1", "undo 1"][..], &["user rm b", "apply 1", "undo 1", "undo 1"]]
+    {
         let steps = [&[first, "apply 1"], between, &["unapplied 1"]].concat();
         assert_eq!(files_after(&steps).await, "a:old\n", "{steps:?}");
     }

@@ -1,127 +1,175 @@
-//! Applying edits that the checkout has had before, from this run or from a reply to it.
+//! Applying edits of which the checkout has some already.
 //!
-//! A merge cannot always tell that a file has an edit already. Among repeated lines, it would
-//! delete or insert one more.
+//! A merge cannot always tell that a file has an edit. Among repeated lines, it would delete or insert
+//! one more.
 
-use std::collections::BTreeSet;
+use std::fs;
 use std::path::Path;
 
 use super::disk::{Node, Nodes};
 use super::journal::{Journal, Plan};
-use super::merge::Merged;
+use super::merge::{Merged, Merging, Resolution, three_way};
 use super::plan::Intent;
-use super::{Direction, applied_plans, touched_files};
+use super::{Direction, applied_journals, written_paths};
 use crate::error::Error;
-use crate::files;
-use crate::saved::{self, Blob, Manifest, Name, Saved};
+use crate::saved::{Blob, Carried, Name, Saved};
+use crate::{files, folder};
 
-/// Makes a conflict of each file that an applied reply has changed as well.
+/// Starts each edit from the carried one that its file has by now, if it has any.
 ///
-/// The reply can have made or taken back this run's edit there. And so a file gets the runs of one
-/// copy in their order and loses them in reverse, which lets the journals tell what it has.
+/// The user can apply a run after its reply has begun. Merging the reply with that run's lines would
+/// conflict wherever it has changed them again, and would keep those that it has taken back.
+pub(super) async fn start_from_what_was_carried(
+    saved: &Saved,
+    found: &Nodes,
+    intent: &mut Intent,
+) -> Result<(), Error> {
+    let blobs = saved.blobs();
+    let merge = async |before: &Option<Blob>, now: Option<&Blob>, after: &Option<Blob>| {
+        three_way(before.as_ref(), now, after.as_ref(), &blobs, Merging::ThreeWays).await
+    };
+    for (path, Carried { start, runs }) in &saved.manifest.carried {
+        let now = blob_at(found, path);
+        let Some(edit) = intent.edits.get_mut(path).filter(|_| now != start.as_ref()) else {
+            continue;
+        };
+        for id in runs.iter().rev() {
+            let Some(run) = saved.of_run(id)? else { continue };
+            let Some(theirs) = run.manifest.edits.get(path) else { continue };
+            // That a file is gone does not show that it was moved.
+            let moved_to = run.manifest.renames.iter().find(|(_, from)| *from == path);
+            if moved_to.is_some_and(|(to, _)| blob_at(found, to).is_none()) {
+                continue;
+            }
+            blobs.adopt(&run.blobs(), theirs)?;
+            let Resolution::Becomes(given) =
+                merge(&theirs.before, start.as_ref(), &theirs.after).await?
+            else {
+                continue;
+            };
+            let has_it = match merge(start, now, &given).await? {
+                Resolution::Becomes(again) => given != *start && again.as_ref() == now,
+                // The lines of a new file that was changed since say nothing of where it came from.
+                Resolution::Conflict(_) => start.is_none() && run.applies() > 0,
+            };
+            if has_it {
+                edit.before = given;
+                intent.renames.retain(|to, from| to != path && from != path);
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Makes a conflict of each file that has lost an earlier run's edit, which this one began from.
+pub(super) async fn refuse_without_its_base(
+    saved: &Saved,
+    found: &Nodes,
+    intent: &Intent,
+    merged: &mut Merged,
+) -> Result<(), Error> {
+    let blobs = saved.blobs();
+    for id in &saved.manifest.follows {
+        let Some(run) = saved.of_run(id)? else { continue };
+        for (path, theirs) in
+            run.manifest.edits.iter().filter(|(it, _)| merged.wanted.contains_key(*it))
+        {
+            let (start, now) =
+                (intent.edits.get(path).and_then(|it| it.before.as_ref()), blob_at(found, path));
+            if now == start || saved.manifest.carried.contains_key(path) {
+                continue;
+            }
+            blobs.adopt(&run.blobs(), theirs)?;
+            let (before, after) = (theirs.before.as_ref(), theirs.after.as_ref());
+            let into_start = three_way(before, start, after, &blobs, Merging::ThreeWays).await?;
+            let into_now = three_way(before, now, after, &blobs, Merging::ThreeWays).await?;
+            if let (Resolution::Becomes(then), Resolution::Becomes(today)) = (into_start, into_now)
+                && then.as_ref() == start
+                && today.as_ref() != now
+            {
+                merged
+                    .conflicts
+                    .push((path.clone(), "has lost an earlier edit that this one builds on"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Makes a conflict of each file that an applied reply has changed as well. That can have made or
+/// taken back this run's edit there.
 pub(super) fn refuse_overtaken(
     saved: &Saved,
     direction: Direction,
     intent: &Intent,
     merged: &mut Merged,
 ) -> Result<(), Error> {
-    let mut overtaken = BTreeSet::new();
-    for reply in saved.applied_replies()? {
-        overtaken.extend(touched_files(&reply)?);
-    }
-    overtaken.retain(|path| match direction {
-        Direction::Apply => merged.wanted.contains_key(path),
-        Direction::Undo => intent.edits.contains_key(path),
-    });
-    for path in overtaken {
-        merged.conflicts.push(format!("{:?} was changed by a reply; undo that first", &*path));
+    let id = saved.id();
+    // The ids of all runs of a conversation begin with that of its copy.
+    let copy = id.get(..folder::ID_LENGTH).unwrap_or(&id);
+    let stored = saved.home.parent().and_then(|edits| fs::read_dir(edits).ok());
+    for other in stored.into_iter().flatten().flatten().map(|entry| entry.file_name()) {
+        let other = other.to_string_lossy();
+        if !other.starts_with(copy) || other == id {
+            continue;
+        }
+        let reply = saved.of_run(&other)?.filter(|it| it.manifest.predecessors().contains(&id));
+        let Some(reply) = reply else { continue };
+        for path in written_paths(&Saved { place: saved.place.clone(), ..reply })? {
+            let is_touched = match direction {
+                Direction::Apply => merged.wanted.contains_key(&path),
+                Direction::Undo => intent.edits.contains_key(&path),
+            };
+            if is_touched {
+                merged.conflicts.push((path, "was changed by a reply; undo that first"));
+            }
+        }
     }
     Ok(())
 }
 
-/// Makes a conflict of each file that would be merged, and may have its edit already.
+/// Makes a conflict of each file that would be merged, and may have its edit from an earlier apply.
 pub(super) fn refuse_repeats(
     saved: &Saved,
     found: &Nodes,
     intent: &Intent,
     merged: &mut Merged,
 ) -> Result<(), Error> {
-    let own = applied_plans(saved)?;
+    let own = applied_journals(saved)?;
     for path in merged.wanted.keys() {
-        let touches = |plan: &Plan| plan.old.contains_key(path) || plan.new.contains_key(path);
         let now = blob_at(found, path);
         let lacks_the_edit = now.is_none()
             || intent.edits.get(path).is_some_and(|edit| edit.before.as_ref() == now)
-            || own.iter().any(|plan| blob_at(&plan.old, path) == now);
-        if !lacks_the_edit && own.iter().any(touches) {
-            let reason = "has had these edits, and was changed since";
-            merged.conflicts.push(format!("{:?} {reason}", &**path));
+            || own.iter().any(|journal| blob_at(&journal.plan.old, path) == now);
+        if !lacks_the_edit && own.iter().any(|journal| journal.plan.touches(path)) {
+            merged.conflicts.push((path.clone(), "has had these edits, and was changed since"));
         }
     }
     Ok(())
 }
 
-/// Has a second apply bring all of its edit to a file that is back to how it was copied, also the
-/// part that an earlier run had brought.
-pub(super) fn start_over(saved: &Saved, found: &Nodes, intent: &mut Intent) {
-    if saved.applies() == 0 {
-        return;
-    }
-    for (path, edit) in &saved.manifest.edits {
-        if blob_at(found, path) == edit.before.as_ref() {
-            intent.edits.insert(path.clone(), edit.clone());
-        }
-    }
-}
-
 /// Takes the paths that `plan` writes again out of the journals of earlier applies. The checkout has
-/// lost those, so an undo must not take them back, and a reply must not count on them.
-pub(super) fn forget_lost(saved: &Saved, found: &Nodes, plan: &Plan) -> Result<(), Error> {
-    if saved.applies() == 0 {
-        return Ok(());
-    }
-    let is_written = |path: &Name| plan.old.contains_key(path) || plan.new.contains_key(path);
-    let is_started_over = |path: &Name| {
-        let Manifest { edits, reverts, .. } = &saved.manifest;
-        let is_as_copied =
-            edits.get(path).is_some_and(|edit| edit.before.as_ref() == blob_at(found, path));
-        is_written(path) && is_as_copied && !reverts.contains(path)
-    };
-    for run in saved.earlier_runs()? {
-        forget(&run, is_started_over)?;
-    }
-    forget(saved, is_written)
-}
-
-/// Takes paths out of the journals of `run`. The latest ones go if that leaves them without a file.
-fn forget(run: &Saved, is_lost: impl Fn(&Name) -> bool) -> Result<(), Error> {
-    for number in (1..=run.applies()).rev() {
-        let path = saved::applied_journal(&run.folder, number);
+/// lost those, so an undo must not take them back. The latest journals go if they are left with no file.
+pub(super) fn forget_lost(saved: &Saved, plan: &Plan) -> Result<(), Error> {
+    let is_lost = |path: &Name| plan.touches(path);
+    for number in (1..=saved.applies()).rev() {
+        let path = saved.journal(number);
         let mut journal: Journal = files::read_json(&path)?;
         let Plan { old, new, renames } = &mut journal.plan;
-        if !old.keys().chain(new.keys()).any(&is_lost) {
+        if !old.keys().chain(new.keys()).any(is_lost) {
             continue;
         }
         old.retain(|path, _| !is_lost(path));
         new.retain(|path, _| !is_lost(path));
         renames.retain(|to, from| !is_lost(to) && !is_lost(from));
         let has_a_file = old.values().chain(new.values()).any(|node| node.blob().is_some());
-        if has_a_file || number < run.applies() {
+        if has_a_file || number < saved.applies() {
+            let paths = journal.paths.get_or_insert_with(|| saved.manifest.paths());
+            paths.retain(|path| !is_lost(path));
             files::write_json(&path, &journal)?;
         } else {
             files::remove(&path)?;
-        }
-    }
-    Ok(())
-}
-
-/// Leaves out what a reply takes back of a run that was undone since, unless the file is exactly as
-/// that run left it.
-pub(super) fn skip_undone(saved: &Saved, found: &Nodes, intent: &mut Intent) -> Result<(), Error> {
-    for path in saved.reverts_of_undone_runs()? {
-        if intent.edits.get(&path).is_some_and(|edit| edit.before.as_ref() != blob_at(found, &path))
-        {
-            intent.edits.remove(&path);
         }
     }
     Ok(())

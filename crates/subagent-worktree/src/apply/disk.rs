@@ -7,7 +7,7 @@ use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, DirBuilder, OpenOptions};
+use cap_std::fs::{Dir, DirBuilder, Metadata, OpenOptions};
 use serde::{Deserialize, Serialize};
 
 use super::access::Access;
@@ -76,7 +76,7 @@ impl Disk {
     fn folder(&self, path: &Path) -> io::Result<Dir> {
         let mut folder = self.root.try_clone()?;
         for name in path {
-            if !folder.symlink_metadata(name)?.is_dir() {
+            if !exactly(&folder, name)?.is_dir() {
                 return Err(io::ErrorKind::NotADirectory.into());
             }
             folder = folder.open_dir_nofollow(name)?;
@@ -93,7 +93,7 @@ impl Disk {
     }
 
     pub(super) fn exists(&self, path: &Path) -> Result<bool, Error> {
-        match self.place(path).and_then(|(folder, name)| folder.symlink_metadata(name)) {
+        match self.place(path).and_then(|(folder, name)| exactly(&folder, name)) {
             Err(error) if is_absence(&error) => Ok(false),
             found => found.map(|_| true).at(&self.full(path)),
         }
@@ -102,9 +102,8 @@ impl Disk {
     /// What is at `path`. Behind a file or a symlink there is nothing.
     pub(super) fn look(&self, path: &Path, look: Look) -> Result<Option<Node>, Error> {
         let full = &self.full(path);
-        let found = self
-            .place(path)
-            .and_then(|(folder, name)| Ok((folder.symlink_metadata(name)?, folder, name)));
+        let found =
+            self.place(path).and_then(|(folder, name)| Ok((exactly(&folder, name)?, folder, name)));
         let (metadata, folder, name) = match found {
             Err(error) if is_absence(&error) => return Ok(None),
             found => found.at(full)?,
@@ -251,6 +250,21 @@ impl Disk {
             removed => removed.at(&self.full(path)),
         }
     }
+}
+
+/// What is in `folder` under this very name. A disk that ignores case also answers to other spellings.
+fn exactly(folder: &Dir, name: &OsStr) -> io::Result<Metadata> {
+    let (found, text) = (folder.symlink_metadata(name)?, name.to_string_lossy());
+    let other = [text.to_uppercase(), text.to_lowercase()].into_iter().find(|other| *other != text);
+    if other.is_some_and(|other| folder.symlink_metadata(other).is_ok()) {
+        let names = folder.entries()?.flatten().map(|entry| entry.file_name());
+        let alike: Vec<_> =
+            names.filter(|it| it.to_string_lossy().to_lowercase() == text.to_lowercase()).collect();
+        if !alike.is_empty() && !alike.iter().any(|it| it == name) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+    }
+    Ok(found)
 }
 
 /// A folder as a file, to read or set its access. Windows cannot open one so.

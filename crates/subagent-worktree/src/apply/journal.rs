@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::disk::Nodes;
 use crate::error::Error;
 use crate::files;
-use crate::saved::{BLOBS, Blobs, HashKind, Name};
+use crate::saved::{BLOBS, Blobs, HashKind, Name, Paths};
 
 /// All that one apply or undo takes out of a checkout and puts into it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,6 +19,18 @@ pub(super) struct Plan {
     pub(super) new: Nodes,
     /// The old path of each renamed file, by its new one.
     pub(super) renames: BTreeMap<Name, Name>,
+}
+
+impl Plan {
+    pub(super) fn touches(&self, path: &Path) -> bool {
+        self.old.contains_key(path) || self.new.contains_key(path)
+    }
+
+    /// The files and symlinks that it writes or removes.
+    pub(super) fn files(&self) -> Paths {
+        let nodes = self.old.iter().chain(&self.new).filter(|(_, node)| node.blob().is_some());
+        nodes.map(|(path, _)| path.clone()).collect()
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,6 +44,15 @@ pub(super) struct Journal {
     /// Makes the names of this apply's temporary files its own.
     pub(super) nonce: u32,
     pub(super) plan: Plan,
+    /// The paths whose edits it takes, unless those are all.
+    #[serde(default)]
+    pub(super) paths: Option<Paths>,
+    /// See [`Saved::place`](crate::saved::Saved::place).
+    #[serde(default)]
+    pub(super) place: String,
+    /// The new files that a sparse checkout had left out.
+    #[serde(default)]
+    pub(super) sparse: Vec<Name>,
 }
 
 /// What a journal is for, with the number of the apply among those of its edits.

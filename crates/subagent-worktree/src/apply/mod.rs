@@ -11,6 +11,7 @@ mod disk;
 mod journal;
 mod merge;
 mod plan;
+mod sparse;
 mod swap;
 
 use std::collections::BTreeMap;
@@ -20,15 +21,16 @@ use std::sync::Arc;
 
 use subagent_core::CancellationToken;
 
-use self::disk::{Disk, Node, Nodes};
+use self::disk::{Disk, Node};
 use self::journal::{Journal, Plan, Purpose};
 pub(crate) use self::journal::{Slot, checkout_of};
+pub(crate) use self::merge::{Conflicts, Merging, Resolution, holds_markers, three_way};
 use self::plan::{Intent, Planned};
 use self::swap::{Settled, Transaction};
 use crate::error::{Cause, Error};
 use crate::files::{self, blocking};
 use crate::lock::{self, Sharing};
-use crate::saved::{self, Blob, Name, Saved};
+use crate::saved::{self, Blob, Name, Paths, Saved};
 use crate::stage::sources::Sources;
 
 /// How many conflicts an error names.
@@ -70,6 +72,8 @@ impl Guard {
 pub(crate) struct Task {
     pub(crate) saved: Arc<Saved>,
     pub(crate) direction: Direction,
+    /// The paths to apply, unless all that are left are meant.
+    pub(crate) only: Option<Paths>,
     pub(crate) guard: Guard,
     /// Where the user finds the edits after a conflict.
     pub(crate) patch: PathBuf,
@@ -88,92 +92,147 @@ pub(crate) enum Write {
     Leaf { blob: Blob, mode: u32 },
 }
 
-/// What becomes of a file that the user has changed too.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Merging {
-    ThreeWays,
-    Overwriting,
+/// What an apply would come to.
+pub(crate) enum Preview {
+    Fits(Writes),
+    Conflicts(Conflicts),
 }
 
-/// Carries `task` out, and says whether it has: with a seal that no longer holds, nothing is written.
-/// Once it has the lock, it goes on if the future is dropped.
-pub(crate) async fn run(task: Task, cancel: &CancellationToken) -> Result<bool, Error> {
-    let Task { saved, direction, guard, patch, seal, store } = task;
-    let (held, _) = guard.lock(Sharing::Alone, cancel).await?;
+/// Carries `task` out, and gives the files that it wrote or removed. With a seal that no longer holds,
+/// it does nothing and gives `None`. Once it has the lock, it goes on if the future is dropped.
+pub(crate) async fn run(task: Task, cancel: &CancellationToken) -> Result<Option<Paths>, Error> {
+    let (held, _) = task.guard.lock(Sharing::Alone, cancel).await?;
     let applying = tokio::spawn(async move {
-        let (plan, found) = make_plan(&saved, direction, Merging::ThreeWays, patch).await?;
-        if let Some(seal) = seal {
-            let sources = Sources::read(&saved.manifest.checkout, saved.manifest.hash, &store);
-            if sources.await?.seal(&writes_of(&plan)) != seal {
-                return Ok(false);
-            }
+        let _held = held;
+        match task.direction {
+            Direction::Apply => apply(task).await,
+            Direction::Undo => undo(task).await.map(Some),
         }
-        blocking(move || {
-            let _held = held;
-            let purpose = match direction {
-                // The same edits were made meanwhile.
-                Direction::Apply
-                    if plan.old.is_empty() && plan.new.is_empty() && saved.applies() > 0 =>
-                {
-                    return Ok(true);
-                }
-                Direction::Apply => {
-                    again::forget_lost(&saved, &found, &plan)?;
-                    Purpose::Apply(saved.applies() + 1)
-                }
-                Direction::Undo => Purpose::Undo(saved.applies()),
-            };
-            let journal = Journal {
-                checkout: saved.manifest.checkout.clone(),
-                edits: saved.folder.clone().into(),
-                hash: saved.manifest.hash,
-                purpose,
-                nonce: fastrand::u32(..),
-                plan,
-            };
-            carry_out(&journal, &guard.slot).map(|()| true)
-        })
-        .await
     });
     applying.await.map_err(|_| Cause::CutShort)?
 }
 
-/// What an apply of `saved` would write now. The checkout is only read.
-pub(crate) async fn preview(saved: &Arc<Saved>, how: Merging) -> Result<Writes, Error> {
-    let patch = saved.folder.join(saved::PATCH);
-    Ok(writes_of(&make_plan(saved, Direction::Apply, how, patch).await?.0))
+async fn apply(
+    Task { saved, only, guard, patch, seal, store, .. }: Task,
+) -> Result<Option<Paths>, Error> {
+    let (taken, paths) = (taken_paths(&saved)?, only.map_or_else(|| paths_left(&saved), Ok)?);
+    refuse_markers(&saved, Some(&paths))?;
+    let intent = Intent::of_run(&saved.manifest, &paths);
+    let plan = match make_plan(&saved, intent, Direction::Apply, Merging::ThreeWays).await? {
+        Planned::Fits(plan) => plan,
+        Planned::Conflicts(conflicts) => {
+            return Err(Cause::Conflict { patch, words: words(&conflicts) }.into());
+        }
+    };
+    if let Some(seal) = seal {
+        let sources = Sources::read(&saved.manifest.checkout, saved.manifest.hash, &store);
+        if sources.await?.seal(&writes_of(&plan)) != seal {
+            return Ok(None);
+        }
+    }
+    let written = plan.files();
+    if written.is_empty() && saved.applies() > 0 && paths.is_subset(&taken) {
+        return Ok(Some(written));
+    }
+    let sparse = sparse::among_the_new(&saved.manifest.checkout, &plan).await;
+    blocking(move || {
+        again::forget_lost(&saved, &plan)?;
+        let paths = Some(paths).filter(|paths| *paths != saved.manifest.paths());
+        let journal = journal(&saved, Purpose::Apply(saved.applies() + 1), plan);
+        carry_out(&Journal { paths, sparse, ..journal }, &guard.slot).map(|()| Some(written))
+    })
+    .await
 }
 
-/// The plan for the checkout as it is, and what was found there.
+async fn undo(Task { saved, guard, .. }: Task) -> Result<Paths, Error> {
+    let latest = applied_journals(&saved)?.pop().ok_or(Cause::NotApplied)?;
+    let intent = Intent::reverse_of(&latest.plan);
+    let plan = match make_plan(&saved, intent, Direction::Undo, Merging::ThreeWays).await? {
+        Planned::Fits(plan) => plan,
+        Planned::Conflicts(conflicts) => return Err(Cause::UndoConflict(words(&conflicts)).into()),
+    };
+    let (written, journal) = (plan.files(), journal(&saved, Purpose::Undo(saved.applies()), plan));
+    blocking(move || carry_out(&journal, &guard.slot)).await?;
+    sparse::leave_out(&saved.manifest.checkout, &latest.sparse).await;
+    Ok(written)
+}
+
+fn journal(saved: &Saved, purpose: Purpose, plan: Plan) -> Journal {
+    Journal {
+        checkout: saved.manifest.checkout.clone(),
+        edits: saved.folder.clone().into(),
+        hash: saved.manifest.hash,
+        purpose,
+        nonce: fastrand::u32(..),
+        plan,
+        paths: None,
+        place: saved.place.clone(),
+        sparse: Vec::new(),
+    }
+}
+
+/// Fails if an edit, or one among `paths`, still holds the markers of a conflict.
+pub(crate) fn refuse_markers(saved: &Saved, paths: Option<&Paths>) -> Result<(), Error> {
+    let marked =
+        saved.manifest.unresolved.iter().filter(|it| paths.is_none_or(|paths| paths.contains(*it)));
+    let marked: String =
+        marked.take(LISTED_CONFLICTS).map(|path| format!("\n{:?}", &**path)).collect();
+    if marked.is_empty() { Ok(()) } else { Err(Cause::Unresolved(marked).into()) }
+}
+
+/// What an apply of `saved` would write now. The checkout is only read.
+pub(crate) async fn preview(saved: &Arc<Saved>, how: Merging) -> Result<Writes, Error> {
+    match preview_some(saved, None, how).await? {
+        Preview::Fits(writes) => Ok(writes),
+        Preview::Conflicts(conflicts) => {
+            let patch = saved.folder.join(saved::PATCH);
+            Err(Cause::Conflict { patch, words: words(&conflicts) }.into())
+        }
+    }
+}
+
+/// The same for `only` some paths, or else for all that are left.
+pub(crate) async fn preview_some(
+    saved: &Arc<Saved>,
+    only: Option<&Paths>,
+    how: Merging,
+) -> Result<Preview, Error> {
+    let intent =
+        Intent::of_run(&saved.manifest, &only.cloned().map_or_else(|| paths_left(saved), Ok)?);
+    Ok(match make_plan(saved, intent, Direction::Apply, how).await? {
+        Planned::Fits(plan) => Preview::Fits(writes_of(&plan)),
+        Planned::Conflicts(conflicts) => Preview::Conflicts(conflicts),
+    })
+}
+
+/// The plan for the checkout as it is.
 async fn make_plan(
     saved: &Arc<Saved>,
+    intent: Intent,
     direction: Direction,
     how: Merging,
-    patch: PathBuf,
-) -> Result<(Plan, Nodes), Error> {
-    let (saved, intent) = (Arc::clone(saved), intent(saved, direction)?);
-    let disk = Disk::open(&saved.manifest.checkout, saved.blobs())?;
+) -> Result<Planned, Error> {
+    let (saved, disk) = (Arc::clone(saved), Disk::open(&saved.manifest.checkout, saved.blobs())?);
     let (found, mut intent, disk) =
         blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
     if direction == Direction::Apply {
-        again::start_over(&saved, &found, &mut intent);
-        again::skip_undone(&saved, &found, &mut intent)?;
+        again::start_from_what_was_carried(&saved, &found, &mut intent).await?;
     }
     if how == Merging::Overwriting {
         for (path, edit) in &mut intent.edits {
             edit.before = found.get(path).and_then(Node::blob).cloned();
         }
     }
-    let mut merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs).await?;
+    let mut merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs, how).await?;
+    if (direction, how) == (Direction::Apply, Merging::ThreeWays) {
+        again::refuse_without_its_base(&saved, &found, &intent, &mut merged).await?;
+    }
     blocking(move || {
         again::refuse_overtaken(&saved, direction, &intent, &mut merged)?;
         if direction == Direction::Apply {
             again::refuse_repeats(&saved, &found, &intent, &mut merged)?;
         }
-        match plan::plan(&intent, merged, &found, &disk)? {
-            Planned::Fits(plan) => Ok((plan, found)),
-            Planned::Conflicts(lines) => Err(conflict(direction, patch, &lines)),
-        }
+        plan::plan(&intent, merged, &found, &disk)
     })
     .await
 }
@@ -187,46 +246,45 @@ fn writes_of(plan: &Plan) -> Writes {
     removals.chain(new).collect()
 }
 
-fn intent(saved: &Saved, direction: Direction) -> Result<Intent, Error> {
-    match (direction, saved.applies()) {
-        (Direction::Apply, _) => Ok(Intent::of_run(&saved.remaining()?)),
-        (Direction::Undo, 0) => Err(Cause::NotApplied.into()),
-        (Direction::Undo, latest) => {
-            let journal: Journal =
-                files::read_json(&saved::applied_journal(&saved.folder, latest))?;
-            Ok(Intent::reverse_of(&journal.plan))
-        }
-    }
+/// The paths whose edits the applies of `saved` have taken, also where there was nothing to write.
+pub(crate) fn taken_paths(saved: &Saved) -> Result<Paths, Error> {
+    let journals = applied_journals(saved)?.into_iter();
+    Ok(journals
+        .flat_map(|journal| journal.paths.unwrap_or_else(|| saved.manifest.paths()))
+        .collect())
+}
+
+/// The paths that no apply has taken or, if there are none, all of them once more.
+fn paths_left(saved: &Saved) -> Result<Paths, Error> {
+    let all = saved.manifest.paths();
+    let left = &all - &taken_paths(saved)?;
+    Ok(if left.is_empty() { all } else { left })
+}
+
+/// The files and symlinks that the applies of `saved` have written or removed.
+pub(crate) fn written_paths(saved: &Saved) -> Result<Paths, Error> {
+    Ok(applied_journals(saved)?.iter().flat_map(|journal| journal.plan.files()).collect())
 }
 
 /// The ids of the contents that the applies of `saved` have taken out of the checkout.
 pub(crate) fn replaced_contents(saved: &Saved) -> Result<Vec<String>, Error> {
-    let replaced = applied_plans(saved)?.into_iter().flat_map(|plan| plan.old.into_values());
+    let replaced = applied_journals(saved)?.into_iter().flat_map(|it| it.plan.old.into_values());
     Ok(replaced.filter_map(|node| Some(node.blob()?.id.clone())).collect())
 }
 
-/// The files and symlinks that the applies of `saved` have written or removed.
-pub(crate) fn touched_files(saved: &Saved) -> Result<Vec<Name>, Error> {
-    let nodes = applied_plans(saved)?.into_iter().flat_map(|plan| [plan.old, plan.new]).flatten();
-    Ok(nodes.filter(|(_, node)| node.blob().is_some()).map(|(path, _)| path).collect())
+/// Those of the applies of `saved` that are not undone.
+fn applied_journals(saved: &Saved) -> Result<Vec<Journal>, Error> {
+    (1..=saved.applies()).map(|number| files::read_json(&saved.journal(number))).collect()
 }
 
-/// What each apply of `saved` has done that is not undone.
-fn applied_plans(saved: &Saved) -> Result<Vec<Plan>, Error> {
-    let journals =
-        (1..=saved.applies()).map(|number| saved::applied_journal(&saved.folder, number));
-    journals.map(|path| Ok(files::read_json::<Journal>(&path)?.plan)).collect()
-}
-
-fn conflict(direction: Direction, patch: PathBuf, lines: &[String]) -> Error {
-    let mut words = lines[..lines.len().min(LISTED_CONFLICTS)].join("\n");
-    if lines.len() > LISTED_CONFLICTS {
-        words += &format!("\nand {} more", lines.len() - LISTED_CONFLICTS);
+fn words(conflicts: &Conflicts) -> String {
+    let listed = conflicts.iter().take(LISTED_CONFLICTS);
+    let mut lines: Vec<_> =
+        listed.map(|(path, reason)| format!("{:?} {reason}", &**path)).collect();
+    if conflicts.len() > LISTED_CONFLICTS {
+        lines.push(format!("and {} more", conflicts.len() - LISTED_CONFLICTS));
     }
-    match direction {
-        Direction::Apply => Cause::Conflict { patch, words }.into(),
-        Direction::Undo => Cause::UndoConflict(words).into(),
-    }
+    lines.join("\n")
 }
 
 fn carry_out(journal: &Journal, slot: &Slot) -> Result<(), Error> {

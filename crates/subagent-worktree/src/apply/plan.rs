@@ -7,10 +7,10 @@ use std::path::Path;
 use super::access::Access;
 use super::disk::{Content, Disk, Look, Node, Nodes};
 use super::journal::Plan;
-use super::merge::Merged;
+use super::merge::{Conflicts, Merged};
 use crate::error::Error;
 use crate::files::folders_above;
-use crate::saved::{Blob, BlobKind, Edit, Manifest, Name};
+use crate::saved::{Blob, BlobKind, Edit, Ignored, Manifest, Name, Paths};
 
 /// Edits to make: those of a run, or the reverse of an apply.
 pub(super) struct Intent {
@@ -24,14 +24,26 @@ pub(super) struct Intent {
 }
 
 impl Intent {
-    pub(super) fn of_run(manifest: &Manifest) -> Self {
-        let folders = manifest.edits.keys().flat_map(|path| folders_above(path));
+    /// The edits to `paths`. One that a reply has carried and taken back is an edit that changes nothing.
+    pub(super) fn of_run(manifest: &Manifest, paths: &Paths) -> Self {
+        let edit_at = |path: &Name| match (manifest.edits.get(path), manifest.ignored.get(path)) {
+            (Some(edit), _) | (_, Some(Ignored::Saved(edit))) => Some(edit.clone()),
+            _ => manifest
+                .carried
+                .get(path)
+                .map(|it| Edit { before: it.start.clone(), after: it.start.clone() }),
+        };
+        let edits: BTreeMap<_, _> =
+            paths.iter().filter_map(|path| Some((path.clone(), edit_at(path)?))).collect();
+        let mut renames = manifest.renames.clone();
+        renames.retain(|to, from| edits.contains_key(to) && edits.contains_key(from));
+        let folders = paths.iter().flat_map(|path| folders_above(path));
         // Like git, leave the folder that the user works in.
         let prunable = folders.filter(|folder| !manifest.prefix.starts_with(folder));
         let access = manifest.modes.iter().map(|(path, &mode)| (path.clone(), Access::fresh(mode)));
         Self {
-            edits: manifest.edits.clone(),
-            renames: manifest.renames.clone(),
+            edits,
+            renames,
             access: access.collect(),
             prunable: prunable.map(Name::from).collect(),
         }
@@ -97,7 +109,7 @@ fn leaves(nodes: &Nodes) -> impl Iterator<Item = (&Name, &Blob)> {
 /// A plan, or why the edits do not fit.
 pub(super) enum Planned {
     Fits(Plan),
-    Conflicts(Vec<String>),
+    Conflicts(Conflicts),
 }
 
 pub(super) fn plan(
@@ -125,8 +137,7 @@ pub(super) fn plan(
         match found.get(folder) {
             Some(node) if node.content == Content::Folder => {}
             Some(_) if !old.contains_key(folder) || new.contains_key(folder) => {
-                conflicts
-                    .push(format!("{folder:?} is to be a folder, and something else is there"));
+                conflicts.push((folder.into(), "is to be a folder, and something else is there"));
             }
             _ => {
                 let access = intent.access.get(folder).cloned().unwrap_or(Access::fresh(0o777));
@@ -147,8 +158,7 @@ pub(super) fn plan(
             disk.check_writable(folder)?;
             old.insert(folder.clone(), node.clone());
         } else if is_in_the_way {
-            conflicts
-                .push(format!("{:?} is to be a file, and a folder of yours is there", &**folder));
+            conflicts.push((folder.clone(), "is to be a file, and a folder of yours is there"));
         }
     }
     Ok(if conflicts.is_empty() {

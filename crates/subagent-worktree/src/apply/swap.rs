@@ -64,7 +64,8 @@ impl<'a> Transaction<'a> {
         self.sync_folders()?;
 
         self.slot.advance(Phase::Staging, Phase::Swapping)?;
-        for swap in &self.swaps {
+        // Removals come first. On a disk that ignores case, one can free the name of a new file.
+        for swap in self.removals_first() {
             if old.contains_key(swap.place) {
                 self.disk.rename(swap.place, &swap.aside, swap.place)?;
             }
@@ -80,6 +81,12 @@ impl<'a> Transaction<'a> {
         }
         self.sync_folders()?;
         self.slot.advance(Phase::Swapping, Phase::Committed)
+    }
+
+    fn removals_first(&self) -> Vec<&Swap<'a>> {
+        let mut swaps: Vec<_> = self.swaps.iter().collect();
+        swaps.sort_by_key(|swap| self.journal.plan.new.contains_key(swap.place));
+        swaps
     }
 
     fn stage(&self, swap: &Swap<'_>) -> Result<(), Error> {
@@ -145,7 +152,7 @@ impl<'a> Transaction<'a> {
                     self.record()?;
                 }
                 Phase::Swapping => {
-                    for swap in self.swaps.iter().rev() {
+                    for swap in self.removals_first().into_iter().rev() {
                         self.swap_back(swap, settled)?;
                     }
                     self.slot.advance(Phase::Swapping, Phase::Staging)?;
@@ -229,10 +236,15 @@ impl<'a> Transaction<'a> {
         let (journal, edits) = (self.slot.path(Phase::Committed), &self.journal.edits);
         match self.journal.purpose {
             Purpose::Apply(number) if edits.try_exists().at(edits)? => {
-                return files::rename(&journal, &saved::applied_journal(edits, number));
+                return files::rename(
+                    &journal,
+                    &saved::applied_journal(edits, &self.journal.place, number),
+                );
             }
             Purpose::Apply(_) => {}
-            Purpose::Undo(number) => files::remove(&saved::applied_journal(edits, number))?,
+            Purpose::Undo(number) => {
+                files::remove(&saved::applied_journal(edits, &self.journal.place, number))?
+            }
         }
         files::remove(&journal)
     }

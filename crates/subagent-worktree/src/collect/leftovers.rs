@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use crate::copy::Snapshot;
 use crate::error::{At, Error};
 use crate::files::{self, is_behind_symlink};
-use crate::saved::{LEFTOVERS, Manifest, Saved};
+use crate::saved::{Ignored, LEFTOVERS, Manifest, Saved};
 
 /// Where git keeps a stash, also one that a rebase or merge has made by itself.
 const STASHES: [&str; 5] = [
@@ -62,8 +62,19 @@ fn has_commits(root: &Path) -> bool {
         || entries(&repository.join("modules")).next().is_some()
 }
 
+/// Whether the copy's own `.git` holds work of the agent's.
+pub(crate) fn needs_its_repository(root: &Path) -> bool {
+    has_stash(root) || has_commits(root) || !linked_worktrees(root).is_empty()
+}
+
+/// What the agent wrote that is not saved with its edits.
+fn unsaved(manifest: &Manifest) -> impl Iterator<Item = &Path> {
+    let large = manifest.ignored.iter().filter(|(_, fate)| matches!(fate, Ignored::Large));
+    manifest.skipped.iter().chain(large.map(|(path, _)| path)).map(|path| &**path)
+}
+
 /// The folders beside the copy, and the agent's linked worktrees. git lists neither.
-fn strays(root: &Path) -> Vec<PathBuf> {
+pub(crate) fn strays(root: &Path) -> Vec<PathBuf> {
     let beside = entries(root.parent().unwrap_or(root)).filter(|path| path != root);
     beside.chain(linked_worktrees(root)).collect()
 }
@@ -78,7 +89,7 @@ pub(super) fn linked_worktrees(root: &Path) -> Vec<PathBuf> {
     linked.filter(|path| path.starts_with(removed) && !root.starts_with(path)).collect()
 }
 
-pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
@@ -89,7 +100,7 @@ fn read_plain(path: &Path) -> Vec<u8> {
 
 pub(super) fn are_any(snapshot: &Snapshot, manifest: &Manifest, aside: &Path) -> bool {
     aside.exists()
-        || !manifest.skipped.is_empty()
+        || unsaved(manifest).next().is_some()
         || manifest.stash
         || has_commits(&snapshot.root)
         || !strays(&snapshot.root).is_empty()
@@ -108,17 +119,17 @@ pub(super) fn keep(snapshot: &Snapshot, saved: &Saved, aside: &Path) -> Result<(
     if saved.manifest.stash || has_commits(root) {
         move_out(root, Path::new(".git"), &kept)?;
     }
-    if !saved.manifest.skipped.is_empty() {
+    if unsaved(&saved.manifest).next().is_some() {
         files::open_up(root).at(root)?;
     }
-    for path in &saved.manifest.skipped {
+    for path in unsaved(&saved.manifest) {
         move_out(root, path, &kept)?;
     }
     Ok(())
 }
 
 /// Moves `path` from under `root` to the same place under `aside`, if it is there.
-pub(super) fn move_out(root: &Path, path: &Path, aside: &Path) -> Result<(), Error> {
+pub(crate) fn move_out(root: &Path, path: &Path, aside: &Path) -> Result<(), Error> {
     let path: PathBuf = path.components().collect();
     let (source, mut target) = (root.join(&path), aside.join(&path));
     if source.symlink_metadata().is_err() || is_behind_symlink(root, &path) {

@@ -5,23 +5,27 @@
 
 pub(crate) mod checkpoint;
 mod hidden;
-mod leftovers;
+mod ignored;
+pub(crate) mod leftovers;
 mod modes;
-mod reverts;
+mod patch;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+pub(crate) use self::ignored::{Survey, unrecorded};
+pub(crate) use self::scan::{bring_repositories_back, is_leaf, record_edits, repositories};
+use crate::apply::holds_markers;
 use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
 use crate::files::{self, blocking};
 use crate::folder::Folder;
 use crate::git;
-use crate::saved::{self, Blob, BlobKind, Edit, Manifest, Name, Saved};
+use crate::reply::old::Left;
+use crate::saved::{self, Blob, BlobKind, Edit, Edits, Manifest, Name, Saved};
 
 /// Saves the edits of the copy in `folder` as `destination`, and removes the copy unless it is kept.
 pub(crate) async fn collect(
@@ -31,6 +35,7 @@ pub(crate) async fn collect(
 ) -> Result<Saved, Error> {
     folder.keep = true;
     refuse_if_moved(&snapshot.root)?;
+    Left::remove(&folder.path)?;
     match save(&folder, snapshot, destination).await {
         Ok(saved) if snapshot.kept => folder.set_at_rest(true).map(|()| saved),
         Ok(saved) => {
@@ -56,26 +61,31 @@ pub(crate) fn refuse_if_moved(root: &Path) -> Result<(), Error> {
     Err(Cause::Uncollected { copy: copy.to_owned(), failure }.into())
 }
 
-async fn save(folder: &Folder, snapshot: &Snapshot, destination: &Path) -> Result<Saved, Error> {
+pub(crate) async fn save(
+    folder: &Folder,
+    snapshot: &Snapshot,
+    destination: &Path,
+) -> Result<Saved, Error> {
     let aside = folder.path.join(saved::LEFTOVERS);
     let saved = if destination.exists() {
         Saved::open(destination.to_owned())?
     } else {
         checkpoint::restore(&folder.path, snapshot).await?;
-        let (manifest, snapshot) = &find_all_edits(snapshot, &aside, destination).await?;
-        let home = destination.to_owned();
-        let saved = Saved { folder: home.clone(), home, manifest: manifest.clone() };
-        if saved.manifest.edits.is_empty()
+        let mut draft =
+            find_edits(snapshot, &aside, destination, folder.path.join("draft")).await?;
+        complete(snapshot, &mut draft).await?;
+        let saved = Saved::new(destination.to_owned(), draft.manifest.clone());
+        if draft.manifest.edits.is_empty()
             && snapshot.earlier.is_empty()
+            && draft.manifest.ignored.values().all(|fate| matches!(fate, saved::Ignored::Cache))
             && !leftovers::are_any(snapshot, &saved.manifest, &aside)
         {
-            return Ok(saved);
+            return files::remove(&draft.folder).map(|()| saved);
         }
-        let draft = Saved { folder: folder.path.join("draft"), ..saved.clone() };
-        write_draft(snapshot, draft).await?;
+        write_out(snapshot, draft).await?;
         files::make_private_folder(destination.parent().unwrap_or(destination))?;
         files::rename(&folder.path.join("draft"), destination)?;
-        saved
+        Saved::open(destination.to_owned())?
     };
     if snapshot.kept {
         scan::bring_repositories_back(&snapshot.root, &aside)?;
@@ -93,10 +103,8 @@ pub(crate) async fn draft(
     folder: PathBuf,
 ) -> Result<Saved, Error> {
     let aside = copy.path.join(saved::LEFTOVERS);
-    let (manifest, _) = find_all_edits(snapshot, &aside, &home).await?;
+    let draft = find_edits(snapshot, &aside, &home, folder).await?;
     scan::bring_repositories_back(&snapshot.root, &aside)?;
-    let draft = Saved { folder, home, manifest };
-    write_blobs(snapshot, &draft).await?;
     Ok(draft)
 }
 
@@ -106,38 +114,20 @@ pub(crate) async fn draft_of_files(
     paths: Vec<PathBuf>,
     folder: PathBuf,
 ) -> Result<Saved, Error> {
-    let nothing = snapshot.git("mktree").line().await?;
-    let mut whole = Manifest::empty(snapshot);
-    let listing = diff(&Snapshot { tree: nothing, ..snapshot.clone() }).args(["--raw", "-z"]);
-    read_diff(&listing.run().await?, &mut whole).ok_or_else(unreadable_diff)?;
-
-    let mut manifest = Manifest { earlier: Vec::new(), ..Manifest::empty(snapshot) };
+    let (mut now, mut manifest) = (snapshot.files().await?, Manifest::empty(snapshot));
+    manifest.carried.clear();
     for path in paths.into_iter().filter(|path| !snapshot.is_foreign(path)) {
-        let edit = whole.edits.remove(&*path).unwrap_or_default();
-        manifest.edits.insert(path.into(), edit);
+        let after = now.remove(&*path);
+        manifest.edits.insert(path.into(), Edit { before: None, after });
     }
-    let draft = Saved { home: folder.clone(), folder, manifest };
+    let draft = Saved::new(folder, manifest);
     write_blobs(snapshot, &draft).await?;
     Ok(draft)
 }
 
-/// The edits with what they take back of earlier runs, and the snapshot that they start from.
-async fn find_all_edits(
-    snapshot: &Snapshot,
-    aside: &Path,
-    destination: &Path,
-) -> Result<(Manifest, Snapshot), Error> {
-    let manifest = find_edits(snapshot, aside).await?;
-    Ok(match reverts::find(snapshot, &manifest, destination).await? {
-        Some((reverts, rebased)) => {
-            (Manifest { reverts, ..find_edits(&rebased, aside).await? }, rebased)
-        }
-        None => (manifest, snapshot.clone()),
-    })
-}
-
 impl Manifest {
     fn empty(snapshot: &Snapshot) -> Self {
+        let ids = |is_wanted: bool| if is_wanted { snapshot.earlier.clone() } else { Vec::new() };
         Self {
             checkout: snapshot.checkout.clone(),
             prefix: snapshot.prefix.clone(),
@@ -146,94 +136,132 @@ impl Manifest {
             renames: BTreeMap::new(),
             modes: BTreeMap::new(),
             skipped: Vec::new(),
-            earlier: snapshot.earlier.clone(),
-            reverts: Vec::new(),
             stash: false,
+            earlier: ids(!snapshot.is_renewed),
+            follows: ids(snapshot.is_renewed),
+            carried: snapshot.carried.clone(),
+            span: None,
+            unresolved: Vec::new(),
+            ignored: BTreeMap::new(),
+            head: snapshot.head.clone(),
+            uncommitted: BTreeMap::new(),
         }
     }
 }
 
-fn unreadable_diff() -> Cause {
-    Cause::Git("diff-index wrote what cannot be read".to_owned())
-}
-
-async fn find_edits(snapshot: &Snapshot, aside: &Path) -> Result<Manifest, Error> {
-    let mut skipped = scan::record_edits(snapshot, aside).await?;
-    let mut manifest =
-        Manifest { stash: leftovers::has_stash(&snapshot.root), ..Manifest::empty(snapshot) };
-    read_diff(&diff(snapshot).args(["--raw", "-z"]).run().await?, &mut manifest)
-        .ok_or_else(unreadable_diff)?;
-    skipped.sort();
-    skipped.dedup();
-    manifest.skipped = skipped.into_iter().map(Name::from).collect();
-
-    let written = manifest.edits.iter().filter(|(_, edit)| edit.after.is_some());
-    manifest.modes = modes::read(&snapshot.root, written.map(|(path, _)| &**path));
-    Ok(manifest)
-}
-
-fn diff(snapshot: &Snapshot) -> git::Git {
-    let diff = snapshot.git("diff-index");
-    diff.args(["--cached", "--find-renames", "--ignore-submodules", &snapshot.tree])
-}
-
-/// Reads records like `:100644 100755 OLD NEW M`, each followed by a path, or by two for a rename.
-fn read_diff(diff: &[u8], manifest: &mut Manifest) -> Option<()> {
-    let blob = |mode, id: &str| {
-        let kind = match mode {
-            "000000" => return None,
-            "100755" => BlobKind::Executable,
-            "120000" => BlobKind::Symlink,
-            _ => BlobKind::File,
-        };
-        Some(Blob { id: id.to_owned(), kind })
+/// All that an apply needs of the edits that will be saved as `home`, with their contents in `folder`.
+async fn find_edits(
+    snapshot: &Snapshot,
+    aside: &Path,
+    home: &Path,
+    folder: PathBuf,
+) -> Result<Saved, Error> {
+    let skipped: BTreeSet<_> = scan::record_edits(snapshot, aside).await?.into_iter().collect();
+    let edits = read_diff(snapshot.git("diff-index").args(["--cached", &snapshot.tree])).await?;
+    let written = || edits.iter().filter(|(_, edit)| edit.after.is_some()).map(|(path, _)| path);
+    let is_unresolved =
+        |path: &&Name| !snapshot.earlier.is_empty() && holds_markers(&snapshot.root.join(path));
+    let manifest = Manifest {
+        stash: leftovers::has_stash(&snapshot.root),
+        skipped: skipped.into_iter().map(Name::from).collect(),
+        modes: modes::read(&snapshot.root, written().map(|path| &**path)),
+        unresolved: written().filter(is_unresolved).cloned().collect(),
+        span: (!snapshot.span.is_empty()).then(|| (span(snapshot, &edits), BTreeMap::new())),
+        edits: edits.clone(),
+        ..Manifest::empty(snapshot)
     };
-    let mut fields = git::fields(diff);
-    while let Some(record) = fields.next() {
-        let record: Vec<_> = record.to_str().ok()?.strip_prefix(':')?.split(' ').collect();
-        let [old_mode, new_mode, old_id, new_id, status] = record[..] else { return None };
-        let (mut before, after) = (blob(old_mode, old_id), blob(new_mode, new_id));
-        let mut path = Name::from(git::path(fields.next()?));
-        if status.starts_with('R') {
-            let from = std::mem::replace(&mut path, git::path(fields.next()?).into());
-            manifest.edits.insert(from.clone(), Edit { before: before.take(), after: None });
-            manifest.renames.insert(path.clone(), from);
-        }
-        manifest.edits.insert(path, Edit { before, after });
-    }
-    Some(())
+    let mut draft = Saved { folder, ..Saved::new(home.to_owned(), manifest) };
+    write_blobs(snapshot, &draft).await?;
+    draft.manifest.renames = patch::renames(snapshot, &edits, &draft.blobs()).await?;
+    Ok(draft)
 }
 
-/// Writes the contents of `draft` into its folder, which is emptied first, and gives their ids.
-async fn write_blobs(snapshot: &Snapshot, draft: &Saved) -> Result<BTreeSet<String>, Error> {
+/// `edits` with those of earlier runs that the checkout had.
+fn span(snapshot: &Snapshot, edits: &Edits) -> Edits {
+    let mut all = edits.clone();
+    for (path, earlier) in &snapshot.span {
+        let edit = all.entry(path.clone()).or_insert_with(|| earlier.clone());
+        // What takes an applied edit back is shown as that, since it would not be seen otherwise.
+        if earlier.before != edit.after {
+            edit.before.clone_from(&earlier.before);
+        }
+    }
+    all
+}
+
+/// Adds what only saved edits need: the ignored files, the uncommitted ones, and the renames of the span.
+async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
+    let (blobs, manifest) = (draft.blobs(), &mut draft.manifest);
+    if let Some((edits, renames)) = &mut manifest.span {
+        *renames = patch::renames(snapshot, edits, &blobs).await?;
+    }
+    let skipped: Vec<_> = manifest.skipped.iter().map(|path| path.to_path_buf()).collect();
+    let survey = Survey::of(snapshot, &skipped).await?;
+    manifest.modes.extend(modes::read(&snapshot.root, survey.small.iter().map(PathBuf::as_path)));
+    let owned = snapshot.clone();
+    manifest.ignored = blocking(move || survey.save(&owned, &blobs)).await?;
+
+    if let Some(commit) = snapshot.head.as_ref().and_then(|head| head.commit.as_ref()) {
+        // On another file system, the checkout's objects could not be linked.
+        let comparing = snapshot.git("diff-tree").args(["-r", commit, &snapshot.tree]);
+        let comparing =
+            comparing.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", snapshot.objects.as_os_str());
+        let differing = read_diff(comparing).await.unwrap_or_default().into_iter();
+        let own = differing.filter(|(path, _)| !snapshot.is_foreign(path));
+        manifest.uncommitted =
+            own.filter_map(|(path, edit)| Some((path, edit.after?.id))).collect();
+    }
+    Ok(())
+}
+
+/// The edits that `comparing` finds. It writes `:100644 100755 OLD NEW M`, and then a path.
+async fn read_diff(comparing: git::Git) -> Result<Edits, Error> {
+    let diff = comparing.args(["--raw", "-z", "--no-renames", "--ignore-submodules"]).run().await?;
+    let blob =
+        |mode: &str, id: &str| Some(Blob { id: id.to_owned(), kind: BlobKind::of_git_mode(mode)? });
+    let edit = |[record, path]: &[&[u8]; 2]| {
+        let record: Vec<_> = record.to_str().ok()?.strip_prefix(':')?.split(' ').collect();
+        let [old_mode, new_mode, old_id, new_id, _] = record[..] else { return None };
+        Some((
+            git::path(path).into(),
+            Edit { before: blob(old_mode, old_id), after: blob(new_mode, new_id) },
+        ))
+    };
+    let edits: Option<Edits> =
+        git::fields(&diff).collect::<Vec<_>>().as_chunks().0.iter().map(edit).collect();
+    Ok(edits.ok_or_else(|| Cause::Git("wrote a comparison that cannot be read".to_owned()))?)
+}
+
+fn ids_in(manifest: &Manifest) -> BTreeSet<String> {
+    let edits = manifest.edits.values().chain(manifest.shown().0.values());
+    let starts = manifest.carried.values().map(|carried| &carried.start);
+    let versions = edits.flat_map(|edit| [&edit.before, &edit.after]).chain(starts);
+    versions.flatten().map(|blob| blob.id.clone()).collect()
+}
+
+/// Writes the contents of `draft` into its folder, which is emptied first.
+async fn write_blobs(snapshot: &Snapshot, draft: &Saved) -> Result<(), Error> {
     let blobs = draft.blobs();
     files::remove(&draft.folder)?;
     files::make_private_folder(&blobs.folder)?;
-    let versions = draft.manifest.edits.values().flat_map(|edit| [&edit.before, &edit.after]);
-    let ids: BTreeSet<_> = versions.flatten().map(|blob| blob.id.clone()).collect();
 
     // An index that names each content by its id has git write them all in one call.
     let index = draft.folder.join("index");
-    let git =
-        |name| snapshot.git(name).env("GIT_INDEX_FILE", &index).env("GIT_WORK_TREE", &blobs.folder);
-    let entries: String = ids.iter().map(|id| format!("100644 {id}\t{id}\n")).collect();
+    let git = |name| snapshot.git_in(&blobs.folder, name).env("GIT_INDEX_FILE", &index);
+    let entries: String =
+        ids_in(&draft.manifest).iter().map(|id| format!("100644 {id}\t{id}\n")).collect();
     git("update-index").args(["--index-info"]).input(entries.into()).run().await?;
     git("checkout-index").args(["--all"]).run().await?;
-    files::remove(&index)?;
-    Ok(ids)
+    files::remove(&index)
 }
 
-/// Writes the contents, the patch and the manifest, and checks the contents against their ids.
-async fn write_draft(snapshot: &Snapshot, draft: Saved) -> Result<(), Error> {
-    let (blobs, ids) = (draft.blobs(), write_blobs(snapshot, &draft).await?);
-    let patch_path = draft.folder.join(saved::PATCH);
-    let mut patch = File::create(&patch_path).at(&patch_path)?;
-    let rendering = diff(snapshot).args(["--binary", "--full-index"]);
-    rendering.attempt_into(&mut patch, &patch_path).await?.or_fail("diff-index")?;
-
+/// Writes the patch and the manifest, checks the contents against their ids, and puts all on the disk.
+async fn write_out(snapshot: &Snapshot, draft: Saved) -> Result<(), Error> {
+    let blobs = draft.blobs();
+    patch::write(snapshot, draft.manifest.shown(), &blobs, &draft.folder.join(saved::PATCH))
+        .await?;
     blocking(move || {
-        patch.sync_all().at(&patch_path)?;
-        for id in ids {
+        for id in ids_in(&draft.manifest) {
             let content = blobs.open(&id)?;
             // Windows flushes only files that are open for writing.
             if cfg!(unix) {

@@ -1,21 +1,20 @@
 //! Bringing our index up to date with what the agent has left in the copy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::leftovers;
+use super::{Survey, leftovers};
 use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
 use crate::files::{self, blocking, is_absence, is_behind_symlink};
-use crate::folder;
 use crate::git::{self, Answer};
 
 /// Records the files of the copy, and gives those that could not be. Repositories that the agent
 /// made would hide their files, so their `.git` is moved to `aside`.
-pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(crate) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Vec<PathBuf>, Error> {
     let root = snapshot.root.clone();
     if !root.symlink_metadata().at(&root)?.is_dir() {
         return Err(Cause::Damaged(root.to_path_buf()).into());
@@ -26,12 +25,22 @@ pub(super) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     set_repositories_aside(snapshot, repositories, aside).await?;
 
     let scan = Scan { snapshot, included: snapshot.included.iter().map(|path| &**path).collect() };
-    doubt_hasty_edits(snapshot, &snapshot.git_dir.with_file_name(folder::DESCRIPTION)).await?;
+    doubt_hasty_edits(snapshot, &snapshot.description()).await?;
+    let gone_though_ignored = scan.gone_though_ignored().await?;
+    scan.forget_respelt().await?;
     // Twice, since a folder in the place of a file is looked into only once that is gone.
     for _ in 0..2 {
         let unrecorded = scan.unrecorded().await?;
         scan.remove_mount_points(&unrecorded).await?;
         scan.record(unrecorded).await?;
+    }
+    if !gone_though_ignored.is_empty() {
+        // Moved with its folder, a tracked file that has an ignored name stays tracked.
+        let mut moved = Survey::of(snapshot, &[]).await?.small;
+        moved.retain(|path| {
+            gone_though_ignored.iter().any(|gone| gone.file_name() == path.file_name())
+        });
+        scan.record(moved).await?;
     }
     skipped.extend(scan.record_forced().await?);
     skipped.extend(scan.unrecorded().await?);
@@ -89,7 +98,7 @@ async fn set_repositories_aside(
 
 /// Gives the agent's repositories their `.git` back, for an agent that goes on in the copy. Its git
 /// commands in one of them would otherwise act on the copy's own repository.
-pub(super) fn bring_repositories_back(root: &Path, aside: &Path) -> Result<(), Error> {
+pub(crate) fn bring_repositories_back(root: &Path, aside: &Path) -> Result<(), Error> {
     if !aside.exists() {
         return Ok(());
     }
@@ -105,6 +114,12 @@ pub(super) fn bring_repositories_back(root: &Path, aside: &Path) -> Result<(), E
         }
     }
     Ok(())
+}
+
+/// The folders below `root` that have a `.git`.
+pub(crate) async fn repositories(root: &Path) -> Result<Vec<PathBuf>, Error> {
+    let root = root.to_owned();
+    blocking(move || Ok(walk(&root)?.repositories)).await
 }
 
 /// What a [`walk`] of the copy found.
@@ -160,6 +175,41 @@ impl Scan<'_> {
         Ok(self.work_among(git::paths(&self.snapshot.git("ls-files").args(listing).run().await?)))
     }
 
+    /// The recorded files that have an ignored name, and are gone.
+    async fn gone_though_ignored(&self) -> Result<Vec<PathBuf>, Error> {
+        let listing = self.snapshot.git("ls-files").args([
+            "-z",
+            "--deleted",
+            "--ignored",
+            "--cached",
+            "--exclude-standard",
+        ]);
+        Ok(git::paths(&listing.run().await?)
+            .filter(|path| !is_leaf(&self.snapshot.root, path))
+            .collect())
+    }
+
+    /// Takes files out of the index whose name has changed its case, on a disk that ignores case. git
+    /// still finds them there under the old one.
+    async fn forget_respelt(&self) -> Result<(), Error> {
+        let root = &self.snapshot.root;
+        if !self.snapshot.git_dir.join("head").exists() {
+            return Ok(());
+        }
+        let mut listed = BTreeMap::<PathBuf, BTreeSet<PathBuf>>::new();
+        let mut is_listed = |path: &Path| {
+            let (full, folder) = (root.join(path), root.join(path.with_file_name("")));
+            listed
+                .entry(folder)
+                .or_insert_with_key(|it| leftovers::entries(it).collect())
+                .contains(&full)
+        };
+        let recorded = self.snapshot.files().await?.into_keys().map(|path| path.to_path_buf());
+        let respelt =
+            recorded.filter(|it| !files::folders_above(it).chain([&**it]).all(&mut is_listed));
+        self.snapshot.forget(&respelt.filter(|it| is_leaf(root, it)).collect::<Vec<_>>()).await
+    }
+
     /// Removes the new files among `paths` that a killed sandbox has left.
     async fn remove_mount_points(&self, paths: &[PathBuf]) -> Result<(), Error> {
         let root = &self.snapshot.root;
@@ -175,11 +225,8 @@ impl Scan<'_> {
 
     /// `paths`, without the ignored files that came along and are as in the checkout.
     fn work_among(&self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
-        let Snapshot { root, checkout, hash, .. } = self.snapshot;
-        let id =
-            |file: PathBuf| file.is_file().then(|| hash.id_of(&mut File::open(file).ok()?).ok());
         let is_work = |path: &PathBuf| {
-            !self.included.contains(&**path) || id(root.join(path)) != id(checkout.join(path))
+            !self.included.contains(&**path) || !self.snapshot.is_as_included(path)
         };
         paths.into_iter().filter(is_work).collect()
     }
@@ -248,7 +295,7 @@ pub(super) async fn doubt_hasty_edits(snapshot: &Snapshot, mark: &Path) -> Resul
 }
 
 /// When a file or its metadata was last changed, in seconds and nanoseconds. No program can set that.
-fn changed_at(path: &Path) -> Option<(i64, i64)> {
+pub(super) fn changed_at(path: &Path) -> Option<(i64, i64)> {
     let _metadata = path.symlink_metadata().ok()?;
     cfg_select! {
         unix => {
@@ -269,7 +316,7 @@ fn is_unreadable(path: &Path) -> bool {
 
 /// Whether it is what bubblewrap makes to guard a missing settings file such as `.bashrc`: hidden,
 /// empty and read-only.
-fn is_mount_point(root: &Path, path: &Path) -> bool {
+pub(super) fn is_mount_point(root: &Path, path: &Path) -> bool {
     let is_hidden = path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
     is_hidden
         && root.join(path).symlink_metadata().is_ok_and(|found| {
@@ -277,7 +324,7 @@ fn is_mount_point(root: &Path, path: &Path) -> bool {
         })
 }
 
-pub(super) fn is_leaf(root: &Path, path: &Path) -> bool {
+pub(crate) fn is_leaf(root: &Path, path: &Path) -> bool {
     let found = root.join(path).symlink_metadata();
     found.is_ok_and(|found| found.is_file() || found.is_symlink()) && !is_behind_symlink(root, path)
 }

@@ -60,16 +60,12 @@ pub(super) fn copy(
                 fs::read_dir(&source).into_iter().flatten().flatten().map(|e| e.file_name());
             paths.extend(names.filter(|name| name != ".git").map(|name| path.join(name)));
         } else if target.symlink_metadata().is_err() {
-            match transfer::paths(from, to, vec![path.clone()]) {
-                Ok(_) if found.is_symlink() => {
-                    point_into_the_copy(from, to, &target).at(&target)?
-                }
-                Ok(_) => {}
-                Err(error) if error.is_denial() => {
-                    included.warnings.push(format!("{path:?} is not in the copy: {error}"));
-                    continue;
-                }
-                Err(error) => return Err(error),
+            if !transfer::paths(from, to, vec![path.clone()])?.unreadable.is_empty() {
+                included.warnings.push(super::lacks(&path));
+                continue;
+            }
+            if found.is_symlink() {
+                point_into_the_copy(from, to, &target).at(&target)?;
             }
             included.paths.push(path.into());
         }

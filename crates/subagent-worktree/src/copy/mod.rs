@@ -45,7 +45,9 @@ pub(crate) async fn make(
         copy_files(checkout, folder.join("git"), &root, agent_files, cancel),
         checkout.imitate_in(&agents_repository),
     );
-    imitated.and(made)
+    let (head, mut made) = (imitated?, made?);
+    made.snapshot.head = Some(head);
+    Ok(made)
 }
 
 async fn copy_files(
@@ -79,16 +81,24 @@ async fn copy_files(
         },
         foreign: Vec::new(),
         included: Vec::new(),
+        agent_files: agent_files.iter().map(|&name| name.to_owned()).collect(),
         main_checkout: checkout.main_checkout().map(Into::into),
         kept: false,
         earlier: Vec::new(),
+        is_renewed: true,
+        head: None,
+        objects: checkout.common_dir.join("objects").into(),
+        prepared: Vec::new(),
+        has_prepared_sources: false,
+        carried: Default::default(),
+        span: Default::default(),
     };
     let mut warnings = Vec::new();
     if visible.iter().any(|path| path.extension().is_some_and(|extension| extension == "py")) {
         python::write_hook(&snapshot)?;
     }
 
-    let mut folders = copy_and_record(&snapshot, visible, cancel).await?;
+    let mut folders = copy_and_record(&snapshot, visible, &mut warnings, cancel).await?;
     while let Some(folder) = folders.pop() {
         let source = checkout.root.join(&folder);
         // The others are folders that have taken the place of a tracked file.
@@ -102,7 +112,7 @@ async fn copy_files(
             match listing.ok_or(Cause::Cancelled)? {
                 Ok(files) => {
                     let files = files.iter().map(|path| folder.join(path)).collect();
-                    folders.extend(copy_and_record(&snapshot, files, cancel).await?);
+                    folders.extend(copy_and_record(&snapshot, files, &mut warnings, cancel).await?);
                 }
                 Err(error) => {
                     warnings.push(format!("the submodule {folder:?} is not in the copy: {error}"));
@@ -120,6 +130,11 @@ async fn copy_files(
     snapshot.included = included.paths;
     warnings.extend(included.warnings);
     Ok(Made { snapshot, warnings })
+}
+
+/// The warning for a file that we may not read.
+fn lacks(path: &Path) -> String {
+    format!("{path:?} is not in the copy, since it cannot be read")
 }
 
 async fn own_repository(checkout: &Checkout, git_dir: &Path) -> Result<(), Error> {
@@ -140,6 +155,7 @@ async fn visible_files(repository: &Path) -> Result<Vec<PathBuf>, Error> {
 async fn copy_and_record(
     snapshot: &Snapshot,
     paths: Vec<PathBuf>,
+    warnings: &mut Vec<String>,
     cancel: &CancellationToken,
 ) -> Result<Vec<PathBuf>, Error> {
     let copying = |half: &[PathBuf]| {
@@ -156,7 +172,8 @@ async fn copy_and_record(
             tokio::join!(copying(left), copying(right), snapshot.add(&unread));
         added?;
         unread.clear();
-        for Copied { files, folders: more } in [left?, right?] {
+        for Copied { files, folders: more, unreadable } in [left?, right?] {
+            warnings.extend(unreadable.iter().map(|path| lacks(path)));
             unread.extend(files);
             folders.extend(more);
         }

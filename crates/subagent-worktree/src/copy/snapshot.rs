@@ -1,6 +1,6 @@
 //! A copy, and the repository of our own that knows how it began.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +9,9 @@ use subagent_core::Origin;
 
 use super::python;
 use crate::error::Error;
+use crate::folder;
 use crate::git::{self, Git};
-use crate::saved::{HashKind, Name};
+use crate::saved::{Blob, BlobKind, Carried, Edits, HashKind, Head, Name};
 
 /// All that is needed to collect a copy's edits, also by another process.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -37,6 +38,29 @@ pub(crate) struct Snapshot {
     pub(crate) kept: bool,
     /// The ids of the edits of the earlier runs in it, the first one first.
     pub(crate) earlier: Vec<String>,
+    /// Whether it is made anew for each run. An earlier version went on from the first run's start.
+    #[serde(default)]
+    pub(crate) is_renewed: bool,
+    /// Where the checkout stood.
+    #[serde(default)]
+    pub(crate) head: Option<Head>,
+    /// The folder of its repository's objects.
+    #[serde(default)]
+    pub(crate) objects: Name,
+    /// The names of the agent's own settings and instructions.
+    #[serde(default)]
+    pub(crate) agent_files: Vec<String>,
+    /// The ignored files and folders that a set-up made, and whether it has changed sources too.
+    #[serde(default)]
+    pub(crate) prepared: Vec<Name>,
+    #[serde(default)]
+    pub(crate) has_prepared_sources: bool,
+    /// The paths into which the earlier runs' edits were merged.
+    #[serde(default)]
+    pub(crate) carried: BTreeMap<Name, Carried>,
+    /// Those of their edits that the checkout had: from the files without them, to those as copied.
+    #[serde(default)]
+    pub(crate) span: Edits,
 }
 
 impl Snapshot {
@@ -58,13 +82,38 @@ impl Snapshot {
 
     /// git in our own repository, on the files of the copy.
     pub(crate) fn git(&self, name: &'static str) -> Git {
-        let git = Git::unconfigured(&self.root, name)
+        self.git_in(&self.root, name)
+    }
+
+    /// The same on the files in another `folder`.
+    pub(crate) fn git_in(&self, folder: &Path, name: &'static str) -> Git {
+        let git = Git::unconfigured(folder, name)
             .env("GIT_DIR", &*self.git_dir)
-            .env("GIT_WORK_TREE", &*self.root);
+            .env("GIT_WORK_TREE", folder);
         let Some(excludes) = &self.excludes else { return git };
         git.env("GIT_CONFIG_COUNT", "1")
             .env("GIT_CONFIG_KEY_0", "core.excludesFile")
             .env("GIT_CONFIG_VALUE_0", &**excludes)
+    }
+
+    /// The file that holds this. It is written just before an agent begins.
+    pub(crate) fn description(&self) -> PathBuf {
+        self.git_dir.with_file_name(folder::DESCRIPTION)
+    }
+
+    /// What our index has.
+    pub(crate) async fn files(&self) -> Result<BTreeMap<Name, Blob>, Error> {
+        Ok(git::entries(&self.git("ls-files").args(["-z", "--stage"]).run().await?, 1))
+    }
+
+    /// Whether `path` is in the copy as it is in the checkout.
+    pub(crate) fn is_as_included(&self, path: &Path) -> bool {
+        let [ours, theirs] = [&self.root, &self.checkout].map(|root| root.join(path));
+        let size = |file: &Path| file.symlink_metadata().ok().map(|found| found.len());
+        let id = |file: &Path| self.hash.id_of(&mut BlobKind::open(file).ok()?.0).ok();
+        // A link into the checkout was pointed at the copy.
+        (ours.is_symlink() && theirs.is_symlink())
+            || (size(&ours) == size(&theirs) && id(&ours) == id(&theirs))
     }
 
     /// Puts files and symlinks into our index.

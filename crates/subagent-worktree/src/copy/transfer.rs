@@ -14,6 +14,8 @@ pub(crate) struct Copied {
     pub(crate) files: Vec<PathBuf>,
     /// Submodules and nested repositories, which git lists whole. They are made empty.
     pub(crate) folders: Vec<PathBuf>,
+    /// The files that we may not read.
+    pub(crate) unreadable: Vec<PathBuf>,
 }
 
 /// Copies those of `paths` that are really there.
@@ -24,6 +26,10 @@ pub(crate) fn paths(from: &Path, to: &Path, paths: Vec<PathBuf>) -> Result<Copie
         let (source, target) = (from.join(&path), to.join(&path));
         let kind = match source.symlink_metadata() {
             Err(error) if is_absence(&error) => continue,
+            Err(error) if is_denial(&error) => {
+                copied.unreadable.push(path);
+                continue;
+            }
             found => found.at(&source)?.file_type(),
         };
         let folder = source.parent().map(Path::to_owned);
@@ -40,13 +46,19 @@ pub(crate) fn paths(from: &Path, to: &Path, paths: Vec<PathBuf>) -> Result<Copie
             copied.folders.push(path);
         } else if kind.is_file() || kind.is_symlink() {
             match leaf(&source, &target, kind) {
-                Err(error) if is_absence(&error) => continue,
-                done => done.at(&source)?,
+                Err(error) if is_absence(&error) => {}
+                Err(error) if is_denial(&error) && File::open(&source).is_err() => {
+                    copied.unreadable.push(path)
+                }
+                done => done.at(&source).map(|()| copied.files.push(path))?,
             }
-            copied.files.push(path);
         }
     }
     Ok(copied)
+}
+
+fn is_denial(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
 }
 
 /// Makes the folders of `path` under `to`. A private one stays so if the agent renames it.

@@ -1,6 +1,6 @@
 //! The contents of files, each kept as a plain file under the name that git gives it.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
+use super::Edit;
 use crate::error::{At, Cause, Error};
 use crate::files;
 
@@ -27,7 +28,35 @@ pub(crate) enum BlobKind {
     Symlink,
 }
 
+/// A file, or the target of a symlink.
+pub(crate) trait Content: Read + Seek {}
+
+impl<T: Read + Seek> Content for T {}
+
 impl BlobKind {
+    /// The content and the kind of the file or symlink at `path`.
+    pub(crate) fn open(path: &Path) -> io::Result<(Box<dyn Content>, Self)> {
+        let found = path.symlink_metadata()?;
+        if found.is_symlink() {
+            let target = fs::read_link(path)?.into_os_string().into_encoded_bytes();
+            return Ok((Box::new(io::Cursor::new(target)), Self::Symlink));
+        } else if !found.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let is_executable = cfg_select! {
+            unix => std::os::unix::fs::MetadataExt::mode(&found) & 0o100 != 0,
+            _ => false,
+        };
+        Ok((Box::new(File::open(path)?), if is_executable { Self::Executable } else { Self::File }))
+    }
+
+    /// The kind of one of git's modes, unless that is for no file.
+    pub(crate) fn of_git_mode(mode: &str) -> Option<Self> {
+        [Self::File, Self::Executable, Self::Symlink]
+            .into_iter()
+            .find(|kind| kind.git_mode() == mode)
+    }
+
     pub(crate) fn git_mode(self) -> &'static str {
         match self {
             Self::File => "100644",
@@ -86,6 +115,26 @@ pub(crate) struct Blobs {
 impl Blobs {
     pub(crate) fn path(&self, id: &str) -> PathBuf {
         self.folder.join(id)
+    }
+
+    pub(crate) fn size(&self, blob: &Blob) -> u64 {
+        self.path(&blob.id).metadata().map_or(0, |found| found.len())
+    }
+
+    /// Keeps the two contents of `edit`, which `other` has.
+    pub(crate) fn adopt(&self, other: &Self, edit: &Edit) -> Result<(), Error> {
+        for Blob { id, .. } in [&edit.before, &edit.after].into_iter().flatten() {
+            if !self.path(id).exists() && fs::hard_link(other.path(id), self.path(id)).is_err() {
+                self.keep(&mut other.open(id)?, &other.path(id))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the file or symlink at `path`.
+    pub(crate) fn keep_file(&self, path: &Path) -> Result<Blob, Error> {
+        let (mut content, kind) = BlobKind::open(path).at(path)?;
+        Ok(Blob { id: self.keep(&mut content, path)?, kind })
     }
 
     /// Opens a content at its start, once it is seen to be whole.

@@ -11,73 +11,65 @@
 //! ```
 
 mod blobs;
-mod earlier;
+mod edits;
 mod name;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use self::blobs::{Blob, BlobKind, Blobs, HashKind};
-pub(crate) use self::earlier::{Applied, applied_edits};
+pub(crate) use self::edits::{Carried, Edit, Edits, Head, Ignored, Manifest, Paths, Renames};
 pub(crate) use self::name::Name;
 use crate::error::Error;
-use crate::files;
+use crate::{files, lock};
 
 pub(crate) const MANIFEST: &str = "edits.json";
 pub(crate) const BLOBS: &str = "blobs";
 pub(crate) const PATCH: &str = "patch";
 pub(crate) const LEFTOVERS: &str = "leftovers";
 
-/// The edits of one run.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Manifest {
-    /// The root of the user's checkout, and the way from there to the workspace.
-    pub(crate) checkout: Name,
-    pub(crate) prefix: Name,
-    pub(crate) hash: HashKind,
-    pub(crate) edits: BTreeMap<Name, Edit>,
-    /// The old path of each renamed file, by its new one. Both are among the edits.
-    pub(crate) renames: BTreeMap<Name, Name>,
-    /// The permissions that the new files and their folders had in the copy.
-    pub(crate) modes: BTreeMap<Name, u32>,
-    /// What the agent wrote that is no edit.
-    pub(crate) skipped: Vec<Name>,
-    /// Whether the agent left a stash.
-    pub(crate) stash: bool,
-    /// The ids of the edits of earlier runs in the same copy, which these include.
-    pub(crate) earlier: Vec<String>,
-    /// The paths whose edit takes back an applied one of those. Only these do not start from the
-    /// files as they were copied.
-    #[serde(default)]
-    pub(crate) reverts: Vec<Name>,
-}
-
-/// What is to become of one path. `None` is no file.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Edit {
-    pub(crate) before: Option<Blob>,
-    pub(crate) after: Option<Blob>,
-}
-
 /// A [`Manifest`] with its folder, which exists unless there was nothing to keep.
 #[derive(Debug, Clone)]
 pub(crate) struct Saved {
     pub(crate) folder: PathBuf,
-    /// Where the edits are, or will be, among those of earlier runs. A draft's `folder` is elsewhere.
+    /// Where the edits are, or will be, among those of other runs. A draft's `folder` is elsewhere.
     pub(crate) home: PathBuf,
     pub(crate) manifest: Manifest,
+    /// Empty for the run's own checkout. For any other, this tells its journals apart.
+    pub(crate) place: String,
 }
 
 impl Saved {
+    pub(crate) fn new(folder: PathBuf, manifest: Manifest) -> Self {
+        Self { home: folder.clone(), folder, manifest, place: String::new() }
+    }
+
     pub(crate) fn open(folder: PathBuf) -> Result<Self, Error> {
-        Ok(Self {
-            manifest: files::read_json(&folder.join(MANIFEST))?,
-            home: folder.clone(),
-            folder,
-        })
+        let mut manifest: Manifest = files::read_json(&folder.join(MANIFEST))?;
+        // A reply of an earlier version began from the conversation's start, and so carried all.
+        for id in manifest.earlier.iter().filter(|id| folder.with_file_name(id).exists()) {
+            let earlier: Manifest = files::read_json(&folder.with_file_name(id).join(MANIFEST))?;
+            for (path, edit) in earlier.edits {
+                let start = manifest.edits.get(&path).unwrap_or(&edit).before.clone();
+                let carried = Carried { start, runs: Vec::new() };
+                manifest.carried.entry(path).or_insert(carried).runs.push(id.clone());
+            }
+        }
+        Ok(Self::new(folder, manifest))
+    }
+
+    /// The same edits, for the files under `root`.
+    pub(crate) fn for_files_in(&self, root: &Path) -> Self {
+        let manifest = Manifest { checkout: root.into(), ..self.manifest.clone() };
+        Self { manifest, place: format!("-{}", lock::name_of(root)), ..self.clone() }
+    }
+
+    pub(crate) fn id(&self) -> String {
+        self.home.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// The edits of another run, unless they were removed.
+    pub(crate) fn of_run(&self, id: &str) -> Result<Option<Self>, Error> {
+        Some(self.home.with_file_name(id)).filter(|it| it.exists()).map(Self::open).transpose()
     }
 
     pub(crate) fn blobs(&self) -> Blobs {
@@ -92,11 +84,15 @@ impl Saved {
 
     /// How many applies have not been undone.
     pub(crate) fn applies(&self) -> usize {
-        (1..).take_while(|&number| applied_journal(&self.folder, number).exists()).count()
+        (1..).take_while(|&number| self.journal(number).exists()).count()
+    }
+
+    pub(crate) fn journal(&self, number: usize) -> PathBuf {
+        applied_journal(&self.folder, &self.place, number)
     }
 }
 
 /// Where the journal of the apply of that number is kept, from 1.
-pub(crate) fn applied_journal(folder: &Path, number: usize) -> PathBuf {
-    folder.join(format!("applied-{number}.json"))
+pub(crate) fn applied_journal(folder: &Path, place: &str, number: usize) -> PathBuf {
+    folder.join(format!("applied{place}-{number}.json"))
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::git;
 
 /// A path, stored as text in which all that is not printable is escaped like `\xFF`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub(crate) struct Name(PathBuf);
 

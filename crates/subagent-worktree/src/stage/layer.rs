@@ -21,7 +21,7 @@ pub enum Surface<'a> {
 }
 
 /// Makes `writes` on `surface`. Each file is `ahead` newer than now, and than the one that it replaces.
-pub(super) fn write(
+pub(crate) fn write(
     writes: &Writes,
     blobs: &Blobs,
     checkout: &Path,

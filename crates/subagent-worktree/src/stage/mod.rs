@@ -3,7 +3,7 @@
 //! This is for `subagent-host`, which has the sandboxes. It is no part of the API.
 
 mod ignored;
-mod layer;
+pub(crate) mod layer;
 pub(crate) mod sources;
 
 use std::fs;
@@ -55,6 +55,8 @@ pub struct Scene {
     pub seal: String,
     /// Names the run's own edits.
     pub edits_seal: String,
+    /// The edited files that still hold the markers of a conflict.
+    pub unresolved: Vec<PathBuf>,
     /// Whether the edits conflict with the checkout, so that this has the files that they began from.
     pub is_apart: bool,
 }
@@ -178,7 +180,7 @@ impl Stage {
         let whole = Arc::new(worktree.draft_of_files(differing, self.path("draft")).await?);
         let scene = self.compose(Some(&whole), Merging::Overwriting).await?;
         let (edited, edits_seal) = (edited(&draft), draft.seal());
-        Ok(Scene { edited, edits_seal, is_apart: true, ..scene })
+        Ok(Scene { edited, edits_seal, unresolved: unresolved(&draft), is_apart: true, ..scene })
     }
 
     async fn compose(&self, saved: Option<&Arc<Saved>>, how: Merging) -> Result<Scene, Error> {
@@ -197,6 +199,7 @@ impl Stage {
             blobs: saved.map_or(Blobs { folder: PathBuf::new(), hash: self.hash }, |it| it.blobs()),
             edited: saved.map(|saved| edited(saved)).unwrap_or_default(),
             edits_seal: saved.map(|saved| saved.seal()).unwrap_or_default(),
+            unresolved: saved.map(|saved| unresolved(saved)).unwrap_or_default(),
             is_apart: false,
         })
     }
@@ -361,6 +364,10 @@ impl Scene {
     pub fn is_unedited(&self) -> bool {
         self.edited.is_empty()
     }
+}
+
+fn unresolved(saved: &Saved) -> Vec<PathBuf> {
+    saved.manifest.unresolved.iter().map(|path| path.to_path_buf()).collect()
 }
 
 fn edited(saved: &Saved) -> Vec<PathBuf> {

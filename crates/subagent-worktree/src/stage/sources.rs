@@ -1,8 +1,7 @@
 //! The files of a checkout that git does not ignore, each with a digest of what it holds.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::Cursor;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -126,25 +125,9 @@ fn content(kind: BlobKind, id: &str) -> String {
 
 /// The same for what is at `path`, unless that is no file or symlink.
 fn content_on_disk(path: &Path, hash: HashKind) -> Option<String> {
-    let found = path.symlink_metadata().ok()?;
-    if found.is_symlink() {
-        let target = fs::read_link(path).ok()?;
-        return Some(content(
-            BlobKind::Symlink,
-            &hash.id_of(&mut Cursor::new(bytes(&target))).ok()?,
-        ));
-    }
-    if !found.is_file() {
-        return None;
-    }
-    let is_executable = cfg_select! {
-        unix => std::os::unix::fs::MetadataExt::mode(&found) & 0o100 != 0,
-        _ => false,
-    };
-    let small = File::open(path).ok().filter(|_| found.len() <= MAX_HASHED_BYTES);
-    let id = small.and_then(|mut file| hash.id_of(&mut file).ok());
-    let id = id.unwrap_or_else(|| format!("{} {:?}", found.len(), found.modified()));
-    Some(content(if is_executable { BlobKind::Executable } else { BlobKind::File }, &id))
+    let (found, (mut bytes, kind)) = (path.symlink_metadata().ok()?, BlobKind::open(path).ok()?);
+    let id = (found.len() <= MAX_HASHED_BYTES).then(|| hash.id_of(&mut bytes).ok()).flatten();
+    Some(content(kind, &id.unwrap_or_else(|| format!("{} {:?}", found.len(), found.modified()))))
 }
 
 /// Whether anything under `root` was written, made or removed from `moment` on, ignored or not. git's

@@ -1,0 +1,79 @@
+//! A run's edits as a commit on a new branch.
+
+use std::path::Path;
+
+use subagent_tests::repo::{files, sh};
+use subagent_worktree::ErrorKind;
+
+use crate::place::Place;
+
+const PROJECT: &str =
+    "git init -q -b main; git config user.name Ann; git config user.email ann@example.com
+    seq 30 | tee long > other; git add .; git commit -qm first";
+
+#[tokio::test]
+async fn a_commit_has_the_edits_and_none_of_the_users_work() {
+    let place = Place::new(&format!("{PROJECT}; sed -i 1d long; echo mine > notes; git add notes"));
+    let changes =
+        place.edit("sed -i s/^30$/end/ long; mv other moved; echo x > run; chmod +x run").await;
+    sh(&place.checkout(), "git commit -qm later");
+    let outside_of_refs = || {
+        let mut files = files(&place.checkout());
+        files.retain(|path, _| {
+            !["objects", "refs", "logs"]
+                .iter()
+                .any(|it| path.starts_with(Path::new(".git").join(it)))
+        });
+        files
+    };
+    let before = outside_of_refs();
+
+    let commit = changes.commit("topic/fix", "Fix it").await.unwrap();
+    assert_eq!(commit.lacks, ["long", "notes"].map(Path::new));
+    assert_eq!(
+        sh(
+            &place.checkout(),
+            "git log --format='%an: %s' topic/fix; git show --format= --numstat --summary topic/fix"
+        ),
+        "Ann: Fix it\nTest: first\n1\t1\tlong\n0\t0\tother => moved\n1\t0\trun\n rename other => moved (100%)\n create mode 100755 run\n"
+    );
+    assert!(outside_of_refs() == before && !changes.is_applied());
+    for name in ["topic/fix", "main", "a..b", "-x"] {
+        assert!(changes.commit(name, "Again").await.is_err(), "{name}");
+    }
+    assert_eq!(sh(&place.checkout(), "git rev-parse topic/fix").trim(), commit.id);
+}
+
+#[tokio::test]
+async fn edits_that_build_on_uncommitted_work_are_refused_by_name() {
+    let place = Place::new(&format!("{PROJECT}; sed -i s/^9$/mine/ long; echo mine > notes"));
+    let changes = place.edit("sed -i s/mine/theirs/ long notes; echo fine >> other").await;
+    let refusal = changes.commit("fix", "Fix it").await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Conflict);
+    assert!(refusal.to_string().ends_with(":\n\"long\"\n\"notes\""), "{refusal}");
+    assert_eq!(sh(&place.checkout(), "git branch"), "* main\n");
+}
+
+#[tokio::test]
+async fn the_commit_of_a_reply_has_all_of_its_conversation_that_is_not_committed() {
+    for (between, expected) in [
+        (None, "one\ntwo\n"),
+        (Some("true"), "one\ntwo\n"),
+        (Some("git add .; git commit -qm one"), "two\n"),
+    ] {
+        let (place, mut kept) = (Place::new(PROJECT), None);
+        let mut edit = async |script| {
+            let (copy, _) = place.kept_copy(&mut kept).await;
+            sh(copy.workspace().path(), script);
+            copy.finish().await.unwrap()
+        };
+        let first = edit("echo 1 > one").await;
+        if let Some(script) = between {
+            first.apply().await.unwrap();
+            sh(&place.checkout(), script);
+        }
+        let commit = edit("echo 2 > two").await.commit("fix", "Both").await.unwrap();
+        assert_eq!(sh(&place.checkout(), "git show --format= --name-only fix"), expected);
+        assert_eq!(commit.lacks, [] as [&Path; 0], "{between:?}");
+    }
+}
