@@ -1,5 +1,6 @@
 //! Removing old records, and never the only copy of anyone's work.
 
+use std::collections::HashSet;
 use std::fs;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use subagent_core::CancellationToken;
 
 use super::disk::{self, At, RecordError};
-use super::{Record, Records, RunState, newest_first};
+use super::{Record, Records, RunState, Summary, newest_first};
 
 const TALLY: &str = "tally.json";
 
@@ -17,7 +18,7 @@ const TALLY: &str = "tally.json";
 pub struct Retention {
     /// The age at which a record goes. The default is 30 days.
     pub max_age: Duration,
-    /// The total size past which the oldest go. The default is 1,000 MB.
+    /// The total size, with kept copies, past which the oldest go. The default is 1,000 MB.
     pub max_bytes: u64,
 }
 
@@ -48,6 +49,43 @@ struct Tally {
     oldest: u64,
 }
 
+/// The room that a sweep gives out, to the newest first.
+struct Room {
+    tally: Tally,
+    is_full: bool,
+    /// In milliseconds.
+    max_age: u64,
+    max_bytes: u64,
+    /// This run and all later ones stay in any case.
+    newest: u64,
+}
+
+impl Room {
+    fn new(max_age: u64, max_bytes: u64, newest: u64) -> Self {
+        // A tenth below the limit, so that the next run need not sweep again.
+        let max_bytes = max_bytes - max_bytes / 10;
+        Self {
+            tally: Tally { bytes: 0, oldest: disk::now() },
+            is_full: false,
+            max_age,
+            max_bytes,
+            newest,
+        }
+    }
+
+    /// Whether `bytes` that belong to `run` may stay. If so, they are counted.
+    fn admits(&mut self, run: &Summary, bytes: u64) -> bool {
+        self.is_full |= self.tally.bytes + bytes > self.max_bytes;
+        let is_old = disk::now().saturating_sub(run.started_at) > self.max_age;
+        let stays = run.run >= self.newest || !(self.is_full || is_old);
+        if stays {
+            self.tally.bytes += bytes;
+            self.tally.oldest = self.tally.oldest.min(run.started_at);
+        }
+        stays
+    }
+}
+
 impl Records {
     /// Adds up what is on the disk, which takes a look at every file.
     pub fn footprint(&self) -> Footprint {
@@ -73,12 +111,14 @@ impl Records {
         }
     }
 
-    /// Adds the size of a record to the tally, and says whether a sweep is due.
+    /// Adds the size of a record and of its kept copy to the tally, and says whether a sweep is due.
     fn count(&self, run: u64) -> Result<bool, RecordError> {
         let path = self.folder.join(TALLY);
+        let copy = self.open(run).ok().and_then(|record| record.summary().copy.clone());
+        let copy_bytes = copy.map_or(0, |id| self.store.size_of_copy(&id));
         let _alone = self.lock()?;
         let mut tally: Tally = disk::read_json(&path).unwrap_or_default();
-        tally.bytes += disk::size_of(&self.folder_of(run));
+        tally.bytes += disk::size_of(&self.folder_of(run)) + copy_bytes;
         disk::write_json(&path, &tally)?;
         // Sweeps only when the oldest record is 1/30 past `max_age`, so that most runs skip the sweep.
         let max_age = self.max_age();
@@ -92,7 +132,8 @@ impl Records {
         u64::try_from(self.retention.max_age.as_millis()).unwrap_or(u64::MAX)
     }
 
-    /// Removes the records before `newest` that are past a limit, unless another process is at it.
+    /// Removes the records and drops the copies before `newest` that are past a limit, unless another
+    /// process is at it.
     async fn sweep(&self, newest: u64, stop: &CancellationToken) -> Result<(), RecordError> {
         let sweeping = self.folder.join("sweeping");
         let sweeping = disk::private_file().open(&sweeping).at(&sweeping)?;
@@ -100,28 +141,36 @@ impl Records {
             return Ok(());
         }
 
-        let (max_age, max_bytes) = (self.max_age(), self.retention.max_bytes);
-        let mut tally = Tally { bytes: 0, oldest: disk::now() };
-        let mut is_full = false;
+        let mut room = Room::new(self.max_age(), self.retention.max_bytes, newest);
+        let mut with_a_copy = Vec::new();
         for record in self.list(None).flatten() {
             if stop.is_cancelled() {
                 return Ok(());
             }
-            let Some(bytes) = expendable_bytes(&record).await else { continue };
-            let began = record.summary().started_at;
-            // A tenth below the limit, so that the next run need not sweep again.
-            is_full |= tally.bytes + bytes > max_bytes - max_bytes / 10;
-            if record.summary().run < newest
-                && (is_full || disk::now().saturating_sub(began) > max_age)
+            if record.summary().copy.is_some() {
+                with_a_copy.push(record.summary().clone());
+            } else if let Some(bytes) = expendable_bytes(&record).await
+                && !room.admits(record.summary(), bytes)
             {
                 record.remove().await?;
-            } else {
-                tally = Tally { bytes: tally.bytes + bytes, oldest: tally.oldest.min(began) };
+            }
+        }
+        // Copies get only the room that records leave, since a reply can make them again.
+        let mut seen = HashSet::new();
+        for latest in &with_a_copy {
+            let Some(id) = latest.copy.as_ref().filter(|&id| seen.insert(id)) else { continue };
+            if stop.is_cancelled() {
+                return Ok(());
+            }
+            if self.store.is_only_a_cache(id).await
+                && !room.admits(latest, self.store.size_of_copy(id))
+            {
+                self.store.drop_copy(id).await?;
             }
         }
         let _alone = self.lock()?;
         self.compact_indexes()?;
-        disk::write_json(&self.folder.join(TALLY), &tally)
+        disk::write_json(&self.folder.join(TALLY), &room.tally)
     }
 
     /// Takes the runs that are gone out of the workspaces' indexes.
@@ -146,7 +195,7 @@ impl Records {
 
 /// What removing `record` would free, unless it is live or holds work that is nowhere else.
 async fn expendable_bytes(record: &Record) -> Option<u64> {
-    if record.state() == RunState::Running || record.summary().copy.is_some() {
+    if record.state() == RunState::Running {
         return None;
     }
     let own = disk::size_of(&record.folder);
