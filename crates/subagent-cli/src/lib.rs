@@ -32,7 +32,6 @@ use clap::Parser;
 
 use crate::args::{Cli, Command};
 use crate::exit::Exit;
-use crate::history::Direction;
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
@@ -64,14 +63,14 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
                 orphan::restore_name();
                 owner::own().await
             }
-            Command::List(args) => history::list(args),
+            Command::List(args) => history::list(args).await,
             Command::Show(args) => history::show(args).await,
             Command::Wait(args) => history::wait(args).await,
             Command::Stop(args) => history::stop(args).await,
             Command::Diff(args) => history::diff(args).await,
             Command::Check(args) => history::check(args).await,
-            Command::Apply(args) => history::apply_or_undo(args, Direction::Apply).await,
-            Command::Undo(args) => history::apply_or_undo(args, Direction::Undo).await,
+            Command::Apply(args) => history::apply(args).await,
+            Command::Undo(args) => history::undo(args).await,
             Command::Remove(args) => history::remove(args).await,
             Command::Mcp(args) => mcp::serve(args).await,
             Command::Init => Ok(init::init()),

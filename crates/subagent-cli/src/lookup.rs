@@ -1,8 +1,9 @@
 //! Finding the run that the command line names.
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
+use subagent_core::StopReason;
 use subagent_host::{Host, Job, Profile, Record, Records, Retention, RunState};
-use subagent_worktree::Store;
+use subagent_worktree::{Changes, Store};
 
 use crate::args::RunRef;
 use crate::settings;
@@ -62,6 +63,45 @@ impl RunRef {
             Ok(profile) => settings::host(profile, false),
             Err(_) => Host::default().with_records(records()?),
         })
+    }
+
+    /// The run's edits, and the name to call them by. Those of a run without a record are named by
+    /// their id.
+    pub(crate) async fn edits(&self) -> anyhow::Result<(Option<Changes>, String)> {
+        if self.number()?.is_none() {
+            return Ok((Some(records()?.store().open(&self.run)?), self.run.clone()));
+        }
+        let record = self.job()?.record().await?.context("that run has no record")?;
+        let run = record.summary().run;
+        if record.summary().edits.is_none() {
+            bail!("run {run} did not work in a copy, so it has no saved edits");
+        }
+        Ok((record.collect_edits().await?, run.to_string()))
+    }
+
+    /// Fails if `last` is an attempt that did not complete, whose edits the user can hardly mean.
+    pub(crate) async fn refuse_a_guess(&self) -> anyhow::Result<()> {
+        if self.run != "last" {
+            return Ok(());
+        }
+        let record = self.job()?.record().await?.context("that run has no record")?;
+        let is_attempt = !record.summary().attempts.is_empty()
+            || record.setup().is_ok_and(|setup| setup.options.several_attempts().is_some());
+        ensure!(
+            !is_attempt || record.state() == RunState::Ended(StopReason::Completed),
+            "run {} is the latest, but it is an attempt that did not complete; give a number from \
+             `subagent list`",
+            record.summary().run
+        );
+        Ok(())
+    }
+
+    /// `changes` for the worktree that `-C` names. Without that flag, they stay with their own.
+    pub(crate) async fn in_its_place(&self, changes: Changes) -> anyhow::Result<Changes> {
+        if !self.place.is_named() {
+            return Ok(changes);
+        }
+        Ok(changes.for_workspace(&self.place.workspace()?).await?)
     }
 
     /// The job in `host`.

@@ -1,11 +1,11 @@
 //! The end of a delegation as plain data, the same whether it has just ended or was recorded.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subagent_core::{StopReason, StoredResult, Usage, category};
-use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange};
+use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange, IgnoredFate};
 
 use crate::checks::CheckRound;
 use crate::outcome::{Edits, Fate, Hold, Outcome};
@@ -80,6 +80,24 @@ pub struct ChangesReport {
     pub skipped: Vec<String>,
     /// Whether the checkout has the edits now.
     pub applied: bool,
+    /// The files that applying them has really written or removed.
+    #[serde(default)]
+    pub written: Vec<String>,
+    /// What the agent wrote that git ignores. It is not in the patch.
+    #[serde(default)]
+    pub ignored: Vec<IgnoredReport>,
+}
+
+/// A file or folder that the agent wrote and that git ignores.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "IgnoredFile")]
+#[non_exhaustive]
+pub struct IgnoredReport {
+    /// From the root of the repository.
+    pub path: String,
+    /// One of saved (it is applied if it is named), large (it is set aside) and cache (it is not kept).
+    #[schemars(with = "String")]
+    pub fate: IgnoredFate,
 }
 
 /// What became of one file.
@@ -193,19 +211,31 @@ pub(crate) fn total_usage(each: impl IntoIterator<Item = Option<Usage>>) -> Opti
 
 impl From<&Changes> for EditsReport {
     fn from(changes: &Changes) -> Self {
+        let ignored =
+            changes.ignored().map(|(path, fate)| IgnoredReport { path: text(path), fate });
         Self {
             id: changes.id().to_owned(),
             changes: ChangesReport {
                 patch: changes.patch().map(text),
                 files: changes.files().iter().map(FileReport::new).collect(),
-                skipped: changes.skipped().iter().map(|path| text(path)).collect(),
+                skipped: texts(changes.skipped()),
                 applied: changes.is_applied(),
+                written: texts(&changes.written()),
+                ignored: ignored.collect(),
             },
             hold: None,
             failure: None,
             has_stash: changes.has_stash(),
             leftovers: changes.leftovers().as_deref().map(text),
         }
+    }
+}
+
+impl EditsReport {
+    /// Takes in that its `changes` may have been applied or undone since.
+    pub(crate) fn refresh(&mut self, changes: &Changes) {
+        self.changes.applied = changes.is_applied();
+        self.changes.written = texts(&changes.written());
     }
 }
 
@@ -219,6 +249,10 @@ impl FileReport {
         };
         Self { path: text(&file.path), change: change.to_owned(), from }
     }
+}
+
+fn texts(paths: &[PathBuf]) -> Vec<String> {
+    paths.iter().map(|path| text(path)).collect()
 }
 
 fn text(path: &Path) -> String {

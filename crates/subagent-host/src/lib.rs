@@ -35,7 +35,7 @@ pub use course::Isolation;
 pub use delegation::{Attempts, Delegation, run_attempts};
 pub use delegator::Delegator;
 pub use detach::{detach, own_detached};
-pub use ending::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport};
+pub use ending::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, IgnoredReport};
 pub use error::{DetachError, HostError};
 pub use host::{Host, Recheck};
 pub use inputs::{Attachment, ImageFile};

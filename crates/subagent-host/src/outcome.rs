@@ -131,4 +131,6 @@ pub enum Hold {
     PatchNotSaved,
     /// The agent left a stash, which may hold uncommitted work that the edits would delete.
     Stash,
+    /// The checkout is on another branch than when the run began.
+    OtherBranch,
 }

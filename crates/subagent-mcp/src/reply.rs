@@ -5,6 +5,7 @@ use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde_json::json;
 use subagent_core::{FailureClass, RunResult, StopReason, StoredResult};
 use subagent_host::{ApplyFailure, EditsReport, Ending};
+use subagent_worktree::IgnoredFate;
 
 use crate::arguments::Page;
 use crate::hosts::LARGE_ANSWER_BYTES;
@@ -13,6 +14,8 @@ pub(crate) const CONFLICT: &str =
     "No file was applied: the edits conflict with changes made meanwhile.";
 pub(crate) const SAVED: &str = "No file was applied: the edits were saved for the operator.";
 pub(crate) const HALF_APPLIED: &str = "Some files were applied and others not: tell the operator.";
+pub(crate) const RESOLVE: &str =
+    "If you continue that job, its agent is shown the conflicts, and can resolve them.";
 const LOST: &str = "No file was applied: the edits could not be collected.";
 /// How many files a reply names.
 const LISTED_FILES: usize = 50;
@@ -107,7 +110,8 @@ impl Finished {
         }
         let mut reply = Reply::page(answer, page);
         let job_lines = self.job_lines(reply.texts[0].len() > LARGE_ANSWER_BYTES);
-        let blocks = [next_step(&result), notices(&result), job_lines];
+        let ignored = self.ending.edits.as_ref().map(ignored_lines).unwrap_or_default();
+        let blocks = [next_step(&result), notices(&result), ignored, job_lines];
         reply
             .texts
             .extend(more.into_iter().chain(blocks.into_iter().filter(|block| !block.is_empty())));
@@ -129,7 +133,9 @@ impl Finished {
         let changes = &edits.changes;
         Some(match edits.failure {
             _ if changes.files.is_empty() && self.is_proposal => "No file was changed.".to_owned(),
-            _ if changes.applied || changes.files.is_empty() => counted("Applied", edits),
+            _ if changes.applied || changes.files.is_empty() => {
+                counted("Applied", changes.written.len(), edits)
+            }
             Some(ApplyFailure::Conflict) => CONFLICT.to_owned(),
             Some(ApplyFailure::HalfApplied) => HALF_APPLIED.to_owned(),
             _ if self.is_proposal && self.job.is_some() && self.ending.is_fit_to_apply() => {
@@ -137,7 +143,10 @@ impl Finished {
                 let files: String =
                     listed.map(|file| format!("\n{} {:?}", file.change, file.path)).collect();
                 let cut = if changes.files.len() > LISTED_FILES { "\n..." } else { "" };
-                format!("{} Nothing is applied yet.{files}{cut}", counted("Proposed", edits))
+                format!(
+                    "{} Nothing is applied yet.{files}{cut}",
+                    counted("Proposed", changes.files.len(), edits)
+                )
             }
             _ => SAVED.to_owned(),
         })
@@ -166,6 +175,8 @@ impl Finished {
         }
         if self.ending.result.conversation.is_some() {
             lines.push(format!("To follow up, give {job} as continue_job."));
+            let failure = self.ending.edits.as_ref().and_then(|edits| edits.failure);
+            lines.extend((failure == Some(ApplyFailure::Conflict)).then(|| RESOLVE.to_owned()));
         }
         if is_large {
             lines.push(format!(
@@ -177,8 +188,7 @@ impl Finished {
 }
 
 /// Such as "Applied 2 changed files."
-pub(crate) fn counted(verb: &str, edits: &EditsReport) -> String {
-    let count = edits.changes.files.len();
+pub(crate) fn counted(verb: &str, count: usize, edits: &EditsReport) -> String {
     let files = if count == 1 { "file" } else { "files" };
     match edits.changes.skipped.len() {
         0 => format!("{verb} {count} changed {files}."),
@@ -186,6 +196,18 @@ pub(crate) fn counted(verb: &str, edits: &EditsReport) -> String {
             format!("{verb} {count} changed {files}; {skipped} more could not be taken over.")
         }
     }
+}
+
+/// Names what the agent wrote that git ignores. A parent has no use for the names of caches.
+fn ignored_lines(edits: &EditsReport) -> String {
+    let kept = edits.changes.ignored.iter().filter(|file| file.fate != IgnoredFate::Cache);
+    let mut names = kept.map(|file| format!("\n{:?}", file.path));
+    let listed: String = names.by_ref().take(LISTED_FILES).collect();
+    if listed.is_empty() {
+        return listed;
+    }
+    let cut = names.next().map_or("", |_| "\n...");
+    format!("Git ignores these, so they are no edits, and are kept for the user:{listed}{cut}")
 }
 
 fn notices(result: &StoredResult) -> String {

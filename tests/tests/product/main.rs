@@ -8,6 +8,7 @@ mod command;
 mod containment;
 mod copies;
 mod doctor;
+mod edits;
 mod endings;
 mod environment;
 mod fallback;

@@ -1,6 +1,9 @@
 //! The arguments of the commands for recorded runs.
 
+use std::path::PathBuf;
+
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::options::CommandArgs;
 use super::{LimitArgs, OutputArgs, ShapeArgs, WorkspaceArgs};
@@ -58,6 +61,38 @@ pub(crate) struct WaitArgs {
     /// Print the result as one JSON object
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DiffArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// Only the edits to these files or folders
+    #[arg(value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+
+    /// Count the lines of each file, in place of the patch
+    #[arg(long)]
+    pub(crate) stat: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ApplyArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// Only the edits to these files or folders; an ignored file is applied only if it is named
+    #[arg(value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+
+    /// Commit the edits on a new branch, and leave the checkout and its index alone
+    #[arg(long, value_name = "NAME", conflicts_with = "paths")]
+    pub(crate) branch: Option<String>,
+
+    /// The message of that commit [default: from the task]
+    #[arg(short, long, value_name = "TEXT", requires = "branch", value_parser = NonEmptyStringValueParser::new())]
+    pub(crate) message: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -13,7 +13,9 @@ use subagent_codex::PermissionMode;
 use subagent_core::Workspace;
 use subagent_host::{Grace, Limit};
 
-pub(crate) use self::history::{ListArgs, RecheckArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs};
+pub(crate) use self::history::{
+    ApplyArgs, DiffArgs, ListArgs, RecheckArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs,
+};
 pub(crate) use self::options::{CheckArgs, LimitArgs, ShapeArgs, options};
 pub(crate) use self::review::ReviewArgs;
 
@@ -49,12 +51,12 @@ pub(crate) enum Command {
     /// End a run of any process, and return once its agent is gone
     Stop(RunRef),
     /// Print a run's edits as a patch
-    Diff(RunRef),
+    Diff(DiffArgs),
     /// Check a run's edits again on today's checkout; no model is called
     #[command(after_help = "Exit codes: 0 passed, 1 failed or in conflict, 2 bad usage.")]
     Check(RecheckArgs),
-    /// Merge a run's edits into its checkout, all or nothing
-    Apply(RunRef),
+    /// Merge a run's edits into its checkout, all or nothing, or commit them on a new branch
+    Apply(ApplyArgs),
     /// Take back a run's edits, and keep what you changed since
     Undo(RunRef),
     /// Delete a run's record and its edits
@@ -102,6 +104,10 @@ pub(crate) struct WorkspaceArgs {
 }
 
 impl WorkspaceArgs {
+    pub(crate) fn is_named(&self) -> bool {
+        self.cwd.is_some()
+    }
+
     pub(crate) fn workspace(&self) -> anyhow::Result<Workspace> {
         Ok(Workspace::open(std::path::absolute(self.cwd.as_deref().unwrap_or(".".as_ref()))?)?)
     }
@@ -123,7 +129,7 @@ impl PlaceArgs {
     }
 
     pub(crate) fn names_a_workspace(&self) -> bool {
-        self.folder.cwd.is_some()
+        self.folder.is_named()
     }
 }
 

@@ -15,6 +15,12 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
     let job = args.run.job_in(&host)?;
     let options = args.commands.added_to(Options::default());
 
+    if let Some(changes) = job.edits().await? {
+        let own = changes.checkout().to_owned();
+        let is_own = args.run.in_its_place(changes).await?.checkout() == own;
+        anyhow::ensure!(is_own, "a run is checked only in its own checkout, {}", own.display());
+    }
+
     let cancel = Signals::listen()?.first;
     recovery::finish_applies(&Workspace::open(&job.summary().workspace)?, &cancel).await;
     let Recheck { verdict, round, .. } = match host.check(&job, options, &cancel).await {

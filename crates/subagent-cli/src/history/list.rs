@@ -1,35 +1,56 @@
 //! `subagent list`.
 
+use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
+use subagent_core::CancellationToken;
 use subagent_host::{Record, RunState};
 
 use crate::args::ListArgs;
 use crate::exit::Exit;
 use crate::terminal::{plain, tell};
-use crate::{describe, lookup};
+use crate::{describe, lookup, recovery};
 
 const DEFAULT_LIMIT: usize = 50;
 const TITLE_CHARACTERS: usize = 50;
 
-pub(crate) fn list(args: ListArgs) -> anyhow::Result<Exit> {
+struct Row {
+    record: Record,
+    copy_bytes: Option<u64>,
+}
+
+impl Row {
+    fn json(&self) -> Value {
+        let mut json = summary_json(&self.record);
+        json["copyBytes"] = json!(self.copy_bytes);
+        json
+    }
+}
+
+pub(crate) async fn list(args: ListArgs) -> anyhow::Result<Exit> {
+    if let Ok(here) = args.place.workspace() {
+        recovery::finish_applies(&here, &CancellationToken::new()).await;
+    }
     let records = lookup::records()?;
     let workspace = if args.all { None } else { Some(args.place.workspace()?) };
     let limit = args.limit.unwrap_or(if args.all { usize::MAX } else { DEFAULT_LIMIT });
     let mut all = records.list(workspace.as_ref());
-    let mut rows = Vec::new();
+    let (mut rows, mut copies) = (Vec::new(), HashSet::new());
     for record in all.by_ref().take(limit) {
         match record {
-            Ok(record) => rows.push(record),
+            Ok(record) => {
+                // The runs of a conversation share a copy, which counts for the latest.
+                let copy = record.summary().copy.clone().filter(|id| copies.insert(id.clone()));
+                let copy_bytes = copy.map(|id| records.store().size_of_copy(&id));
+                rows.push(Row { record, copy_bytes });
+            }
             Err(error) => tell(format_args!("a record is left out: {error}")),
         }
     }
 
     let exit = if args.json {
-        describe::print(
-            format!("{}\n", rows.iter().map(summary_json).collect::<Value>()).as_bytes(),
-        )
+        describe::print(format!("{}\n", rows.iter().map(Row::json).collect::<Value>()).as_bytes())
     } else if rows.is_empty() && limit > 0 {
         tell(if args.all {
             "no run is recorded"
@@ -42,7 +63,7 @@ pub(crate) fn list(args: ListArgs) -> anyhow::Result<Exit> {
             "{:>5}  {:<10} {:>5} {:>6} {:>8}  {:<22} TASK\n",
             "RUN", "STATE", "AGE", "TOOK", "TOKENS", "EDITS"
         );
-        let lines: String = rows.iter().map(|record| line(record, args.all)).collect();
+        let lines: String = rows.iter().map(|row| line(row, args.all)).collect();
         describe::print((heading + &lines).as_bytes())
     };
     if all.next().is_some() {
@@ -64,7 +85,7 @@ pub(super) fn summary_json(record: &Record) -> Value {
     json
 }
 
-fn line(record: &Record, with_workspace: bool) -> String {
+fn line(Row { record, copy_bytes }: &Row, with_workspace: bool) -> String {
     let summary = record.summary();
     let tokens = summary.usage.map_or("-".to_owned(), |usage| usage.total().to_string());
     let words = plain(&summary.title);
@@ -85,7 +106,7 @@ fn line(record: &Record, with_workspace: bool) -> String {
     format!(
         "{run:>5}  {state:<10} {age:>5} {:>6} {tokens:>8}  {:<22} {title}\n",
         duration(record),
-        edits(record)
+        edits(record, *copy_bytes)
     )
 }
 
@@ -97,16 +118,23 @@ pub(super) fn duration(record: &Record) -> String {
     }
 }
 
-fn edits(record: &Record) -> String {
+fn edits(record: &Record, copy_bytes: Option<u64>) -> String {
     match record.edits() {
         Ok(Some(changes)) => {
-            let fate = if changes.is_applied() { "applied" } else { "unapplied" };
-            format!("{} {fate}, {}", changes.files().len(), size_in_words(changes.size()))
+            let fate = match (changes.is_applied(), changes.written().is_empty()) {
+                (true, _) => "applied",
+                (false, false) => "in part",
+                (false, true) => "unapplied",
+            };
+            let size = size_in_words(changes.size() + copy_bytes.unwrap_or(0));
+            format!("{} {fate}, {size}", changes.files().len())
         }
         Ok(None) if record.state() == RunState::Lost && record.summary().edits.is_some() => {
             "in its copy".to_owned()
         }
-        Ok(None) => "-".to_owned(),
+        Ok(None) => {
+            copy_bytes.map_or("-".to_owned(), |bytes| format!("a copy, {}", size_in_words(bytes)))
+        }
         Err(_) => "unreadable".to_owned(),
     }
 }

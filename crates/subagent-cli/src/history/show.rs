@@ -8,7 +8,7 @@ use super::list::{duration, now, span, summary_json};
 use crate::args::ShowArgs;
 use crate::describe;
 use crate::exit::Exit;
-use crate::present::ending::file_lines;
+use crate::present::ending::{file_lines, ignored_lines};
 use crate::present::findings::for_terminal;
 use crate::present::report::{Report, last_line};
 use crate::terminal::{explain_failure, explain_notice, plain};
@@ -143,8 +143,13 @@ fn conclusion(Ending { result, errors, edits, .. }: &Ending) -> String {
         result.notice_details.iter().map(explain_notice).collect::<Vec<_>>().join("\n"),
     );
     if let Some(edits) = edits {
-        let title = if edits.changes.applied { "Edits (applied)" } else { "Edits (not applied)" };
+        let title = match (edits.changes.applied, edits.changes.written.is_empty()) {
+            (true, _) => "Edits (applied)",
+            (false, false) => "Edits (applied in part)",
+            (false, true) => "Edits (not applied)",
+        };
         section(title, file_lines(&edits.changes).collect::<Vec<_>>().join("\n"));
+        section("Ignored by git", ignored_lines(&edits.changes).collect::<Vec<_>>().join("\n"));
         section("Leftovers", edits.leftovers.clone().unwrap_or_default());
     }
     text

@@ -2,6 +2,7 @@
 
 use subagent_core::{Sandbox, StopReason};
 use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold};
+use subagent_worktree::IgnoredFate;
 
 use super::findings;
 use super::output::{Format, Output};
@@ -89,8 +90,11 @@ fn of_the_chosen(ending: &Ending) -> Exit {
     if let Some(last) = ending.checks.last().filter(|last| last.passed) {
         tell(format_args!("the check passed, in round {}", last.round));
     }
+    let name =
+        |edits: &EditsReport| ending.run.map_or_else(|| edits.id.clone(), |run| run.to_string());
     if let Some(edits) = &ending.edits {
         summarise(edits, ending.result.sandbox == Some(Sandbox::ReadOnly));
+        tell_of_ignored(&edits.changes, &name(edits));
     }
     for error in &ending.errors {
         exit = Exit::after_telling(error);
@@ -98,12 +102,24 @@ fn of_the_chosen(ending: &Ending) -> Exit {
     let Some(edits) = ending.edits.as_ref().filter(|edits| !edits.changes.files.is_empty()) else {
         return exit;
     };
-    let name = ending.run.map_or_else(|| edits.id.clone(), |run| run.to_string());
+    let name = name(edits);
     match edits.hold {
         _ if edits.changes.applied => {
-            tell(format_args!("applied the patch; `subagent undo {name}` takes it back"))
+            let written = files_in_words(edits.changes.written.len());
+            tell(format_args!(
+                "applied the patch, which wrote {written}; `subagent undo {name}` takes it back"
+            ));
         }
         _ if edits.failure == Some(ApplyFailure::Cancelled) => return Exit::Cancelled,
+        _ if edits.failure == Some(ApplyFailure::Conflict) => {
+            tell(way_out_of_a_conflict(&name, ending.result.conversation.is_some()));
+        }
+        Some(Hold::OtherBranch) => {
+            return Exit::after_telling(format_args!(
+                "the patch was not applied: the checkout is on another branch than when the run \
+                 began. `subagent apply {name}` applies it here, and with --branch it is committed"
+            ));
+        }
         Some(Hold::Incomplete) => tell(format_args!(
             "the patch was not applied, since the run did not complete; `subagent apply {name}` does"
         )),
@@ -145,6 +161,51 @@ fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bo
     }
 }
 
+/// Names the agent's ignored files that the checkout has not been given.
+pub(crate) fn tell_of_ignored(changes: &ChangesReport, name: &str) {
+    let lines = list(ignored_lines(changes));
+    if changes.ignored.iter().any(|it| it.fate == IgnoredFate::Saved) && !lines.is_empty() {
+        tell(format_args!(
+            "git ignores these, so they are no edits; `subagent apply {name} -- PATH` takes a saved one:{lines}"
+        ));
+    } else if !lines.is_empty() {
+        tell(format_args!("git ignores these, so they are no edits:{lines}"));
+    }
+}
+
+/// One line for each ignored file or folder that is not applied, with the caches last.
+pub(crate) fn ignored_lines(changes: &ChangesReport) -> impl Iterator<Item = String> {
+    let fates = [
+        (IgnoredFate::Saved, "saved"),
+        (IgnoredFate::Large, "set aside"),
+        (IgnoredFate::Cache, "a cache"),
+    ];
+    fates.into_iter().flat_map(move |(fate, word)| {
+        let files = changes
+            .ignored
+            .iter()
+            .filter(move |it| it.fate == fate && !changes.written.contains(&it.path));
+        files.map(move |file| format!("{word:<9} {:?}", file.path))
+    })
+}
+
+/// What to do about edits that no longer fit the checkout.
+pub(crate) fn way_out_of_a_conflict(name: &str, is_kept: bool) -> String {
+    if is_kept {
+        format!("`subagent reply {name} --apply \"Resolve the conflicts\"` gives them to the agent")
+    } else {
+        format!(
+            "`subagent apply {name} --branch NAME` commits the edits for git to merge; after a run \
+             with --keep, `subagent reply` has the agent resolve a conflict"
+        )
+    }
+}
+
+/// Such as "2 files".
+pub(crate) fn files_in_words(count: usize) -> String {
+    format!("{count} {}", if count == 1 { "file" } else { "files" })
+}
+
 /// One line for each file. The agent chose the paths, so they are quoted.
 pub(crate) fn file_lines(changes: &ChangesReport) -> impl Iterator<Item = String> {
     changes.files.iter().map(|FileReport { path, change, from, .. }| match from {
@@ -153,7 +214,8 @@ pub(crate) fn file_lines(changes: &ChangesReport) -> impl Iterator<Item = String
     })
 }
 
-fn list(mut lines: impl Iterator<Item = String>) -> String {
+/// The first of `lines`, each indented on a line of its own.
+pub(crate) fn list(mut lines: impl Iterator<Item = String>) -> String {
     let listed = lines.by_ref().take(LISTED_FILES).map(|line| format!("\n  {line}"));
     listed.collect::<String>() + lines.next().map_or("", |_| "\n  ...")
 }

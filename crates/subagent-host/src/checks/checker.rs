@@ -14,7 +14,7 @@ use super::{CheckRound, not_run};
 
 /// How often a check is run, at most, while the checkout's sources keep changing under it.
 const MAX_TRIES: u32 = 3;
-/// How many protected files a failure names.
+/// How many files a failure names.
 const LISTED_FILES: usize = 20;
 
 /// [`Checks`](super::Checks) at work on the edits of one run.
@@ -108,6 +108,11 @@ impl Checker {
                 }
                 scene => scene?,
             };
+            if !scene.unresolved.is_empty() {
+                let verdict = self.verdict_on_markers(&scene.unresolved);
+                self.latest = Some(scene);
+                return Ok((verdict, None));
+            }
             let protected = self.stage.edited_among(&scene, &self.shell.checks.protect).await?;
             let (Some(place), Some(line), []) =
                 (&self.place, &self.shell.checks.check, &protected[..])
@@ -152,15 +157,24 @@ impl Checker {
         failure.with_class(FailureClass::Task).with_rounds(self.next_round())
     }
 
+    fn verdict_on_markers(&self, marked: &[PathBuf]) -> Checked {
+        let files = list(marked);
+        Checked::Failed {
+            failure: self
+                .failure()
+                .with_cause(format!("the markers of a conflict are left in:{files}")),
+            told: format!(
+                "Your edits must pass the user's check, and they do not: these files still hold the \
+                 markers of a conflict. Resolve each, then give your final answer again:{files}"
+            ),
+        }
+    }
+
     fn verdict_on_protected(&self, changed: &[PathBuf]) -> Checked {
         if changed.is_empty() {
             return Checked::Passed;
         }
-        let mut files: String =
-            changed.iter().take(LISTED_FILES).map(|path| format!("\n{path:?}")).collect();
-        if changed.len() > LISTED_FILES {
-            files += &format!("\nand {} more", changed.len() - LISTED_FILES);
-        }
+        let files = list(changed);
         Checked::Failed {
             failure: self
                 .failure()
@@ -204,23 +218,12 @@ impl Checker {
         self.check(Edited::Saved(Some(changes))).await
     }
 
-    /// Applies `changes` only where that gives sources that have passed. If the checkout has changed
-    /// since the last round, they are checked again.
-    pub(crate) async fn apply(&mut self, changes: &Changes) -> Result<Checked, Error> {
-        for tries in 1.. {
-            let seal = self.latest.as_ref().map_or("", |scene| &scene.seal);
-            if changes.apply_as_checked(seal, &self.shell.cancel).await? {
-                return Ok(Checked::Passed);
-            }
-            if tries == MAX_TRIES {
-                break;
-            }
-            match self.check(Edited::Saved(Some(changes))).await {
-                Checked::Passed => {}
-                other => return Ok(other),
-            }
+    /// One more round for `changes`, unless the checkout has outdated too many `passes` already.
+    pub(crate) async fn check_again(&mut self, changes: &Changes, passes: u32) -> Checked {
+        if passes >= MAX_TRIES {
+            return Checked::NotRun(kept_changing(None).into());
         }
-        Ok(Checked::NotRun(kept_changing(None).into()))
+        self.check(Edited::Saved(Some(changes))).await
     }
 
     /// Stores the latest verdict with `changes`, if it was on them, for whoever applies them later.
@@ -240,6 +243,16 @@ impl Checker {
         self.stage.remove().await;
         self.rounds
     }
+}
+
+/// The first of `paths`, each on a line of its own.
+fn list(paths: &[PathBuf]) -> String {
+    let mut lines: String =
+        paths.iter().take(LISTED_FILES).map(|path| format!("\n{path:?}")).collect();
+    if paths.len() > LISTED_FILES {
+        lines += &format!("\nand {} more", paths.len() - LISTED_FILES);
+    }
+    lines
 }
 
 fn kept_changing(latest: Option<&Path>) -> Diagnostic {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use subagent_core::lifecycle::Ended;
 use subagent_core::{CancellationToken, Provider, Request};
-use subagent_worktree::{Error, Store, Worktree};
+use subagent_worktree::{Changes, Error, Store, Worktree};
 
 use super::repair::under_verdict;
 use crate::checks::{Checked, Checker, Checks};
@@ -34,14 +34,14 @@ impl Isolation {
         Self { store, apply: false, patch: None, copy: None, checks: None, names_its_patch: true }
     }
 
-    /// Makes or reenters the copy, and moves `request` there.
+    /// Makes the copy, or makes a kept one anew, and moves `request` there.
     pub(super) async fn enter(
         &self,
         provider: &dyn Provider,
         request: Request,
     ) -> Result<(Worktree, Request), Error> {
         let (mut worktree, request) = match &self.copy {
-            Some(id) => self.store.reenter(id, request).await?,
+            Some(id) => self.store.renew(id, request, provider.project_files()).await?,
             None => self.store.isolate_for(provider, request).await?,
         };
         worktree.keep_if_dropped();
@@ -70,7 +70,7 @@ impl Isolation {
         if let Some(checker) = checker.as_mut().filter(|_| ended.result.is_completed()) {
             ended.result = under_verdict(ended.result.clone(), checker.confirm(&changes).await);
         }
-        let fate = if changes.files().is_empty() {
+        let fate = if changes.is_empty() {
             Fate::Unchanged
         } else if !self.apply {
             Fate::Kept
@@ -83,18 +83,7 @@ impl Isolation {
         } else if saved.is_err() {
             Fate::Held(Hold::PatchNotSaved)
         } else {
-            let applied = match &mut checker {
-                Some(checker) => checker.apply(&changes).await,
-                None => changes.apply_unless(cancel).await.map(|()| Checked::Passed),
-            };
-            match applied {
-                Ok(Checked::Passed) => Fate::Applied,
-                Ok(Checked::Conflict(error)) | Err(error) => Fate::Failed(error),
-                Ok(failed) => {
-                    ended.result = under_verdict(ended.result.clone(), failed);
-                    Fate::Held(Hold::Incomplete)
-                }
-            }
+            apply(&changes, checker.as_deref_mut(), ended, cancel).await
         };
         if let Some(checker) = checker {
             checker.note_verdict(&changes);
@@ -103,5 +92,41 @@ impl Isolation {
             _ = changes.file_away();
         }
         Ok(Edits { changes, saved, fate })
+    }
+}
+
+/// Applies `changes` on the branch that they began on and, with a `checker`, only where that gives
+/// sources that have passed. If the checkout has changed since the last round, they are checked again.
+async fn apply(
+    changes: &Changes,
+    mut checker: Option<&mut Checker>,
+    ended: &mut Ended,
+    cancel: &CancellationToken,
+) -> Fate {
+    let mut tries = 0;
+    loop {
+        if changes.has_left_their_branch().await {
+            return Fate::Held(Hold::OtherBranch);
+        }
+        let Some(checker) = &mut checker else {
+            return changes
+                .apply_unless(cancel)
+                .await
+                .map_or_else(Fate::Failed, |()| Fate::Applied);
+        };
+        let seal = checker.latest.as_ref().map_or("", |scene| &scene.seal);
+        match changes.apply_as_checked(seal, cancel).await {
+            Ok(true) => return Fate::Applied,
+            Ok(false) => tries += 1,
+            Err(error) => return Fate::Failed(error),
+        }
+        match checker.check_again(changes, tries).await {
+            Checked::Passed => {}
+            Checked::Conflict(error) => return Fate::Failed(error),
+            failed => {
+                ended.result = under_verdict(ended.result.clone(), failed);
+                return Fate::Held(Hold::Incomplete);
+            }
+        }
     }
 }

@@ -128,6 +128,7 @@ async fn in_copy(
         summary.edits = Some(worktree.id());
         summary.copy = kept_copy.clone();
     });
+    let told = worktree.warnings().len();
     for warning in worktree.warnings() {
         relay.watch.pass_on(warning);
     }
@@ -143,6 +144,9 @@ async fn in_copy(
             return never_started(error, relay);
         }
     };
+    for warning in &worktree.warnings()[told..] {
+        relay.watch.pass_on(warning);
+    }
     let leg = Leg { provider, request, can_ask };
     let mut ended = converse(leg, checker.as_mut(), &worktree, relay).await?;
 
@@ -164,18 +168,23 @@ async fn in_copy(
     Ok(Outcome { edits, checks, kept_copy, ..outcome(ended) })
 }
 
-/// Sets up a new copy, and the place of any check. That counts towards the request's time limit.
+/// Sets up a new copy and the place of any check, which counts towards the request's time limit. A
+/// reply's copy gets the earlier edits only then, so the set-up never runs the agent's code.
 async fn prepare(
     isolation: &Isolation,
     request: &mut Request,
     in_checkout: &Workspace,
     worktree: &mut Worktree,
 ) -> Result<Option<Checker>, StartError> {
-    let Some(checks) = &isolation.checks else { return Ok(None) };
+    let Some(checks) = &isolation.checks else {
+        *request = worktree.carry_on(request.clone()).await?;
+        return Ok(None);
+    };
     let shell = Shell::new(checks, request.cancellation(), request.timeout()).await?;
-    if isolation.copy.is_none() {
+    if worktree.needs_setup() {
         set_up_copy(&shell, worktree).await?;
     }
+    *request = worktree.carry_on(request.clone()).await?;
     let (deadline, mut checker) = (shell.deadline, None);
     if checks.judges() {
         checker = Some(Checker::prepare(shell, &isolation.store, in_checkout).await?);

@@ -1,5 +1,6 @@
 //! One handle on a delegation, whether it runs in this process, runs in another, or is over.
 
+mod edits;
 mod events;
 mod live;
 mod reply;
@@ -9,8 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use subagent_core::{CancellationToken, ControlError, RequestError, StoredResult, Workspace};
-use subagent_worktree::{Changes, ErrorKind, Standing};
+use subagent_core::{ControlError, StoredResult, Workspace};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
@@ -177,11 +177,10 @@ impl Job {
             Place::Stored(stored) => return Ok(stored.end().await?.0),
         };
         let mut ending = live.end().await.ending;
-        // The edits may have been applied or undone since.
         if let (Some(edits), Some(store)) = (&mut ending.edits, &live.store)
             && let Ok(changes) = store.open(&edits.id)
         {
-            edits.changes.applied = changes.is_applied();
+            edits.refresh(&changes);
         }
         Ok(ending)
     }
@@ -264,67 +263,6 @@ impl Job {
             (Place::Here { .. }, None) => Ok(None),
             (Place::Stored(stored), _) => Ok(Some(stored.chosen().await?)),
         }
-    }
-
-    /// Its edits, if it worked in a copy and changed anything.
-    ///
-    /// # Errors
-    ///
-    /// If it is still at work, or they cannot be read.
-    pub async fn edits(&self) -> Result<Option<Changes>, HostError> {
-        let Some(live) = self.live() else {
-            let Some(record) = self.record().await? else { return Ok(None) };
-            return Ok(record.collect_edits().await?);
-        };
-        self.settle().await?;
-        let (Some(edits), Some(store)) = (live.end().await.ending.edits, &live.store) else {
-            return Ok(None);
-        };
-        match store.open(&edits.id) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            changes => Ok(Some(changes?)),
-        }
-    }
-
-    /// What its own check says of applying its edits now.
-    ///
-    /// # Errors
-    ///
-    /// As for [`edits`](Self::edits), and if edits that have passed conflict with the checkout.
-    pub async fn standing(&self) -> Result<Standing, HostError> {
-        let Some(changes) = self.edits().await? else { return Ok(Standing::Unchecked) };
-        let standing = changes.standing().await?;
-        if standing != Standing::Unchecked || !self.setup()?.options.has_a_check() {
-            return Ok(standing);
-        }
-        // The check was never reached, or ran in the agent's copy, as that of an earlier release did.
-        let has_failed = self.ending().await?.checks.last().is_some_and(|round| !round.passed);
-        Ok(if has_failed { Standing::Failed } else { Standing::Outdated })
-    }
-
-    /// Waits for its end, and merges its edits into the checkout, all or nothing. That is the
-    /// operator's decision, so it is done however the job ended: see [`Ending::is_fit_to_apply`].
-    ///
-    /// # Errors
-    ///
-    /// If it has no edits, or they conflict with the checkout.
-    pub async fn apply(&self) -> Result<(), HostError> {
-        Ok(self.edits_at_its_end().await?.apply().await?)
-    }
-
-    /// Waits for its end, and takes its edits back out of the checkout.
-    ///
-    /// # Errors
-    ///
-    /// If they are not applied, or conflict with what has changed since.
-    pub async fn undo(&self) -> Result<(), HostError> {
-        Ok(self.edits_at_its_end().await?.undo(&CancellationToken::new()).await?)
-    }
-
-    async fn edits_at_its_end(&self) -> Result<Changes, HostError> {
-        self.wait().await?;
-        let edits = self.edits().await?.filter(|changes| !changes.is_empty());
-        edits.ok_or(RequestError::Invalid("that job has no edits").into())
     }
 
     async fn wait(&self) -> Result<(), HostError> {

@@ -181,7 +181,7 @@ impl Record {
             RunState::Lost => self.lost(self.read_ending(known).ok()),
         };
         match (self.collect_edits().await, &mut ending.edits) {
-            (Ok(Some(now)), Some(then)) => then.changes.applied = now.is_applied(),
+            (Ok(Some(now)), Some(then)) => then.refresh(&now),
             (Ok(Some(now)), then @ None) => *then = Some(EditsReport::from(&now)),
             (Ok(None), _) => {}
             (Err(error), _) => ending.errors.push(error.to_string()),

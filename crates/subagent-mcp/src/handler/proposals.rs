@@ -53,8 +53,9 @@ impl Handler {
         }
         let error = match changes.apply().await {
             Ok(()) => {
+                let edits = EditsReport::from(&changes);
                 let mut reply =
-                    Reply::text(reply::counted("Applied", &EditsReport::from(&changes)));
+                    Reply::text(reply::counted("Applied", edits.changes.written.len(), &edits));
                 reply.texts.extend((standing == Standing::Outdated).then(|| UNCHECKED.to_owned()));
                 return Ok(reply);
             }
@@ -66,6 +67,9 @@ impl Handler {
             ErrorKind::HalfApplied => reply::HALF_APPLIED,
             _ => reply::SAVED,
         });
+        if error.kind() == ErrorKind::Conflict && finished.ending.result.conversation.is_some() {
+            reply.texts.push(reply::RESOLVE.to_owned());
+        }
         reply.is_error = true;
         Ok(reply)
     }

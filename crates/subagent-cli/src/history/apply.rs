@@ -1,0 +1,151 @@
+//! `subagent apply` and `undo`.
+
+use anyhow::ensure;
+use subagent_core::{CancellationToken, Workspace};
+use subagent_host::{EditsReport, HostError};
+use subagent_worktree::{Changes, Commit, Error, ErrorKind, IgnoredFate, Standing};
+
+use crate::args::{ApplyArgs, RunRef};
+use crate::exit::Exit;
+use crate::present::ending::{files_in_words, list, tell_of_ignored, way_out_of_a_conflict};
+use crate::signals::Signals;
+use crate::terminal::tell;
+use crate::{describe, recovery};
+
+/// The edits that a command is to act on.
+struct Found {
+    changes: Changes,
+    /// What the user can call them by.
+    name: String,
+    cancel: CancellationToken,
+}
+
+/// The edits that `run` names, in a checkout that no killed apply has left half done.
+async fn find(run: &RunRef) -> anyhow::Result<Option<Found>> {
+    run.refuse_a_guess().await?;
+    let (Some(changes), name) = run.edits().await? else { return Ok(None) };
+    let (changes, cancel) = (run.in_its_place(changes).await?, Signals::listen()?.first);
+    // An apply would end one that was cut short by itself, but would not say so.
+    recovery::finish_applies(&Workspace::open(changes.checkout())?, &cancel).await;
+    Ok(Some(Found { changes, name, cancel }))
+}
+
+pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
+    let ApplyArgs { run, paths, branch, message } = args;
+    let is_for_all = paths.is_empty() && branch.is_none();
+    let Some(found) = find(&run).await? else {
+        ensure!(is_for_all, "that run changed no file");
+        tell("no file changed");
+        return Ok(Exit::Completed);
+    };
+    let Found { changes, name, cancel } = &found;
+    if changes.is_empty() && is_for_all {
+        tell("no file changed");
+        tell_of_ignored(&EditsReport::from(changes).changes, name);
+        return Ok(Exit::Completed);
+    }
+    let standing = match (changes.standing().await.ok(), run.job()) {
+        (Some(Standing::Unchecked), Ok(job)) => job.standing().await.ok(),
+        (standing, _) => standing,
+    };
+    if let Some(branch) = branch {
+        return commit(&run, &found, &branch, message.as_deref(), standing).await;
+    }
+
+    let was_applied = changes.is_applied();
+    let written = match changes.apply_some(&paths, run.place.workspace()?.path(), cancel).await {
+        Ok(written) => written,
+        Err(error) if error.kind() == ErrorKind::NotFound => return Err(error.into()),
+        Err(error) => {
+            let exit = failure(&error);
+            if error.kind() == ErrorKind::Conflict {
+                let is_kept = run.record().is_ok_and(|record| record.summary().copy.is_some());
+                tell(way_out_of_a_conflict(name, is_kept));
+            }
+            return Ok(exit);
+        }
+    };
+    if written.is_empty() && was_applied {
+        tell(format_args!("the checkout has the edits of run {name}, which were applied before"));
+        return Ok(Exit::Completed);
+    }
+    let (files, checkout) = (files_in_words(written.len()), changes.checkout().display());
+    tell(format_args!("applied the edits of run {name} to {files} in {checkout}"));
+    warn_after_an_apply(&found, standing);
+    Ok(Exit::Completed)
+}
+
+fn warn_after_an_apply(Found { changes, name, .. }: &Found, standing: Option<Standing>) {
+    let is_partial = !changes.is_applied();
+    if is_partial {
+        tell(format_args!("`subagent apply {name}` applies the rest"));
+    }
+    match standing {
+        Some(Standing::Failed) => tell(format_args!(
+            "warning: these edits did not pass their check; `subagent undo {name}` takes them back"
+        )),
+        Some(Standing::Passed | Standing::Outdated) if is_partial => {
+            tell("warning: the check has not run on this part of the edits alone");
+        }
+        Some(Standing::Outdated) => tell(format_args!(
+            "warning: the check has not run on this result; `subagent check {name}` runs it"
+        )),
+        _ => {}
+    }
+    tell_of_ignored(&EditsReport::from(changes).changes, name);
+    if changes.has_stash() {
+        tell("the agent left a stash or a branch; if work of yours is missing, undo this");
+    }
+}
+
+/// Commits the edits on `branch`, and prints the commit's id.
+async fn commit(
+    run: &RunRef,
+    Found { changes, name, .. }: &Found,
+    branch: &str,
+    message: Option<&str>,
+    standing: Option<Standing>,
+) -> anyhow::Result<Exit> {
+    let committed = match (run.number()?, message) {
+        (Some(_), _) => run.job()?.commit(branch, message).await,
+        (None, Some(message)) => changes.commit(branch, message).await.map_err(HostError::from),
+        (None, None) => anyhow::bail!("no task is recorded for these edits; give --message"),
+    };
+    let Commit { id, lacks, .. } = match committed {
+        Ok(commit) => commit,
+        Err(error) => return Ok(Exit::after_telling(error)),
+    };
+    tell(format_args!("committed the edits of run {name} on the new branch {branch}"));
+    if !lacks.is_empty() {
+        let files = list(lacks.iter().map(|path| format!("{path:?}")));
+        tell(format_args!(
+            "warning: the agent or the check saw uncommitted work that this commit lacks:{files}"
+        ));
+    }
+    let ignored = changes.ignored().filter(|(_, fate)| *fate != IgnoredFate::Cache);
+    let ignored = list(ignored.map(|(path, _)| format!("{path:?}")));
+    if !ignored.is_empty() {
+        tell(format_args!("it also lacks what the agent wrote and git ignores:{ignored}"));
+    }
+    if standing == Some(Standing::Failed) {
+        tell("warning: these edits did not pass their check");
+    }
+    Ok(describe::print(format!("{id}\n").as_bytes()))
+}
+
+pub(crate) async fn undo(run: RunRef) -> anyhow::Result<Exit> {
+    let found = find(&run).await?.filter(|found| !found.changes.is_empty());
+    let Some(Found { changes, name, cancel }) = found else {
+        tell("no file changed");
+        return Ok(Exit::Completed);
+    };
+    if let Err(error) = changes.undo(&cancel).await {
+        return Ok(failure(&error));
+    }
+    tell(format_args!("undid the latest apply of run {name} in {}", changes.checkout().display()));
+    Ok(Exit::Completed)
+}
+
+fn failure(error: &Error) -> Exit {
+    if error.kind() == ErrorKind::Cancelled { Exit::Cancelled } else { Exit::after_telling(error) }
+}
