@@ -1,5 +1,6 @@
 //! The end of a delegation as plain data, the same whether it has just ended or was recorded.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -228,6 +229,18 @@ impl From<&Changes> for EditsReport {
             has_stash: changes.has_stash(),
             leftovers: changes.leftovers().as_deref().map(text),
         }
+    }
+}
+
+impl ChangesReport {
+    /// How many files are `written`. A renamed one has two paths there, and counts once.
+    pub fn count_written(&self) -> usize {
+        let written: HashSet<_> = self.written.iter().collect();
+        let is_moved = |file: &&FileReport| {
+            written.contains(&file.path)
+                && file.from.as_ref().is_some_and(|from| written.contains(from))
+        };
+        written.len() - self.files.iter().filter(is_moved).count()
     }
 }
 

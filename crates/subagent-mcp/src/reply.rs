@@ -134,7 +134,7 @@ impl Finished {
         Some(match edits.failure {
             _ if changes.files.is_empty() && self.is_proposal => "No file was changed.".to_owned(),
             _ if changes.applied || changes.files.is_empty() => {
-                counted("Applied", changes.written.len(), edits)
+                counted("Applied", changes.count_written(), edits)
             }
             Some(ApplyFailure::Conflict) => CONFLICT.to_owned(),
             Some(ApplyFailure::HalfApplied) => HALF_APPLIED.to_owned(),

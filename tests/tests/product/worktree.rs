@@ -123,7 +123,7 @@ async fn odd_names_crlf_and_unusual_settings_work_before_the_first_commit() {
     assert_eq!(result["output"][0]["text"], "Done.");
     assert_eq!(
         result["changes"],
-        json!({"patch": patch, "files": files, "skipped": [], "applied": true})
+        json!({"patch": patch, "files": files, "skipped": [], "applied": true, "written": ["é -x.txt"], "ignored": []})
     );
     assert_eq!(fs::read(rig.workspace().join("é -x.txt")).unwrap(), b"a\r\nb \r\n");
     assert!(fs::read(rig.folder().join("patch")).unwrap().starts_with(b"diff --git \"a/"));

@@ -69,7 +69,10 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         tell(format_args!("the checkout has the edits of run {name}, which were applied before"));
         return Ok(Exit::Completed);
     }
-    let (files, checkout) = (files_in_words(written.len()), changes.checkout().display());
+    let mut just_now = EditsReport::from(changes).changes;
+    just_now.written = written.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+    let (files, checkout) =
+        (files_in_words(just_now.count_written()), changes.checkout().display());
     tell(format_args!("applied the edits of run {name} to {files} in {checkout}"));
     warn_after_an_apply(&found, standing);
     Ok(Exit::Completed)

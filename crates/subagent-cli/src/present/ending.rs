@@ -105,7 +105,7 @@ fn of_the_chosen(ending: &Ending) -> Exit {
     let name = name(edits);
     match edits.hold {
         _ if edits.changes.applied => {
-            let written = files_in_words(edits.changes.written.len());
+            let written = files_in_words(edits.changes.count_written());
             tell(format_args!(
                 "applied the patch, which wrote {written}; `subagent undo {name}` takes it back"
             ));

@@ -55,7 +55,7 @@ impl Handler {
             Ok(()) => {
                 let edits = EditsReport::from(&changes);
                 let mut reply =
-                    Reply::text(reply::counted("Applied", edits.changes.written.len(), &edits));
+                    Reply::text(reply::counted("Applied", edits.changes.count_written(), &edits));
                 reply.texts.extend((standing == Standing::Outdated).then(|| UNCHECKED.to_owned()));
                 return Ok(reply);
             }

@@ -54,7 +54,7 @@ async fn added_by(project: &Project, run: &str) -> Vec<String> {
 async fn every_run_is_listed_with_its_state_and_its_edits() {
     for project in released_projects() {
         let list = project.run(&["list", "--json"]).await;
-        assert_eq!(list.stderr, "");
+        list.assert_failure(0, "an apply was cut short, and is now reverted");
         let row = |run: &Value| json!([run["run"], run["state"], run["changes"]["applied"]]);
         let rows: Value = list.json().as_array().unwrap().iter().map(row).collect();
         let expected = json!([
