@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::apply::{self, Merging, Preview};
 use crate::error::{At, Cause, Error};
 use crate::git::{self, Answer, Git};
-use crate::saved::{BlobKind, Edit, Manifest, Saved};
+use crate::saved::{BlobKind, Edit, Manifest, Name, Saved};
 use crate::stage::layer::{self, Surface};
 use crate::{Changes, files};
 
@@ -50,6 +50,11 @@ impl Changes {
             return refuse("the run began on it");
         }
         apply::refuse_markers(saved, None)?;
+        let Manifest { entangled, uncommitted, .. } = &saved.manifest;
+        let mut mixed = entangled.iter().filter(|path| uncommitted.contains_key(*path)).peekable();
+        if mixed.peek().is_some() {
+            return Err(inseparable(mixed.cloned()));
+        }
 
         let scratch = tempfile::tempdir_in(&saved.folder).at(&saved.folder)?;
         let tree = self.tree_on(head.commit.as_deref(), scratch.path()).await?;
@@ -109,8 +114,7 @@ impl Changes {
         let writes = match apply::preview_some(&whole.into(), None, Merging::ThreeWays).await? {
             Preview::Fits(writes) => writes,
             Preview::Conflicts(conflicts) => {
-                let paths = conflicts.into_iter().map(|(path, _)| format!("\n{:?}", &*path));
-                return Err(Cause::Inseparable(paths.collect()).into());
+                return Err(inseparable(conflicts.into_iter().map(|(path, _)| path)));
             }
         };
         layer::write(&writes, &self.saved().blobs(), &root, Surface::Tree(&root), Duration::ZERO)?;
@@ -151,16 +155,21 @@ impl Changes {
         // In an edited file, the commit has all unless the user had work of their own there.
         let committed = git("ls-tree").args(["-r", "-z", tree]).run().await?;
         let committed = git::entries(&committed, 2);
-        let (edits, _) = saved.manifest.shown();
-        lacks.retain(|path| match edits.get(&**path) {
-            Some(edit) => {
+        let (edits, renames) = saved.manifest.shown();
+        lacks.retain(|path| {
+            let moved_to = renames.iter().find(|(_, from)| ***from == **path).map(|(to, _)| &**to);
+            let place = moved_to.unwrap_or(path);
+            edits.get(place).is_none_or(|edit| {
                 saved.manifest.uncommitted.contains_key(&**path)
-                    && committed.get(&**path) != edit.after.as_ref()
-            }
-            None => true,
+                    && committed.get(place) != edit.after.as_ref()
+            })
         });
         Ok(lacks.into_iter().collect())
     }
+}
+
+fn inseparable(paths: impl Iterator<Item = Name>) -> Error {
+    Cause::Inseparable(paths.map(|path| format!("\n{:?}", &*path)).collect()).into()
 }
 
 fn id_at(path: &Path, saved: &Saved) -> Option<String> {

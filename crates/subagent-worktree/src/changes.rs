@@ -186,9 +186,11 @@ impl Changes {
 
     /// The folder with what the agent made that is no edit, if there is any: the skipped files, and
     /// the `.git` of repositories that it made, or of the copy if it stashed or committed there, and
-    /// its linked worktrees.
+    /// its linked worktrees. If the copy is kept, they stay there, and this is its root.
     pub fn leftovers(&self) -> Option<PathBuf> {
-        Some(self.saved.folder.join(saved::LEFTOVERS)).filter(|folder| folder.exists())
+        let in_copy = self.saved.manifest.work_in_copy.as_ref().map(|copy| copy.to_path_buf());
+        Some(in_copy.unwrap_or_else(|| self.saved.folder.join(saved::LEFTOVERS)))
+            .filter(|folder| folder.exists())
     }
 
     /// Whether the agent left a stash, or commits that it then moved away from. That may hold the
@@ -334,7 +336,7 @@ impl Changes {
             direction,
             only,
             guard: self.store.guard(self.checkout()),
-            patch: self.patch.clone().unwrap_or_default(),
+            patch: self.patch.clone().unwrap_or_else(|| self.saved.folder.clone()),
             seal,
             store: self.store.path().to_owned(),
         };

@@ -67,8 +67,8 @@ impl Store {
         collect::bring_repositories_back(&old.root, &aside)?;
         if old.git("write-tree").line().await? != tree {
             old.earlier.push(old.edits_id(&folder.id()));
-            let (carried, span) = Default::default();
-            old = Snapshot { tree, is_renewed: true, carried, span, ..old };
+            let (carried, span, entangled) = Default::default();
+            old = Snapshot { tree, is_renewed: true, carried, span, entangled, ..old };
             files::write_json(&folder.description(), &old)?;
             folder.set_at_rest(false)?;
             collect::save(folder, &old, &self.edits(&old.edits_id(&folder.id()))).await?;

@@ -132,7 +132,8 @@ async fn a_kept_copy_is_dropped_only_if_it_holds_nothing_unsaved() {
         let (copy, _) = place.kept_copy(&mut kept).await;
         sh(copy.workspace().path(), &format!("{script}; echo edit > one; echo note > my.log"));
         let root = copy.workspace().path().to_owned();
-        copy.finish().await.unwrap();
+        let leftovers = copy.finish().await.unwrap().leftovers();
+        assert_eq!(leftovers.as_ref(), (!is_a_cache).then_some(&root), "{script}");
 
         let (store, id) = (Store::at(place.store()).unwrap(), kept.clone().unwrap());
         assert_eq!(store.is_only_a_cache(&id).await, is_a_cache, "{script}");
@@ -144,4 +145,14 @@ async fn a_kept_copy_is_dropped_only_if_it_holds_nothing_unsaved() {
         assert_eq!(copy.workspace().path(), root);
         assert_eq!(sh(&root, "cat one my.log"), "edit\nnote\n");
     }
+}
+
+#[tokio::test]
+async fn a_replys_ignored_file_is_merged_with_the_users_later_change() {
+    let place = Place::new(&format!("{PROJECT}; seq 5 > my.log; echo my.log > .worktreeinclude"));
+    let mut kept = None;
+    place.edit_kept(&mut kept, "echo theirs >> my.log").await;
+    sh(&place.checkout(), "sed -i s/1/mine/ my.log");
+    apply(&place.edit_kept(&mut kept, "true").await, &["my.log"]).await;
+    assert_eq!(sh(&place.checkout(), "xargs < my.log"), "mine 2 3 4 5 theirs\n");
 }

@@ -13,7 +13,8 @@ const PROJECT: &str =
 
 #[tokio::test]
 async fn a_commit_has_the_edits_and_none_of_the_users_work() {
-    let place = Place::new(&format!("{PROJECT}; sed -i 1d long; echo mine > notes; git add notes"));
+    let place =
+        Place::new(&format!("{PROJECT}; sed -i 1d long other; echo mine > notes; git add notes"));
     let changes =
         place.edit("sed -i s/^30$/end/ long; mv other moved; echo x > run; chmod +x run").await;
     sh(&place.checkout(), "git commit -qm later");
@@ -29,7 +30,7 @@ async fn a_commit_has_the_edits_and_none_of_the_users_work() {
     let before = outside_of_refs();
 
     let commit = changes.commit("topic/fix", "Fix it").await.unwrap();
-    assert_eq!(commit.lacks, ["long", "notes"].map(Path::new));
+    assert_eq!(commit.lacks, ["long", "notes", "other"].map(Path::new));
     assert_eq!(
         sh(
             &place.checkout(),
@@ -62,18 +63,29 @@ async fn the_commit_of_a_reply_has_all_of_its_conversation_that_is_not_committed
         (Some("git add .; git commit -qm one"), "two\n"),
     ] {
         let (place, mut kept) = (Place::new(PROJECT), None);
-        let mut edit = async |script| {
-            let (copy, _) = place.kept_copy(&mut kept).await;
-            sh(copy.workspace().path(), script);
-            copy.finish().await.unwrap()
-        };
-        let first = edit("echo 1 > one").await;
+        let first = place.edit_kept(&mut kept, "echo 1 > one").await;
         if let Some(script) = between {
             first.apply().await.unwrap();
             sh(&place.checkout(), script);
         }
-        let commit = edit("echo 2 > two").await.commit("fix", "Both").await.unwrap();
+        let commit =
+            place.edit_kept(&mut kept, "echo 2 > two").await.commit("fix", "Both").await.unwrap();
         assert_eq!(sh(&place.checkout(), "git show --format= --name-only fix"), expected);
         assert_eq!(commit.lacks, [] as [&Path; 0], "{between:?}");
     }
+}
+
+#[tokio::test]
+async fn the_users_changes_to_applied_edits_stay_out_of_a_replys_commit() {
+    let (place, mut kept) = (Place::new(PROJECT), None);
+    place
+        .edit_kept(&mut kept, "sed -i s/^5$/theirs/ long; echo 1 > new")
+        .await
+        .apply()
+        .await
+        .unwrap();
+    sh(&place.checkout(), "sed -i s/theirs/mine/ long; echo mine >> new");
+    let refusal =
+        place.edit_kept(&mut kept, "touch more").await.commit("fix", "All").await.unwrap_err();
+    assert!(refusal.to_string().ends_with(":\n\"long\"\n\"new\""), "{refusal}");
 }

@@ -57,6 +57,13 @@ impl Place {
         (copy, request)
     }
 
+    /// The edits of `script` in the copy that is `kept`.
+    pub async fn edit_kept(&self, kept: &mut Option<String>, script: &str) -> Changes {
+        let (copy, _) = self.kept_copy(kept).await;
+        sh(copy.workspace().path(), script);
+        copy.finish().await.unwrap()
+    }
+
     pub async fn edit(&self, script: &str) -> Changes {
         let copy = self.copy_of("").await.unwrap();
         sh(copy.workspace().path(), script);

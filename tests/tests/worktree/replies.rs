@@ -149,3 +149,9 @@ async fn a_move_that_the_user_made_too_is_taken_back_whole() {
     let steps = [&moved[..], &["rm b; seq 9 > a", "apply 2", "user sed -i 2,8d a"]].concat();
     assert_eq!(files_after(&steps).await, "a:1 a:9\n");
 }
+
+#[tokio::test]
+async fn a_discarded_edit_stays_out_also_if_an_unapplied_reply_has_it() {
+    let steps = ["echo 1 > b", "echo 2 > c", "apply 1", "user rm b", "true", "apply 3"];
+    assert_eq!(files_after(&steps).await, "a:old c:2\n");
+}

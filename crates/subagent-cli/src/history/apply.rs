@@ -44,6 +44,7 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         tell_of_ignored(&EditsReport::from(changes).changes, name);
         return Ok(Exit::Completed);
     }
+    ensure!(branch.is_none() || !changes.is_empty(), "that run changed no file");
     let standing = match (changes.standing().await.ok(), run.job()) {
         (Some(Standing::Unchecked), Ok(job)) => job.standing().await.ok(),
         (standing, _) => standing,

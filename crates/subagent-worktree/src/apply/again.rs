@@ -10,7 +10,7 @@ use super::disk::{Node, Nodes};
 use super::journal::{Journal, Plan};
 use super::merge::{Merged, Merging, Resolution, three_way};
 use super::plan::Intent;
-use super::{Direction, applied_journals, written_paths};
+use super::{Direction, applied_journals, taken_paths, written_paths};
 use crate::error::Error;
 use crate::saved::{Blob, Carried, Name, Saved};
 use crate::{files, folder};
@@ -18,11 +18,13 @@ use crate::{files, folder};
 /// Starts each edit from the carried one that its file has by now, if it has any.
 ///
 /// The user can apply a run after its reply has begun. Merging the reply with that run's lines would
-/// conflict wherever it has changed them again, and would keep those that it has taken back.
+/// conflict wherever it has changed them again, and would keep those that it has taken back. For the
+/// copy of a further reply, which is [`Merging::Marking`], an applied edit counts also if it was discarded.
 pub(super) async fn start_from_what_was_carried(
     saved: &Saved,
     found: &Nodes,
     intent: &mut Intent,
+    how: Merging,
 ) -> Result<(), Error> {
     let blobs = saved.blobs();
     let merge = async |before: &Option<Blob>, now: Option<&Blob>, after: &Option<Blob>| {
@@ -30,15 +32,15 @@ pub(super) async fn start_from_what_was_carried(
     };
     for (path, Carried { start, runs }) in &saved.manifest.carried {
         let now = blob_at(found, path);
-        let Some(edit) = intent.edits.get_mut(path).filter(|_| now != start.as_ref()) else {
-            continue;
-        };
+        let Some(edit) = intent.edits.get_mut(path) else { continue };
         for id in runs.iter().rev() {
             let Some(run) = saved.of_run(id)? else { continue };
             let Some(theirs) = run.manifest.edits.get(path) else { continue };
+            let was_applied = how == Merging::Marking && taken_paths(&run)?.contains(path);
             // That a file is gone does not show that it was moved.
             let moved_to = run.manifest.renames.iter().find(|(_, from)| *from == path);
-            if moved_to.is_some_and(|(to, _)| blob_at(found, to).is_none()) {
+            let is_unmoved = moved_to.is_some_and(|(to, _)| blob_at(found, to).is_none());
+            if !was_applied && (now == start.as_ref() || is_unmoved) {
                 continue;
             }
             blobs.adopt(&run.blobs(), theirs)?;
@@ -52,7 +54,7 @@ pub(super) async fn start_from_what_was_carried(
                 // The lines of a new file that was changed since say nothing of where it came from.
                 Resolution::Conflict(_) => start.is_none() && run.applies() > 0,
             };
-            if has_it {
+            if has_it || was_applied {
                 edit.before = given;
                 intent.renames.retain(|to, from| to != path && from != path);
                 break;

@@ -216,7 +216,7 @@ async fn make_plan(
     let (found, mut intent, disk) =
         blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
     if direction == Direction::Apply {
-        again::start_from_what_was_carried(&saved, &found, &mut intent).await?;
+        again::start_from_what_was_carried(&saved, &found, &mut intent, how).await?;
     }
     if how == Merging::Overwriting {
         for (path, edit) in &mut intent.edits {

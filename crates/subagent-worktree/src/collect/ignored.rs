@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use super::leftovers::entries;
 use super::scan::{self, changed_at, is_mount_point};
+use crate::apply::taken_paths;
 use crate::checkout::LFS_STORAGE;
 use crate::copy::Snapshot;
 use crate::error::Error;
 use crate::files::blocking;
 use crate::git;
-use crate::saved::{Blobs, Edit, Ignored, Name};
+use crate::saved::{Blob, Blobs, Edit, Ignored, Name, Saved};
 
 /// Folders that a tool makes anew, and that have no `CACHEDIR.TAG`.
 const CACHES: [&str; 9] = [
@@ -108,6 +109,7 @@ impl Survey {
     pub(super) fn save(
         self,
         snapshot: &Snapshot,
+        mut bases: BTreeMap<Name, Option<Blob>>,
         blobs: &Blobs,
     ) -> Result<BTreeMap<Name, Ignored>, Error> {
         let mut fates = BTreeMap::new();
@@ -119,12 +121,35 @@ impl Survey {
             let is_known = snapshot.included.iter().any(|included| **included == path)
                 && scan::is_leaf(&snapshot.checkout, &path)
                 && changed_at(&original) < changed_at(&snapshot.description());
-            let before = is_known.then(|| blobs.keep_file(&original)).transpose()?;
+            let before = match bases.remove(&*path) {
+                Some(base) => base,
+                None => is_known.then(|| blobs.keep_file(&original)).transpose()?,
+            };
             let after = Some(blobs.keep_file(&snapshot.root.join(&path))?);
             fates.insert(path.into(), Ignored::Saved(Edit { before, after }));
         }
         Ok(fates)
     }
+}
+
+/// What each ignored file of the earlier runs began from, or what they made of it if that is applied. A
+/// reply goes on with the agent's own version, so today's file in the checkout is not its base.
+pub(super) fn bases(draft: &Saved) -> Result<BTreeMap<Name, Option<Blob>>, Error> {
+    let mut bases = BTreeMap::new();
+    for id in &draft.manifest.follows {
+        let Some(run) = draft.of_run(id)? else { continue };
+        let taken = taken_paths(&run)?;
+        for (path, fate) in &run.manifest.ignored {
+            let Ignored::Saved(edit) = fate else { continue };
+            draft.blobs().adopt(&run.blobs(), edit)?;
+            if taken.contains(path) {
+                bases.insert(path.clone(), edit.after.clone());
+            } else {
+                bases.entry(path.clone()).or_insert(edit.before.clone());
+            }
+        }
+    }
+    Ok(bases)
 }
 
 fn is_a_cache(folder: &Path) -> bool {

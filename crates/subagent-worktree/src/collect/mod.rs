@@ -74,11 +74,14 @@ pub(crate) async fn save(
         let mut draft =
             find_edits(snapshot, &aside, destination, folder.path.join("draft")).await?;
         complete(snapshot, &mut draft).await?;
+        let has_leftovers = leftovers::are_any(snapshot, &draft.manifest, &aside);
+        draft.manifest.work_in_copy =
+            (snapshot.kept && has_leftovers).then(|| snapshot.root.clone());
         let saved = Saved::new(destination.to_owned(), draft.manifest.clone());
         if draft.manifest.edits.is_empty()
             && snapshot.earlier.is_empty()
             && draft.manifest.ignored.values().all(|fate| matches!(fate, saved::Ignored::Cache))
-            && !leftovers::are_any(snapshot, &saved.manifest, &aside)
+            && !has_leftovers
         {
             return files::remove(&draft.folder).map(|()| saved);
         }
@@ -141,6 +144,8 @@ impl Manifest {
             follows: ids(snapshot.is_renewed),
             carried: snapshot.carried.clone(),
             span: None,
+            entangled: snapshot.entangled.clone(),
+            work_in_copy: None,
             unresolved: Vec::new(),
             ignored: BTreeMap::new(),
             head: snapshot.head.clone(),
@@ -191,6 +196,7 @@ fn span(snapshot: &Snapshot, edits: &Edits) -> Edits {
 
 /// Adds what only saved edits need: the ignored files, the uncommitted ones, and the renames of the span.
 async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
+    let bases = ignored::bases(draft)?;
     let (blobs, manifest) = (draft.blobs(), &mut draft.manifest);
     if let Some((edits, renames)) = &mut manifest.span {
         *renames = patch::renames(snapshot, edits, &blobs).await?;
@@ -199,7 +205,7 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
     let survey = Survey::of(snapshot, &skipped).await?;
     manifest.modes.extend(modes::read(&snapshot.root, survey.small.iter().map(PathBuf::as_path)));
     let owned = snapshot.clone();
-    manifest.ignored = blocking(move || survey.save(&owned, &blobs)).await?;
+    manifest.ignored = blocking(move || survey.save(&owned, bases, &blobs)).await?;
 
     if let Some(commit) = snapshot.head.as_ref().and_then(|head| head.commit.as_ref()) {
         // On another file system, the checkout's objects could not be linked.

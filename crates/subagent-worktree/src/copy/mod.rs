@@ -92,6 +92,7 @@ async fn copy_files(
         has_prepared_sources: false,
         carried: Default::default(),
         span: Default::default(),
+        entangled: Default::default(),
     };
     let mut warnings = Vec::new();
     if visible.iter().any(|path| path.extension().is_some_and(|extension| extension == "py")) {

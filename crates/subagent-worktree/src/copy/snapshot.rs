@@ -11,7 +11,7 @@ use super::python;
 use crate::error::Error;
 use crate::folder;
 use crate::git::{self, Git};
-use crate::saved::{Blob, BlobKind, Carried, Edits, HashKind, Head, Name};
+use crate::saved::{Blob, BlobKind, Carried, Edits, HashKind, Head, Name, Paths};
 
 /// All that is needed to collect a copy's edits, also by another process.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -61,6 +61,9 @@ pub(crate) struct Snapshot {
     /// Those of their edits that the checkout had: from the files without them, to those as copied.
     #[serde(default)]
     pub(crate) span: Edits,
+    /// Those paths of `span` in which the user has changed the agent's own lines.
+    #[serde(default)]
+    pub(crate) entangled: Paths,
 }
 
 impl Snapshot {

@@ -38,7 +38,10 @@ pub(super) async fn find_span(
                     news.discarded.extend(is_latest.then(|| path.clone()));
                 }
                 Resolution::Becomes(without) => span.before = without,
-                Resolution::Conflict(_) => span.before.clone_from(&edit.before),
+                Resolution::Conflict(_) => {
+                    span.before.clone_from(&edit.before);
+                    snapshot.entangled.insert(path.clone());
+                }
             }
         }
     }

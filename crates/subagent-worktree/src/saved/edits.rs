@@ -34,6 +34,12 @@ pub(crate) struct Manifest {
     /// The edits of the whole conversation, if they are more than these. No apply reads them.
     #[serde(default)]
     pub(crate) span: Option<(Edits, Renames)>,
+    /// The paths of that span in which the user's later changes cannot be told from the agent's.
+    #[serde(default)]
+    pub(crate) entangled: Paths,
+    /// The kept copy, if it has work of the agent's that is no edit.
+    #[serde(default)]
+    pub(crate) work_in_copy: Option<Name>,
     /// The edited files that still hold the markers of a conflict.
     #[serde(default)]
     pub(crate) unresolved: Vec<Name>,
