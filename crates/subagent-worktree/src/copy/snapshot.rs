@@ -32,6 +32,9 @@ pub(crate) struct Snapshot {
     pub(crate) foreign: Vec<Name>,
     /// The ignored files and folders that came along. They never come back as edits.
     pub(crate) included: Vec<Name>,
+    /// What the agent made in earlier runs beside its sources, and was moved into this copy.
+    #[serde(default)]
+    pub(crate) carried: Vec<Name>,
     /// The repository's first checkout, if the user's is a linked worktree of that.
     pub(crate) main_checkout: Option<Name>,
     /// Whether the copy stays for another run.

@@ -54,6 +54,15 @@ impl Left {
         })
     }
 
+    /// What the agent made below the root, from there.
+    pub(super) fn own_in_root(&self) -> Vec<Name> {
+        self.own
+            .iter()
+            .filter_map(|path| path.strip_prefix(&self.root).ok())
+            .map(Name::from)
+            .collect()
+    }
+
     /// Makes the copy in `folder` the old one, in one step.
     pub(crate) fn set_aside(&self, folder: &Path) -> Result<(), Error> {
         files::make_private_folder(&folder.join("files"))?;
