@@ -83,6 +83,14 @@ impl CodexHome {
         self.write(&config)
     }
 
+    /// Names no model, so that Codex takes its own default, as it does for most users. That one works
+    /// in [code mode](crate::Request::is_in_code_mode); `fixture-model` calls tools directly.
+    pub fn use_default_model(&self) -> Result<(), Error> {
+        let mut config = parse(&fs::read_to_string(self.config_path()).map_err(Error::Home)?)?;
+        config.remove("model");
+        self.write(&config)
+    }
+
     fn write(&self, config: &Table) -> Result<(), Error> {
         fs::write(self.config_path(), config.to_string()).map_err(Error::Home)
     }

@@ -32,7 +32,7 @@ impl Message {
     pub(crate) async fn into_body(self) -> (StatusCode, String) {
         let mut body = self.message(Some(self.stop_reason())).to_string();
         match &self.ending {
-            Ending::Completed | Ending::MaxTokens | Ending::Refusal => {}
+            Ending::Completed | Ending::MaxTokens | Ending::ContextFull | Ending::Refusal => {}
             Ending::Failed { code, message } => {
                 return (StatusCode::INTERNAL_SERVER_ERROR, error(code, message).to_string());
             }
@@ -60,6 +60,7 @@ impl Message {
     fn stop_reason(&self) -> &'static str {
         match self.ending {
             Ending::MaxTokens => "max_tokens",
+            Ending::ContextFull => "model_context_window_exceeded",
             Ending::Refusal => "refusal",
             _ if self.content.iter().any(|block| block["type"] == "tool_use") => "tool_use",
             _ => "end_turn",
@@ -132,6 +133,8 @@ impl Transcript for Message {
                 }
                 return self.tool_use("Bash", input);
             }
+            Part::Script(input) => return self.tool_use("exec", json!({"input": input})),
+            Part::Patch(input) => return self.tool_use("apply_patch", json!({"input": input})),
             Part::Usage(usage) => self.usage = usage,
             Part::Ending(ending) => self.ending = ending,
         }
@@ -140,7 +143,7 @@ impl Transcript for Message {
 
     fn close(self: Box<Self>) -> Events {
         let events = match &self.ending {
-            Ending::Completed | Ending::MaxTokens | Ending::Refusal => {
+            Ending::Completed | Ending::MaxTokens | Ending::ContextFull | Ending::Refusal => {
                 let delta = json!({"stop_reason": self.stop_reason(), "stop_sequence": null});
                 vec![
                     json!({"type": "message_delta", "delta": delta, "usage": self.usage()}),

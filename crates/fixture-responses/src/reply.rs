@@ -29,6 +29,8 @@ pub(crate) enum Part {
     Message { pieces: Vec<String>, phase: Option<String> },
     Call { namespace: Option<String>, name: String, arguments: Value },
     Shell { command: String, escalated: bool },
+    Script(String),
+    Patch(String),
     Usage(Usage),
     Ending(Ending),
 }
@@ -45,6 +47,7 @@ pub(crate) struct Usage {
 pub(crate) enum Ending {
     Completed,
     MaxTokens,
+    ContextFull,
     Refusal,
     Failed { code: String, message: String },
     HttpError { status: u16, body: String },
@@ -84,6 +87,9 @@ impl Reply {
 
     /// A call of the agent's shell tool. In the Responses API that is Codex's `exec_command`, which
     /// waits up to 30 seconds for the command. In the Messages API it is Claude Code's `Bash`.
+    ///
+    /// Where the request is [in code mode](Request::is_in_code_mode), this and any other call of a tool
+    /// that is not offered directly becomes a [`script`](Self::script) that makes it and prints its output.
     pub fn shell_call(command: impl Into<String>) -> Self {
         Self::of(Part::Shell { command: command.into(), escalated: false })
     }
@@ -91,6 +97,16 @@ impl Reply {
     /// A [`shell_call`](Self::shell_call) that asks to run outside the sandbox.
     pub fn escalated_shell_call(command: impl Into<String>) -> Self {
         Self::of(Part::Shell { command: command.into(), escalated: true })
+    }
+
+    /// JavaScript for Codex's `exec`, the one tool through which a model in code mode calls the others.
+    pub fn script(source: impl Into<String>) -> Self {
+        Self::of(Part::Script(source.into()))
+    }
+
+    /// A call of Codex's `apply_patch`, which it offers only to models that it knows.
+    pub fn patch(patch: impl Into<String>) -> Self {
+        Self::of(Part::Patch(patch.into()))
     }
 
     /// A call of any function tool.
@@ -166,6 +182,12 @@ impl Reply {
     /// in the Messages API, and as incomplete for `max_output_tokens` in the Responses API.
     pub fn then_max_tokens(self) -> Self {
         self.and(Self::of(Part::Ending(Ending::MaxTokens)))
+    }
+
+    /// Sends the items, then stops at the end of the context: with the stop reason
+    /// `model_context_window_exceeded` in the Messages API, and else like [`then_max_tokens`](Self::then_max_tokens).
+    pub fn then_context_full(self) -> Self {
+        self.and(Self::of(Part::Ending(Ending::ContextFull)))
     }
 
     /// Sends the items, then refuses to go on: with the stop reason `refusal` in the Messages API,

@@ -57,13 +57,20 @@ impl Request {
         }
     }
 
-    /// What each function call so far returned, oldest call first. Newlines join an output's parts.
+    /// What each call of a tool so far returned, oldest call first. Newlines join the parts of a
+    /// function's output; those of a script's are as it printed them.
     pub fn tool_outputs(&self) -> Vec<String> {
         let items = elements(self.conversation());
         match self.api {
             Api::Responses => items
-                .filter(|item| item["type"] == "function_call_output")
-                .map(|item| texts(&item["output"]).join("\n"))
+                .filter(|item| is_output(item))
+                .map(|item| {
+                    texts(&item["output"]).join(if item["type"] == "function_call_output" {
+                        "\n"
+                    } else {
+                        ""
+                    })
+                })
                 .collect(),
             Api::Messages => {
                 let blocks =
@@ -79,14 +86,43 @@ impl Request {
         }
     }
 
+    /// Whether the conversation ends with what a tool returned, and not with a task.
+    pub fn follows_a_tool_call(&self) -> bool {
+        let last = elements(self.conversation()).last().unwrap_or(&Value::Null);
+        is_output(last) || elements(&last["content"]).any(|block| block["type"] == "tool_result")
+    }
+
     /// The tools on offer. A namespace is followed by its members, and a tool without a name, such
-    /// as `web_search`, goes by its type.
+    /// as `web_search`, goes by its type. In code mode, those that a script is told of come last.
     pub fn tool_names(&self) -> Vec<String> {
-        elements(&self.body["tools"])
-            .flat_map(|tool| std::iter::once(tool).chain(elements(&tool["tools"])))
-            .filter_map(|tool| tool["name"].as_str().or(tool["type"].as_str()))
-            .map(str::to_owned)
-            .collect()
+        let direct =
+            self.tools().filter_map(|tool| tool["name"].as_str().or(tool["type"].as_str()));
+        let described = self.script_tool().and_then(|tool| tool["description"].as_str());
+        let headings = described.unwrap_or_default().lines();
+        let nested = headings.filter_map(|line| line.strip_prefix("### `")?.split('`').next());
+        direct.chain(nested).map(str::to_owned).collect()
+    }
+
+    /// Whether the model is to call tools from a [script](crate::Reply::script), as Codex's default
+    /// models do.
+    pub fn is_in_code_mode(&self) -> bool {
+        self.script_tool().is_some()
+    }
+
+    pub(crate) fn needs_a_script_for(&self, name: &str) -> bool {
+        self.is_in_code_mode() && self.tools().all(|tool| tool["name"] != name)
+    }
+
+    fn script_tool(&self) -> Option<&Value> {
+        self.tools().find(|tool| tool["type"] == "custom" && tool["name"] == "exec")
+    }
+
+    /// Codex lists the tools of its later models in the conversation.
+    fn tools(&self) -> impl Iterator<Item = &Value> {
+        let added = elements(self.conversation()).filter(|item| item["type"] == "additional_tools");
+        let lists =
+            [&*self.body].into_iter().chain(added).flat_map(|list| elements(&list["tools"]));
+        lists.flat_map(|tool| std::iter::once(tool).chain(elements(&tool["tools"])))
     }
 
     fn conversation(&self) -> &Value {
@@ -107,6 +143,10 @@ impl fmt::Debug for Request {
             .field("last_tool_output", &self.tool_outputs().pop().as_deref().map(excerpt))
             .finish_non_exhaustive()
     }
+}
+
+fn is_output(item: &Value) -> bool {
+    item["type"] == "function_call_output" || item["type"] == "custom_tool_call_output"
 }
 
 fn elements(array: &Value) -> impl Iterator<Item = &Value> {

@@ -5,6 +5,7 @@ use std::time::UNIX_EPOCH;
 use futures_util::stream::{self, StreamExt};
 use serde_json::{Value, json};
 
+use crate::Request;
 use crate::reply::{Ending, Part, Usage};
 use crate::transcript::{Events, Transcript, server_sent};
 
@@ -14,7 +15,7 @@ const YIELD_TIME_MS: u32 = 30_000;
 /// One response under way: what its closing event has to repeat.
 pub(crate) struct Response {
     number: usize,
-    model: String,
+    request: Request,
     created_at: u64,
     output: Vec<Value>,
     usage: Usage,
@@ -23,10 +24,10 @@ pub(crate) struct Response {
 
 impl Response {
     /// `number` keeps ids unique among the responses of one fixture.
-    pub(crate) fn new(number: usize, model: &str) -> Self {
+    pub(crate) fn new(number: usize, request: &Request) -> Self {
         Self {
             number,
-            model: model.to_owned(),
+            request: request.clone(),
             created_at: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             output: Vec::new(),
             usage: Usage::default(),
@@ -39,7 +40,7 @@ impl Response {
             "id": format!("resp_{}", self.number),
             "object": "response",
             "created_at": self.created_at,
-            "model": self.model,
+            "model": self.request.model(),
             "status": status,
             "output": self.output,
             "error": null,
@@ -94,6 +95,28 @@ impl Response {
         self.item(item, progress.into_iter(), "arguments", arguments.into())
     }
 
+    /// A script that Codex waits for as long as for a command, and a little more.
+    fn script(&mut self, source: &str) -> Events {
+        let options = json!({"yield_time_ms": 2 * YIELD_TIME_MS});
+        self.custom_call("exec", &format!("// @exec: {options}\n{source}"))
+    }
+
+    /// A call of a tool that takes text in place of JSON.
+    fn custom_call(&mut self, name: &str, input: &str) -> Events {
+        let item = json!({
+            "type": "custom_tool_call",
+            "id": self.id("ctc"),
+            "call_id": self.id("call"),
+            "name": name,
+            "input": "",
+        });
+        let progress = [
+            json!({"type": "response.custom_tool_call_input.delta", "delta": input}),
+            json!({"type": "response.custom_tool_call_input.done", "input": input}),
+        ];
+        self.item(item, progress.into_iter(), "input", input.into())
+    }
+
     /// Announces `item`, streams its `progress`, and repeats it with `field` filled in.
     fn item(
         &mut self,
@@ -137,6 +160,11 @@ impl Transcript for Response {
         match part {
             Part::Message { pieces, phase } => return self.message(pieces, phase),
             Part::Call { namespace, name, arguments } => {
+                if self.request.needs_a_script_for(&name) {
+                    let name =
+                        json!(namespace.map_or(name.clone(), |space| format!("{space}__{name}")));
+                    return self.script(&format!("text(await tools[{name}]({arguments}))"));
+                }
                 return self.call(namespace, &name, &arguments.to_string());
             }
             Part::Shell { command, escalated } => {
@@ -145,8 +173,17 @@ impl Transcript for Response {
                     arguments["sandbox_permissions"] = "require_escalated".into();
                     arguments["justification"] = "The script asks to leave the sandbox.".into();
                 }
+                if self.request.needs_a_script_for("exec_command") {
+                    return self
+                        .script(&format!("text((await tools.exec_command({arguments})).output)"));
+                }
                 return self.call(None, "exec_command", &arguments.to_string());
             }
+            Part::Script(source) => return self.custom_call("exec", &source),
+            Part::Patch(patch) if self.request.needs_a_script_for("apply_patch") => {
+                return self.script(&format!("text(await tools.apply_patch({}))", json!(patch)));
+            }
+            Part::Patch(patch) => return self.custom_call("apply_patch", &patch),
             Part::Usage(usage) => self.usage = usage,
             Part::Ending(ending) => self.ending = ending,
         }
@@ -157,7 +194,7 @@ impl Transcript for Response {
         let incomplete = |reason| ("incomplete", "incomplete_details", json!({"reason": reason}));
         let (status, field, cause) = match &self.ending {
             Ending::Completed => ("completed", "error", Value::Null),
-            Ending::MaxTokens => incomplete("max_output_tokens"),
+            Ending::MaxTokens | Ending::ContextFull => incomplete("max_output_tokens"),
             Ending::Refusal => incomplete("content_filter"),
             Ending::Failed { code, message } => {
                 ("failed", "error", json!({"code": code, "message": message}))

@@ -158,7 +158,7 @@ impl Playback {
         let (number, model) = (self.number, self.request.model());
         let response = match self.request.api {
             Api::Responses => {
-                let response = responses::Response::new(number, model);
+                let response = responses::Response::new(number, &self.request);
                 self.stream(Box::new(response), first)
             }
             Api::Messages => {
