@@ -91,6 +91,8 @@ pub enum Remedy {
     SeeRequirements,
     /// What the agent tried works only in a conversation that is kept.
     Keep,
+    /// This version of the agent, which can be selected, does not have the problem.
+    UseVersion(String),
 }
 
 impl fmt::Display for Remedy {
@@ -118,6 +120,7 @@ impl fmt::Display for Remedy {
             Self::SeeRequirements => {
                 f.write_str("see the agent's managed requirements, which outrank its settings")
             }
+            Self::UseVersion(version) => write!(f, "select version {version} of the agent"),
             Self::Keep => f.write_str("keep the conversation, or switch the agent's subagents off"),
         }
     }

@@ -33,6 +33,8 @@ pub enum NoticeKind {
     CopyIncomplete,
     /// The edits conflict with the checkout, so they were checked on the files that they began from.
     CheckedApart,
+    /// The agent is too old for its model, which then lacks tools or is refused.
+    ModelUnknown,
 }
 
 impl NoticeKind {
@@ -47,6 +49,7 @@ impl NoticeKind {
             Self::ReviewUnreadable => "the review is only text, so do not take it for a clean one",
             Self::FellBack => "the usual agent was out of reach, so another one took the task",
             Self::CopyIncomplete => "the agent's copy lacked some of the project's files",
+            Self::ModelUnknown => "the agent is too old for its model, which then lacks tools",
             Self::CheckedApart => {
                 "the edits conflict with later changes, and were checked without them"
             }

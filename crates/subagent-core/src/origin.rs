@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::Workspace;
+
 /// Where a copy came from. A provider tells its agent, and gives it the checkout's settings.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -50,6 +52,25 @@ impl Origin {
         Some(self.copy.iter().chain(rest).collect())
     }
 
+    /// The pattern that matches in the copy what the absolute `pattern` matches in the checkout, if
+    /// that is anything. It is for rules that deny, so a name that only may match counts as a match.
+    pub fn pattern_in_copy(&self, pattern: &Path) -> Option<PathBuf> {
+        // A rule may name the checkout through a symlink, as that of a home on another disk does.
+        let resolved = pattern.ancestors().skip(1).find_map(|start| {
+            Some(Workspace::open(start).ok()?.path().join(pattern.strip_prefix(start).ok()?))
+        });
+        [Some(pattern), resolved.as_deref()].into_iter().flatten().find_map(|pattern| {
+            let mut parts = pattern.iter().peekable();
+            for name in &self.checkout {
+                let Some(part) = parts.next_if(|part| *part != "**") else { break };
+                if !may_match(&part.to_string_lossy(), &name.to_string_lossy()) {
+                    return None;
+                }
+            }
+            Some(self.copy.iter().chain(parts).collect())
+        })
+    }
+
     /// The `PYTHONPATH` for a command in the copy that would otherwise have `own`, if it needs another.
     pub fn python_path_before(&self, own: Option<OsString>) -> Option<OsString> {
         let own = own.filter(|own| !own.is_empty());
@@ -71,9 +92,33 @@ impl Origin {
     }
 }
 
+/// Whether `name` has what `pattern` has before its first wildcard and after its last.
+fn may_match(pattern: &str, name: &str) -> bool {
+    const WILDCARDS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
+    match (pattern.split_once(WILDCARDS), pattern.rsplit_once(WILDCARDS)) {
+        (Some((start, _)), Some((_, end))) => name.starts_with(start) && name.ends_with(end),
+        _ => pattern == name,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pattern_follows_the_checkout_into_the_copy() {
+        for (pattern, expected) in [
+            ("/no/work/app/.env", Some("/copy/.env")),
+            ("/no/*/a*/secrets/**", Some("/copy/secrets/**")),
+            ("/no/**/*.pem", Some("/copy/**/*.pem")),
+            ("/no/work", Some("/copy")),
+            ("/no/work/application/.env", None),
+            ("/no/*.pem", None),
+        ] {
+            let found = Origin::new("/no/work/app", "/copy").pattern_in_copy(Path::new(pattern));
+            assert_eq!(found.as_deref(), expected.map(Path::new), "{pattern}");
+        }
+    }
 
     #[test]
     fn an_answer_names_the_checkout_and_json_stays_json() {

@@ -84,6 +84,11 @@ impl Settings {
         self.env.get(name).cloned().or_else(inherited)
     }
 
+    /// Whether the host has the variable `name`, and the scrub keeps it from the child.
+    pub fn withholds(&self, name: &str) -> bool {
+        std::env::var_os(name).is_some_and(|value| !value.is_empty()) && self.var(name).is_none()
+    }
+
     /// Checks the settings. Providers call this once, when they are built.
     ///
     /// # Errors
