@@ -43,6 +43,8 @@ enum Task {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Let users select another Codex beside the default, pinned by its hashes.
+    Offer { version: semver::Version },
     /// Disturb many runs at random moments, and look for hangs and leaks.
     Soak {
         #[arg(long, default_value_t = 1)]
@@ -91,6 +93,7 @@ fn main() -> Result<()> {
             tiers::run(&root, &tiers, codex.as_deref())
         }
         Task::Upgrade { version, dry_run } => upgrade::run(&root, &version, dry_run),
+        Task::Offer { version } => upgrade::offer::run(&root, &version),
         Task::Soak { seed, scripted, real } => {
             let numbers = [seed, scripted, real].map(|number| number.to_string());
             shell::run_driver(&root, "soak", "dev", &numbers)

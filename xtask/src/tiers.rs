@@ -9,9 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::shell;
-
-/// The latest Codex that users of `codexPath` are covered for.
-const NEWEST_CODEX: &str = "0.177.3";
+use crate::upgrade::offer;
 
 /// Asks for the tests that wait out a host's time-out. They are `#[ignore]`d, so that a run without
 /// them names each and does not count it as passed.
@@ -37,7 +35,7 @@ pub(crate) enum Tier {
     Product,
     /// Checks on projects with pytest, npm, pnpm and cargo; needs Python, make and git-lfs
     Projects,
-    /// The product tier on a much later Codex
+    /// The product tier on the newest Codex that is on offer
     Newest,
     /// Real ACP agents against a scripted model
     Acp,
@@ -116,7 +114,7 @@ impl Tally {
 /// Runs all of `tiers` whatever fails, and closes with a table. `codex` replaces the pinned one.
 pub(crate) fn run(root: &Path, tiers: &[Tier], codex: Option<&str>) -> Result<()> {
     let mut table = format!("\n{:<9}{:>7}{:>7}{:>9}\n", "tier", "passed", "failed", "seconds");
-    let mut all_ok = true;
+    let (mut all_ok, newest) = (true, offer::newest(root)?);
     // Built together, the tiers use every core. A failure shows again in the tier that it breaks.
     let targets = tiers.iter().flat_map(|tier| tier.calls()[0]);
     cargo_test(root).arg("--no-run").args(targets).status().context("cannot run cargo")?;
@@ -127,7 +125,7 @@ pub(crate) fn run(root: &Path, tiers: &[Tier], codex: Option<&str>) -> Result<()
         }
         let began = Instant::now();
         let codex = match tier {
-            Tier::Newest => Some(NEWEST_CODEX),
+            Tier::Newest => Some(&*newest),
             Tier::Product | Tier::Live => codex,
             _ => None,
         };

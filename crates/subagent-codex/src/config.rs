@@ -70,7 +70,7 @@ impl Config {
         }
         let cause = format!(
             "Codex {} is missing or damaged at {}; install it with `subagent install` or `Runtime::install`",
-            Runtime::VERSION,
+            runtime.version(),
             runtime.executable().display(),
         );
         let failure = Stage::Initialize.unknown(cause).with_class(FailureClass::Config);

@@ -14,7 +14,7 @@ use crate::config::{Config, Program};
 use crate::failure::{self, Stage};
 use crate::index_lock::IndexLock;
 use crate::notices::Startup;
-use crate::permission::{Denial, StderrDenials};
+use crate::permission::{Denial, LOG_VARIABLE, StderrDenials, log_filter};
 use crate::replies::{Question, encoded};
 use crate::turn::RAW_RESPONSE;
 use crate::{home, login, teardown};
@@ -85,8 +85,10 @@ pub(crate) struct Connection {
 impl Connection {
     /// Starts nothing yet.
     pub(crate) fn new(config: &Config, listening: Listening) -> Self {
+        let mut settings = home::anchored(&config.child);
+        settings.set_env(LOG_VARIABLE, log_filter(&config.child));
         Self {
-            child: Child::new(home::anchored(&config.child)),
+            child: Child::new(settings),
             calls: Calls::default(),
             stderr_denials: StderrDenials::default(),
             denial: None,

@@ -11,6 +11,8 @@ use serde_json::value::RawValue;
 use subagent_core::child::{Settings, shows_a_block};
 use subagent_core::{Notice, NoticeKind, Remedy};
 
+use crate::runtime::Offer;
+
 /// An experimental notification with each item as the model gets it. A command or patch that is
 /// denied at once gives no other item.
 pub(crate) const RAW_ITEM: &str = "rawResponseItem/completed";
@@ -79,7 +81,23 @@ pub(crate) fn of_set_up(notification: &ServerNotification, settings: &Settings) 
 }
 
 fn broken_sandbox(detail: &str) -> Notice {
-    Notice::new(NoticeKind::SandboxBroken, detail).with_remedy(Remedy::RepairSandbox)
+    // Codex 0.147.0 fails so where its settings deny more than one single file.
+    let newest = Offer::all().last().filter(|_| detail.ends_with("Bad file descriptor"));
+    let remedy = newest.map_or(Remedy::RepairSandbox, |it| Remedy::UseVersion(it.version.into()));
+    Notice::new(NoticeKind::SandboxBroken, detail).with_remedy(remedy)
+}
+
+/// The notice for a `model` that the `running` version does not know, and a later one does.
+pub(crate) fn of_model(model: &str, running: &str) -> Option<Notice> {
+    let better = Offer::better_for(model, running)?;
+    let detail = format!(
+        "Codex {running} does not know the model {model:?}, so that gets no tool to edit files, \
+         and the service may refuse it"
+    );
+    Some(
+        Notice::new(NoticeKind::ModelUnknown, detail)
+            .with_remedy(Remedy::UseVersion(better.version.into())),
+    )
 }
 
 pub(crate) fn refused(detail: &str) -> Notice {
@@ -117,7 +135,9 @@ pub(crate) fn of_raw_item(
     let (header, output) = text.split_once("Output:\n").unwrap_or(("", &text));
     let exit_code =
         ["exited with code ", "Exit code: "].iter().find_map(|words| header.split_once(words));
-    let failed = exit_code.is_some_and(|(_, code)| !code.starts_with('0'));
+    // A script in code mode has no exit code.
+    let failed =
+        exit_code.map_or(output.starts_with("bwrap: "), |(_, code)| !code.starts_with('0'));
     of_output(output, failed, confinement, settings)
 }
 

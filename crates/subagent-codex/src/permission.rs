@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use subagent_core::PermissionFact;
+use subagent_core::child::Settings;
 
 use crate::PermissionMode;
 
@@ -44,15 +45,26 @@ impl Denial {
     }
 }
 
+/// The variable that says what Codex logs.
+pub(crate) const LOG_VARIABLE: &str = "RUST_LOG";
+
+/// The user's filter, with the two parts of Codex's log that tell of denials.
+pub(crate) fn log_filter(settings: &Settings) -> String {
+    let own = settings.var(LOG_VARIABLE).and_then(|filter| filter.into_string().ok());
+    let own = own.filter(|filter| !filter.trim().is_empty());
+    let own = own.as_deref().unwrap_or("error");
+    format!("{own},codex_sandboxing::violation=warn,codex_core::tools::router=warn")
+}
+
 /// Denials that Codex reports on stderr only.
-const SIGNATURES: [(&[u8], Denial); 2] = [
-    (
-        b"approval policy is Never; reject command",
-        Denial { request: COMMAND, by: DeniedBy::Policy },
-    ),
-    (b"recorded sandbox violation:", Denial::SANDBOX),
+const SIGNATURES: [(&str, Denial); 3] = [
+    ("approval policy is Never; reject command", Denial { request: COMMAND, by: DeniedBy::Policy }),
+    ("recorded sandbox violation:", Denial::SANDBOX),
+    ("patch rejected: ", Denial { request: FILE_CHANGE, by: DeniedBy::Policy }),
 ];
-/// Enough of the previous chunks to hold all but the last byte of any signature.
+/// Codex gives this reason for any failed command that has printed a word like "sandbox".
+const A_GUESS: &str = "reason=policy_denied";
+/// Enough of a line's earlier chunks to hold all but the last byte of any signature.
 const OVERLAP: usize = 64;
 
 /// The latest denial on stderr that has not been collected yet.
@@ -71,21 +83,26 @@ impl StderrDenials {
     /// A reader of stderr's chunks, wherever their borders fall.
     pub(crate) fn scanner(&self) -> impl FnMut(&[u8]) + Send + use<> {
         let latest = Arc::clone(&self.0);
-        let mut window = Vec::new();
+        let mut line = Vec::new();
         move |chunk| {
-            let seen = window.len();
-            window.extend_from_slice(chunk);
-            let ends = SIGNATURES.iter().filter_map(|&(signature, denial)| {
-                Some((memchr::memmem::rfind(&window, signature)? + signature.len(), denial))
-            });
-            if let Some((_, denial)) =
-                ends.filter(|&(end, _)| end > seen).max_by_key(|&(end, _)| end)
-            {
-                *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(denial);
+            for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+                line.drain(..line.len().saturating_sub(OVERLAP));
+                line.extend(piece);
+                let denial = denial_in(&String::from_utf8_lossy(&line));
+                if denial.is_some() {
+                    *latest.lock().unwrap_or_else(PoisonError::into_inner) = denial;
+                }
+                if denial.is_some() || piece.ends_with(b"\n") {
+                    line.clear();
+                }
             }
-            window.drain(..window.len().saturating_sub(OVERLAP));
         }
     }
+}
+
+fn denial_in(line: &str) -> Option<Denial> {
+    let (_, denial) = SIGNATURES.iter().find(|(signature, _)| line.contains(signature))?;
+    (!line.contains(A_GUESS)).then_some(*denial)
 }
 
 #[cfg(test)]
@@ -99,16 +116,16 @@ mod tests {
 
         #[test]
         fn the_last_signature_is_found_once_at_any_chunk_size(
-            pieces in prop::collection::vec((0..2_usize, "[a-z :]{0,90}"), 0..4),
+            pieces in prop::collection::vec((0..3_usize, "[a-z :]{0,90}"), 0..4),
             chunk in 1..200_usize,
         ) {
             let stderr: Vec<u8> =
-                pieces.iter().flat_map(|(which, noise)| [SIGNATURES[*which].0, noise.as_bytes()].concat()).collect();
+                pieces.iter().flat_map(|(which, noise)| [SIGNATURES[*which].0, noise, "\n"].concat().into_bytes()).collect();
             let denials = StderrDenials::default();
             let mut scan = denials.scanner();
             stderr.chunks(chunk).for_each(&mut scan);
             prop_assert_eq!(denials.take(), pieces.last().map(|(which, _)| SIGNATURES[*which].1));
-            scan(b"more");
+            scan(b"recorded sandbox violation: reason=policy_denied\n");
             prop_assert_eq!(denials.take(), None);
         }
     }

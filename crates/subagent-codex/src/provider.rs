@@ -194,7 +194,7 @@ impl Builder {
         self
     }
 
-    /// Uses the pinned Codex from another cache than the user's.
+    /// Uses a pinned Codex of another [version](Runtime::with_version), or from another cache than the user's.
     pub fn runtime(mut self, runtime: Runtime) -> Self {
         self.0.runtime = Some(runtime);
         self

@@ -1,5 +1,6 @@
 //! Moving the pin to another release of Codex.
 
+pub(crate) mod offer;
 mod release;
 mod report;
 mod usage;
@@ -32,6 +33,7 @@ pub(crate) fn run(root: &Path, version: &Version, dry_run: bool) -> Result<()> {
         ensure!(!report.breaks_us(), "Codex {version} breaks something that the provider uses");
         return Ok(());
     }
+    files.extend([(offer::FILE.into(), offer::list_with(root, version, &release)?)]);
     files.extend([(SCHEMA_FILE.into(), release.schema), (pin::LOCK_FILE.into(), release.lock)]);
     codegen::write_all(root, files)?;
 

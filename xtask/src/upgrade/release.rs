@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::codegen::SCHEMA_FILE;
 use crate::{pin, shell};
@@ -14,6 +14,8 @@ pub(super) struct Release {
     pub(super) lock: String,
     /// The text of its schema bundle.
     pub(super) schema: String,
+    /// The names of the models that it knows.
+    pub(super) models: Vec<String>,
 }
 
 pub(super) fn fetch(version: &semver::Version) -> Result<Release> {
@@ -44,5 +46,14 @@ pub(super) fn fetch(version: &semver::Version) -> Result<Release> {
         .with_context(|| format!("Codex {version} did not write its schemas"))?;
     let schema = fs::read_to_string(folder.join(SCHEMA_FILE))
         .with_context(|| format!("Codex {version} did not write {SCHEMA_FILE}"))?;
-    Ok(Release { lock, schema })
+
+    let mut codex = Command::new("node");
+    codex.args(["node_modules/@openai/codex/bin/codex.js", "debug", "models", "--bundled"]);
+    let catalogue = codex.current_dir(folder).env("CODEX_HOME", folder).output()?.stdout;
+    let catalogue: Value = serde_json::from_slice(&catalogue).unwrap_or_default();
+    let models = catalogue["models"].as_array().into_iter().flatten();
+    let models: Vec<_> =
+        models.filter_map(|model| Some(model["slug"].as_str()?.to_owned())).collect();
+    ensure!(!models.is_empty(), "Codex {version} did not list its models");
+    Ok(Release { lock, schema, models })
 }

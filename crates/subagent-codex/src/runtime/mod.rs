@@ -1,12 +1,14 @@
 //! The pinned Codex in a per-user cache.
 
 mod error;
+mod offered;
 
 use std::path::{Path, PathBuf};
 
 use subagent_core::npm::{self, CPU, OS, Pin};
 
 pub use self::error::InstallError;
+pub(crate) use self::offered::Offer;
 
 /// The Rust target of the native binary, after its processor. Codex ships six; on any other
 /// platform the pin names a package that does not exist, which installing reports.
@@ -21,13 +23,15 @@ const TARGET: &str = cfg_select! {
 ///
 /// It comes from the official npm package, checked against pinned integrity hashes, and takes about
 /// 300 MB. Nothing is downloaded unless [`install`](Self::install) is called.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Runtime {
     directory: PathBuf,
+    version: &'static str,
+    lock_file: &'static str,
 }
 
 impl Runtime {
-    /// The pinned version of Codex.
+    /// The default version of Codex, from which the protocol's types were generated.
     pub const VERSION: &str = codex_appserver_proto::CODEX_VERSION;
 
     /// The runtime in `SUBAGENT_CACHE_DIR` or, without that, in the user's cache directory.
@@ -45,19 +49,40 @@ impl Runtime {
     ///
     /// If `cache` is empty, or relative to a current directory that is gone.
     pub fn in_cache(cache: impl AsRef<Path>) -> Result<Self, InstallError> {
-        let name = format!("codex-{}-{OS}-{CPU}", Self::VERSION);
-        Ok(Self { directory: npm::directory(cache.as_ref(), &name).map_err(InstallError::new)? })
+        let directory = npm::directory(cache.as_ref(), &folder_name(Self::VERSION));
+        Ok(Self {
+            directory: directory.map_err(InstallError::new)?,
+            version: Self::VERSION,
+            lock_file: include_str!("../../runtime/package-lock.json"),
+        })
+    }
+
+    /// The versions that are pinned by their hashes, oldest first. The default is among them.
+    pub fn versions() -> impl DoubleEndedIterator<Item = &'static str> {
+        Offer::all().iter().map(|offer| offer.version)
+    }
+
+    /// Another of the [`versions`](Self::versions) in the same cache, or `None` if it is not among them.
+    pub fn with_version(&self, version: &str) -> Option<Self> {
+        let offer = Offer::all().iter().find(|offer| offer.version == version)?;
+        let directory = self.directory.with_file_name(folder_name(version));
+        Some(Self { directory, version: offer.version, lock_file: offer.lock.get() })
+    }
+
+    /// Its version.
+    pub fn version(&self) -> &'static str {
+        self.version
     }
 
     /// The native binary, which needs no Node.
     pub fn executable(&self) -> PathBuf {
-        pin().executable_in(&self.directory)
+        self.pin().executable_in(&self.directory)
     }
 
     /// Whether every file of the native package is there, at the size it was installed with, and the
     /// binary is still executable.
     pub fn is_installed(&self) -> bool {
-        pin().is_installed(&self.directory)
+        self.pin().is_installed(&self.directory)
     }
 
     /// Downloads the runtime unless it is installed and whole.
@@ -69,18 +94,28 @@ impl Runtime {
     ///
     /// If `npm` is missing or fails, or the cache cannot be written.
     pub async fn install(&self) -> Result<(), InstallError> {
-        pin().install(&self.directory).await.map_err(InstallError::new)
+        self.pin().install(&self.directory).await.map_err(InstallError::new)
+    }
+
+    fn pin(&self) -> Pin {
+        let native_package = format!("node_modules/@openai/codex-{OS}-{CPU}");
+        Pin {
+            package: "@openai/codex",
+            version: self.version,
+            lock_file: self.lock_file,
+            payload: format!("{native_package}/vendor/{}-{TARGET}", std::env::consts::ARCH).into(),
+            executable: Path::new("bin").join(format!("codex{}", std::env::consts::EXE_SUFFIX)),
+            native_package,
+        }
     }
 }
 
-fn pin() -> Pin {
-    let native_package = format!("node_modules/@openai/codex-{OS}-{CPU}");
-    Pin {
-        package: "@openai/codex",
-        version: Runtime::VERSION,
-        lock_file: include_str!("../../runtime/package-lock.json"),
-        payload: format!("{native_package}/vendor/{}-{TARGET}", std::env::consts::ARCH).into(),
-        executable: Path::new("bin").join(format!("codex{}", std::env::consts::EXE_SUFFIX)),
-        native_package,
+impl std::fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Runtime").field("directory", &self.directory).finish_non_exhaustive()
     }
+}
+
+fn folder_name(version: &str) -> String {
+    format!("codex-{version}-{OS}-{CPU}")
 }

@@ -15,6 +15,7 @@ use crate::failure::Stage;
 pub(super) struct Opened {
     pub(super) thread: Thread,
     pub(super) cwd: String,
+    pub(super) model: String,
     pub(super) grant: Grant,
     pub(super) profile: Profile,
 }
@@ -85,7 +86,7 @@ pub(super) async fn start(
         approvals: reply.approval_policy,
         reviewer: reply.approvals_reviewer,
     };
-    Ok(Opened { thread: reply.thread, cwd: reply.cwd, grant, profile })
+    Ok(Opened { thread: reply.thread, cwd: reply.cwd, model: reply.model, grant, profile })
 }
 
 /// Resumes a thread with the settings of `start`. Without them, it falls back to the user's.
@@ -108,5 +109,5 @@ pub(super) async fn resume(
         approvals: reply.approval_policy,
         reviewer: reply.approvals_reviewer,
     };
-    Ok(Opened { thread: reply.thread, cwd: reply.cwd, grant, profile })
+    Ok(Opened { thread: reply.thread, cwd: reply.cwd, model: reply.model, grant, profile })
 }

@@ -1,6 +1,7 @@
 //! Starting or resuming the thread, and checking that it is the one that was asked for.
 
 mod calls;
+mod denials;
 mod mcp;
 mod sandbox;
 mod switches;
@@ -22,7 +23,8 @@ use crate::PermissionMode;
 use crate::config::Config;
 use crate::connection::Connection;
 use crate::failure::Stage;
-use crate::notices::Confinement;
+use crate::notices::{self, Confinement};
+use crate::permission::LOG_VARIABLE;
 use crate::user_config::{Mentions, UserConfig, withheld_variables};
 
 /// Users store these ids, so a new layout needs a new prefix beside this one.
@@ -134,10 +136,11 @@ impl ThreadPlan {
         // resuming it is ignored.
         let adds_persona_later =
             self.resume.is_some() || mentions.project("developer_instructions");
-        let opened = self.start(codex, &user, adds_persona_later).await?;
+        let opened = self.start(codex, &user, &mentions, adds_persona_later).await?;
         codex.thread_id = Some(opened.thread.id.clone());
         self.check_identity(&opened)?;
         let mut notices = self.check_grant(&opened)?;
+        notices.extend(notices::of_model(&opened.model, codex.version()));
         if let Some(persona) = self.persona.as_ref().filter(|_| adds_persona_later) {
             let text = json!([{"type": "input_text", "text": persona}]);
             let message = json!({"type": "message", "role": "developer", "content": text});
@@ -168,7 +171,7 @@ impl ThreadPlan {
         (builds_on_sandbox
             && (mentions.own("sandbox_workspace_write") || mentions.own("permissions")))
             || mentions.own("mcp_servers")
-            || (self.origin.is_some() && mentions.own("trust"))
+            || (self.origin.is_some() && (mentions.own("trust") || mentions.own("permissions")))
             || (self.persona.is_some() && mentions.own("developer_instructions"))
     }
 
@@ -176,10 +179,11 @@ impl ThreadPlan {
         &self,
         codex: &mut Connection,
         user: &UserConfig,
+        mentions: &Mentions,
         without_persona: bool,
     ) -> Result<Opened, Diagnostic> {
         let mode = self.config.mode;
-        let mut params = self.params(user, sandbox::asked(mode));
+        let mut params = self.params(user, mentions, sandbox::asked(mode));
         if without_persona {
             params.developer_instructions = None;
         }
@@ -191,7 +195,7 @@ impl ThreadPlan {
             }
             // Requirements have put Codex's plain read-only sandbox in the place of ours, and
             // saved rules can leave that one.
-            params.config = self.params(user, Some(Sandbox::ReadOnly)).config;
+            params.config = self.params(user, mentions, Some(Sandbox::ReadOnly)).config;
             return calls::start(codex, &params).await;
         };
 
@@ -210,7 +214,12 @@ impl ThreadPlan {
         Ok(opened)
     }
 
-    fn params(&self, user: &UserConfig, sandbox: Option<Sandbox>) -> ThreadStartParams {
+    fn params(
+        &self,
+        user: &UserConfig,
+        mentions: &Mentions,
+        sandbox: Option<Sandbox>,
+    ) -> ThreadStartParams {
         let config = &self.config;
         let mut keys = config.profile.0.clone();
         keys.extend(self.switches.clone());
@@ -218,6 +227,16 @@ impl ThreadPlan {
         if let Some(origin) = &self.origin {
             keys.extend(trust::for_copy(user, origin));
         }
+        // Commands would inherit the filter that we have given Codex.
+        let is_mentioned = |word| mentions.own(word) || mentions.project(word);
+        if !(is_mentioned("shell_environment_policy") && is_mentioned(LOG_VARIABLE)) {
+            let own = config.child.var(LOG_VARIABLE).unwrap_or_default();
+            keys.insert(
+                format!("shell_environment_policy.set.{LOG_VARIABLE}"),
+                json!(own.to_string_lossy()),
+            );
+        }
+        let denials = denials::of_the_user(config, user, self.origin.as_ref());
         if self.keep {
             // A goal makes Codex begin turns of its own, without end, as soon as it is resumed.
             keys.insert("features.goals".to_owned(), json!(false));
@@ -225,9 +244,16 @@ impl ThreadPlan {
         match sandbox {
             Some(sandbox) if config.mode.is_strict() => {
                 keys.remove("sandbox_mode");
-                keys.extend(sandbox::strict_profile(&self.profile_name, sandbox, config, user));
+                keys.extend(sandbox::strict_profile(
+                    &self.profile_name,
+                    sandbox,
+                    config,
+                    user,
+                    denials,
+                ));
             }
             Some(Sandbox::WorkspaceWrite) => keys.extend(sandbox::additions(config, user)),
+            None if self.origin.is_some() => keys.extend(denials::in_their_profile(user, denials)),
             _ => {}
         }
 

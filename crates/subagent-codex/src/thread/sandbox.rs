@@ -15,8 +15,6 @@ use crate::user_config::UserConfig;
 /// sandbox, unless the sandbox denies some path, whichever that is.
 const DENIED_PATH: &str =
     if cfg!(windows) { "C:\\subagent-denied" } else { "/nonexistent-subagent-denied" };
-/// How many of the user's own profiles are followed through `extends`.
-const MAX_PROFILE_DEPTH: usize = 16;
 
 /// The sandbox that a mode asks for. `None` leaves it to the user's settings.
 pub(super) fn asked(mode: PermissionMode) -> Option<Sandbox> {
@@ -52,12 +50,14 @@ pub(super) fn additions(config: &Config, user: &UserConfig) -> Map<String, Value
     keys
 }
 
-/// The keys for a profile of permissions that no saved rule can leave.
+/// The keys for a profile of permissions that no saved rule can leave. It replaces the user's own,
+/// and so has their `denials`.
 pub(super) fn strict_profile(
     name: &str,
     sandbox: Sandbox,
     config: &Config,
     user: &UserConfig,
+    denials: Map<String, Value>,
 ) -> Map<String, Value> {
     let is_set = |key| user.get(&["sandbox_workspace_write", key]) == true;
     let (mut paths, mut network, mut base) = (Map::new(), config.network, ":read-only");
@@ -72,37 +72,13 @@ pub(super) fn strict_profile(
             }
         }
     }
-    paths.extend(users_denials(user));
+    paths.extend(denials);
     paths.insert(DENIED_PATH.to_owned(), json!("deny"));
     let profile = json!({"extends": base, "filesystem": paths, "network": {"enabled": network}});
     Map::from_iter([
         ("default_permissions".to_owned(), json!(name)),
         (format!("permissions.{name}"), profile),
     ])
-}
-
-/// What the user's own profile keeps commands from reading. Ours replaces that profile.
-fn users_denials(user: &UserConfig) -> Map<String, Value> {
-    let is_denial = |access: &Value| access == "deny" || access == "none";
-    let first = user.get(&["default_permissions"]).as_str();
-    let profiles =
-        std::iter::successors(first, |name| user.get(&["permissions", name, "extends"]).as_str());
-    let mut denials = Map::new();
-    for name in profiles.take(MAX_PROFILE_DEPTH) {
-        for (path, access) in user.entries(&["permissions", name, "filesystem"]) {
-            if is_denial(access) {
-                denials.insert(path.clone(), access.clone());
-            }
-            for (inner, access) in
-                access.as_object().into_iter().flatten().filter(|(_, access)| is_denial(access))
-            {
-                if let Value::Object(table) = denials.entry(path).or_insert(json!({})) {
-                    table.insert(inner.clone(), access.clone());
-                }
-            }
-        }
-    }
-    denials
 }
 
 /// What Codex said that a thread may do.
