@@ -15,6 +15,8 @@ pub(crate) struct Config {
     pub(crate) claude_path: Option<PathBuf>,
     /// The pinned Claude Code, if it is not the one in the user's cache.
     pub(crate) runtime: Option<Runtime>,
+    pub(crate) added_dirs: Vec<PathBuf>,
+    pub(crate) network: bool,
     pub(crate) child: Settings,
 }
 

@@ -9,8 +9,9 @@ use subagent_core::{
 use crate::failure::Stage;
 use crate::outgoing::{self, Call};
 use crate::plan::Plan;
+use crate::rules::Narrowing;
 use crate::wire::{self, Hello, Line, Message, RuleList};
-use crate::{Runtime, id, sandbox};
+use crate::{Runtime, id, sandbox, variables};
 
 /// A program that writes this many other lines before a reply at start-up is no Claude Code.
 const MAX_STRAY_LINES: usize = 1000;
@@ -46,8 +47,31 @@ impl Connection {
         Self { child }
     }
 
-    /// Starts Claude Code. If its sandbox would not hold, starts it again without a shell.
+    /// Starts Claude Code, and sees to it that it has the right credential.
     pub(crate) async fn open(&mut self, plan: &mut Plan) -> Result<Opened, Diagnostic> {
+        plan.narrowing =
+            Narrowing::read(self.child.settings(), &plan.workspace, plan.origin.as_ref());
+        let Opened { hello, mut notices } = self.start_safely(plan).await?;
+        let (settings, account) = (self.child.settings(), &hello.account);
+        let has_a_gateway = settings.var("ANTHROPIC_BASE_URL").is_some_and(|url| !url.is_empty());
+        if let Some(name) = variables::KEYS.into_iter().find(|name| settings.withholds(name))
+            && has_a_gateway
+            && account.is_a_stored_login()
+        {
+            let cause = format!(
+                "{name} does not reach Claude Code, which would send your own login to ANTHROPIC_BASE_URL"
+            );
+            return Err(self
+                .misconfigured(&cause)
+                .with_remedy(Some(Remedy::PassEnv(name.to_owned()))));
+        }
+        notices.extend(variables::withheld(settings, account.api_provider.as_deref()));
+        notices.append(&mut plan.narrowing.notices);
+        Ok(Opened { hello, notices })
+    }
+
+    /// If its sandbox would not hold, this starts it again without a shell.
+    async fn start_safely(&mut self, plan: &mut Plan) -> Result<Opened, Diagnostic> {
         let why = match self.start(plan).await {
             Ok(hello) => return Ok(Opened { hello, notices: Vec::new() }),
             Err(StartFailure::Other(failure)) => return Err(failure),
@@ -74,7 +98,10 @@ impl Connection {
         let spawned = self.child.spawn(plan.command()?, &plan.workspace).await;
         spawned.map_err(|error| self.misconfigured(&error_chain(&error)))?;
 
-        let initialize = Call::Initialize { append_system_prompt: plan.system_prompt() };
+        let initialize = Call::Initialize {
+            append_system_prompt: plan.system_prompt(),
+            json_schema: plan.large_schema(),
+        };
         let hello: Hello = self.call(&initialize).await.map_err(|failure| {
             match failure.operator_cause().and_then(|cause| cause.split_once(NO_SANDBOX)) {
                 Some((_, rest)) if plan.needs_sandbox() => {
@@ -94,14 +121,25 @@ impl Connection {
         }
 
         let needed = plan.mode.ask_rules();
-        if needed.is_empty() {
+        if needed.is_empty() && plan.narrowing.deny.is_empty() {
             return Ok(hello);
         }
         // Settings that it finds invalid, or that an administrator rules out, are dropped silently.
         let RuleList { state } = self.call(&Call::ListPermissionRules).await?;
         let asks =
             |name| state.rules.iter().any(|rule| rule.behavior == "ask" && rule.rule == name);
-        if state.managed_only || !needed.into_iter().all(asks) {
+        let has_our_denials =
+            plan.narrowing.deny.is_empty()
+                || plan.narrowing.deny.iter().any(|ours| {
+                    state.rules.iter().any(|it| it.behavior == "deny" && it.rule == *ours)
+                });
+        // An administrator who rules them out does so for plain Claude Code too.
+        if !has_our_denials && !state.managed_only {
+            return Err(self
+                .misconfigured("it does not take the deny rules of this project; correct them")
+                .into());
+        }
+        if !needed.is_empty() && (state.managed_only || !needed.into_iter().all(asks)) {
             let cause = format!("it ignores the rules that the mode {} needs", plan.mode);
             return Err(self.overruled(&cause).into());
         }

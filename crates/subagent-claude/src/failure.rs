@@ -6,11 +6,8 @@ use subagent_core::child::Settings;
 use subagent_core::session::Ending;
 use subagent_core::{Diagnostic, FailureClass, PermissionFact, Remedy, category};
 
+use crate::variables::KEYS;
 use crate::wire::Outcome;
-
-/// The variables that Claude Code takes a credential from. The scrub removes all of them.
-pub(crate) const KEY_VARIABLES: [&str; 3] =
-    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 
 /// The values of `terminal_reason` that say more than the `error` of the message before.
 const REASONS: [(&str, FailureClass); 9] = [
@@ -123,6 +120,9 @@ pub(crate) fn ending(outcome: &Outcome, evidence: &Evidence, settings: &Settings
     let label = find(&REASONS, reason)
         .or_else(|| find(&ERRORS, evidence.error.as_deref()))
         .unwrap_or((category::UNKNOWN, by_status));
+    // Anthropic reports a limit of spending as a bad request.
+    let is_spent = status == Some(400) && outcome.words().contains("usage limit");
+    let label = if is_spent { (label.0, FailureClass::Limit) } else { label };
     match label.0 {
         "prompt_too_long" | "blocking_limit" | "max_output_tokens" => {
             Ending::MaxTokens(failure(label))
@@ -133,9 +133,9 @@ pub(crate) fn ending(outcome: &Outcome, evidence: &Evidence, settings: &Settings
 
 /// To pass the credential that the scrub withheld, if there is one, and otherwise to log in.
 pub(crate) fn login_remedy(settings: &Settings) -> Remedy {
-    if KEY_VARIABLES.iter().any(|name| settings.var(name).is_some()) {
+    if KEYS.iter().any(|name| settings.var(name).is_some()) {
         return Remedy::LogIn;
     }
-    let withheld = KEY_VARIABLES.into_iter().find(|name| std::env::var_os(name).is_some());
+    let withheld = KEYS.into_iter().find(|name| std::env::var_os(name).is_some());
     withheld.map_or(Remedy::LogIn, |name| Remedy::PassEnv(name.to_owned()))
 }

@@ -5,25 +5,36 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use subagent_core::Workspace;
 
 /// The names that a copy needs.
-pub(crate) const PROJECT_FILES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md"];
+pub(crate) const PROJECT_FILES: [&str; 5] =
+    ["AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", RULES];
+const RULES: &str = ".claude/rules";
 const FILES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 /// The most bytes that are read of one file, and that are sent of all.
 const MAX_FILE_BYTES: u64 = 64 << 10;
 const MAX_BYTES: usize = 256 << 10;
+/// The most rules and imports of one folder that are looked at.
+const MAX_PATHS: usize = 1000;
 
-/// The instructions in every folder from the checkout's root down to `workspace`.
+/// The instructions and rules in every folder from the checkout's root down to `workspace`, with the
+/// Markdown files that they import.
 pub(crate) fn read(workspace: &Workspace) -> Option<String> {
     let root = workspace.checkout().unwrap_or(workspace.path());
     let (mut seen, mut sections, mut bytes) = (Vec::new(), Vec::new(), 0);
     // The nearest come first, so that they are the ones that fit.
     for folder in workspace.path().ancestors().take_while(|folder| folder.starts_with(root)) {
-        for name in FILES.iter().rev() {
-            let Ok(path) = folder.join(name).canonicalize() else { continue };
+        let mut unread: Vec<_> = FILES.iter().map(|name| folder.join(name)).collect();
+        unread.insert(FILES.len() - 1, folder.join(RULES));
+        for _ in 0..MAX_PATHS {
+            let Some(named) = unread.pop() else { break };
+            let Ok(path) = named.canonicalize() else { continue };
+            if named.starts_with(folder.join(RULES)) && path.is_dir() && !named.is_symlink() {
+                unread.extend(entries(&named));
+            }
             // A link must not have a file from elsewhere sent to the model.
             if !is_project_file(&path, root) || seen.contains(&path) {
                 continue;
@@ -34,7 +45,8 @@ pub(crate) fn read(workspace: &Workspace) -> Option<String> {
                 tracing::warn!(path = %path.display(), "left out instructions over the limit");
                 continue;
             }
-            sections.push(format!("## {}\n\n{text}", folder.join(name).display()));
+            unread.extend(imports(&text).map(|import| named.with_file_name(import)));
+            sections.push(format!("## {}\n\n{text}", named.display()));
             seen.push(path);
         }
     }
@@ -47,6 +59,21 @@ pub(crate) fn read(workspace: &Workspace) -> Option<String> {
          other instructions outrank them.\n\n{}",
         sections.join("\n\n")
     ))
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().take(MAX_PATHS);
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// The paths that `text` names as `@path`, outside blocks of code.
+fn imports(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split("```").step_by(2).flat_map(str::split_whitespace);
+    words
+        .filter_map(|word| word.strip_prefix('@'))
+        .map(|path| path.trim_end_matches(['.', ',', ';', ':', ')']))
 }
 
 /// Whether `path` is a Markdown file in `root`. A link to `.env` or `.git/config` is none.

@@ -11,10 +11,12 @@ mod outgoing;
 mod plan;
 mod policy;
 mod provider;
+mod rules;
 mod runtime;
 mod sandbox;
 mod session;
 mod turn;
+mod variables;
 mod wire;
 
 pub use checkup::Checkup;

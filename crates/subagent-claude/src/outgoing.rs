@@ -46,6 +46,8 @@ pub(crate) enum Call {
     Initialize {
         #[serde(rename = "appendSystemPrompt", skip_serializing_if = "Option::is_none")]
         append_system_prompt: Option<String>,
+        #[serde(rename = "jsonSchema", skip_serializing_if = "Option::is_none")]
+        json_schema: Option<serde_json::Value>,
     },
     ListPermissionRules,
     Interrupt {

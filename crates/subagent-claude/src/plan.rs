@@ -1,5 +1,6 @@
 //! From a request to Claude Code's command line.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -10,6 +11,7 @@ use subagent_core::{
 };
 
 use crate::config::Config;
+use crate::rules::Narrowing;
 use crate::{PermissionMode, id, instructions, sandbox};
 
 /// Claude Code passes over any other effort without a word.
@@ -18,6 +20,9 @@ const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 pub(crate) const MAX_IMAGE_BYTES: u64 = 8 << 20;
 /// Its own default of ten takes three minutes to report a wrong key or a spent quota.
 const RETRIES: (&str, &str) = ("CLAUDE_CODE_MAX_RETRIES", "4");
+
+/// Linux takes 128 KiB in one argument, and Windows 32 KiB in all.
+const MAX_ARGUMENT_BYTES: usize = if cfg!(windows) { 8 << 10 } else { 100 << 10 };
 
 /// What becomes of the conversation, with Claude Code's id for it.
 enum Storage {
@@ -35,6 +40,8 @@ pub(crate) struct Plan {
     /// What the agent is told before its first task.
     pub(crate) note: Option<String>,
     pub(crate) origin: Option<Origin>,
+    /// It is read when Claude Code is started.
+    pub(crate) narrowing: Narrowing,
     tools: Vec<&'static str>,
     persona: Option<String>,
     model: Option<String>,
@@ -61,6 +68,7 @@ impl Plan {
             images: request.images().to_vec(),
             note: request.origin().map(Origin::note),
             origin: request.origin().cloned(),
+            narrowing: Narrowing::default(),
             tools: tools(mode, request.disabled_tools())?,
             persona: request.persona().map(str::to_owned),
             model: request.model().map(str::to_owned),
@@ -97,6 +105,19 @@ impl Plan {
         (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
 
+    /// The schema, if it is too long for a command line.
+    pub(crate) fn large_schema(&self) -> Option<Value> {
+        self.schema.clone().filter(|schema| schema.to_string().len() > MAX_ARGUMENT_BYTES)
+    }
+
+    /// The folders in which the mode `workspace-write` lets it write.
+    pub(crate) fn writable_folders(&self) -> Vec<PathBuf> {
+        [self.workspace.path().to_owned()]
+            .into_iter()
+            .chain(self.config.added_dirs.clone())
+            .collect()
+    }
+
     /// Every value is joined to its flag, so that none can be read as a flag itself.
     pub(crate) fn command(&self) -> Result<Command, Diagnostic> {
         let mut command = Command::new(self.config.program()?);
@@ -114,7 +135,7 @@ impl Plan {
         if let Some(model) = &self.model {
             command.arg(format!("--model={model}"));
         }
-        if let Some(schema) = &self.schema {
+        if let Some(schema) = self.schema.as_ref().filter(|_| self.large_schema().is_none()) {
             // As a flag, a schema that it cannot use fails the start. In `initialize` it is dropped.
             command.arg(format!("--json-schema={schema}"));
         }
@@ -146,12 +167,18 @@ impl Plan {
 
     /// The settings that are laid over the user's. Those can set variables too, so ours are repeated.
     fn settings(&self) -> Value {
+        let Narrowing { deny, ask, .. } = &self.narrowing;
+        let ask: Vec<_> =
+            self.mode.ask_rules().into_iter().chain(ask.iter().map(String::as_str)).collect();
         let mut settings = json!({
             "env": Value::from_iter(self.variables()),
-            "permissions": {"ask": self.mode.ask_rules()},
+            "permissions": {"ask": ask, "deny": deny},
         });
+        if self.mode == PermissionMode::WorkspaceWrite {
+            settings["permissions"]["additionalDirectories"] = json!(self.config.added_dirs);
+        }
         if self.needs_sandbox() {
-            settings["sandbox"] = sandbox::settings(&self.workspace);
+            settings["sandbox"] = sandbox::settings(&self.config, &self.workspace, &self.narrowing);
         } else if self.mode == PermissionMode::Ask {
             settings["sandbox"] = json!({"autoAllowBashIfSandboxed": false});
         }

@@ -1,9 +1,9 @@
 //! What becomes of a request for permission in each mode.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
-use subagent_core::{Approval, ApprovalKind, Workspace};
+use subagent_core::{Approval, ApprovalKind};
 
 use crate::PermissionMode;
 use crate::wire::ToolQuestion;
@@ -11,7 +11,7 @@ use crate::wire::ToolQuestion;
 /// The most bytes of an approval's diff.
 const MAX_DIFF_BYTES: usize = 64 << 10;
 /// What git or Claude Code would later run or obey, outside any sandbox.
-const PROTECTED: [&str; 3] = [".git", ".claude", ".mcp.json"];
+pub(crate) const PROTECTED: [&str; 3] = [".git", ".claude", ".mcp.json"];
 
 pub(crate) enum Ruling {
     Allow,
@@ -55,14 +55,17 @@ pub(crate) fn text<'a>(input: &'a Value, key: &str) -> &'a str {
     input[key].as_str().unwrap_or_default()
 }
 
-pub(crate) fn rule(mode: PermissionMode, workspace: &Workspace, question: &ToolQuestion) -> Ruling {
+/// The ruling on `question`, where the mode lets the agent write in `folders`.
+pub(crate) fn rule(mode: PermissionMode, folders: &[PathBuf], question: &ToolQuestion) -> Ruling {
     let ToolQuestion { tool_name, input, decision_reason_type, .. } = question;
     match mode {
         PermissionMode::Ask => Ruling::Ask(approval(tool_name, input)),
         PermissionMode::WorkspaceWrite
             if Tool::named(tool_name) == Tool::Editor
                 && decision_reason_type.as_deref() != Some("safetyCheck")
-                && may_write(workspace.path(), edited_path(tool_name, input)) =>
+                && folders
+                    .iter()
+                    .any(|folder| may_write(folder, edited_path(tool_name, input))) =>
         {
             Ruling::Allow
         }

@@ -8,13 +8,13 @@ use std::time::Duration;
 use subagent_core::child::{Settings, SettingsError};
 use subagent_core::session::Session;
 use subagent_core::{
-    Capabilities, Capability, Diagnostic, Provider, Request, RequestError, Sandbox,
+    Capabilities, Capability, Diagnostic, Provider, Request, RequestError, Sandbox, Workspace,
 };
 
 use crate::config::Config;
 use crate::plan::Plan;
 use crate::session::ClaudeSession;
-use crate::{PermissionMode, Runtime, StderrSink, instructions};
+use crate::{PermissionMode, Runtime, StderrSink, instructions, sandbox};
 
 /// Delegates to Claude Code, with one process for each run.
 ///
@@ -40,6 +40,14 @@ pub enum ConfigError {
     /// The grace or a variable is not acceptable.
     #[error(transparent)]
     Child(#[from] SettingsError),
+    /// An added folder is not an existing directory, or its path would be read as a pattern.
+    #[error("cannot make {} writable: it must be an existing directory, with no * ? [ or ] in its path", .0.display())]
+    AddedDir(PathBuf),
+    /// This mode has no sandbox to give a writable folder or the network to.
+    #[error(
+        "the permission mode {0} cannot be given a writable folder or the network; use workspace-write"
+    )]
+    NotInThisMode(PermissionMode),
 }
 
 impl ClaudeProvider {
@@ -51,6 +59,8 @@ impl ClaudeProvider {
             mode: PermissionMode::default(),
             claude_path: None,
             runtime: None,
+            added_dirs: Vec::new(),
+            network: false,
             child: Settings::default(),
         })
     }
@@ -75,6 +85,19 @@ impl Builder {
     /// Sets what Claude Code may do.
     pub fn permission_mode(mut self, mode: PermissionMode) -> Self {
         self.0.mode = mode;
+        self
+    }
+
+    /// Lets its edits and commands write in one more folder. The modes `read-only` and `ask` refuse this.
+    pub fn add_dir(mut self, absolute_path: impl Into<PathBuf>) -> Self {
+        self.0.added_dirs.push(absolute_path.into());
+        self
+    }
+
+    /// Lets commands use the network, through the proxy of its sandbox. The modes `read-only` and `ask`
+    /// refuse this.
+    pub fn network(mut self) -> Self {
+        self.0.network = true;
         self
     }
 
@@ -124,7 +147,7 @@ impl Builder {
     /// # Errors
     ///
     /// If one of them is not acceptable. Whether the binary exists is found out when a run starts.
-    pub fn build(self) -> Result<ClaudeProvider, ConfigError> {
+    pub fn build(mut self) -> Result<ClaudeProvider, ConfigError> {
         let Config { name, claude_path, child, .. } = &self.0;
         if name.trim().is_empty() {
             return Err(ConfigError::EmptyName);
@@ -133,6 +156,18 @@ impl Builder {
             return Err(ConfigError::RelativeClaudePath(path.clone()));
         }
         child.check()?;
+        let Config { mode, added_dirs, network, .. } = &mut self.0;
+        if mode.sandbox() == Sandbox::ReadOnly && (*network || !added_dirs.is_empty()) {
+            return Err(ConfigError::NotInThisMode(*mode));
+        }
+        for folder in added_dirs {
+            match Workspace::open(&folder) {
+                Ok(found) if !sandbox::is_pattern(found.path()) => {
+                    *folder = found.path().to_owned()
+                }
+                _ => return Err(ConfigError::AddedDir(folder.clone())),
+            }
+        }
         Ok(ClaudeProvider(Arc::new(self.0)))
     }
 }
@@ -166,7 +201,7 @@ impl Provider for ClaudeProvider {
         Ok(Box::new(ClaudeSession::new(Plan::new(Arc::clone(&self.0), request)?)))
     }
 
-    /// Only instructions: nothing else in a project is loaded.
+    /// Only instructions. A project's rules are read from its checkout.
     fn project_files(&self) -> &[&str] {
         &instructions::PROJECT_FILES
     }

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use subagent_core::Workspace;
 
-use crate::failure::KEY_VARIABLES;
+use crate::config::Config;
+use crate::policy::PROTECTED;
+use crate::rules::Narrowing;
+use crate::variables;
 use crate::wire::Rule;
 
 /// The most bytes of a file that names a git directory.
@@ -18,19 +21,25 @@ const MAX_POINTER_BYTES: u64 = 4096;
 /// With our rule that `Bash` asks, a command either runs in the sandbox or comes to us and is
 /// denied. That covers those that the user's settings exclude from it, and also those that Claude
 /// Code cannot analyse, such as `eval`.
-pub(crate) fn settings(workspace: &Workspace) -> Value {
-    let git_folders = git_folders(workspace);
-    let git_folders: Vec<_> = git_folders.iter().map(|path| path.to_string_lossy()).collect();
+pub(crate) fn settings(config: &Config, workspace: &Workspace, narrowing: &Narrowing) -> Value {
+    let added = config.added_dirs.iter().flat_map(|folder| PROTECTED.map(|name| folder.join(name)));
+    let protected = git_folders(workspace).into_iter().chain(added.filter(|path| path.exists()));
+    let protected = protected.map(|path| path.to_string_lossy().into_owned());
+    let unwritable: Vec<_> = protected.chain(narrowing.deny_write.iter().cloned()).collect();
+    let credentials = variables::credentials(variables::cloud(&config.child));
+    let credentials: Vec<_> =
+        credentials.map(|name| json!({"name": name, "mode": "deny"})).collect();
+    // A rule that allows `WebFetch` for a domain opens it to commands too, so all are denied by name.
+    let domains = if config.network { "allowedDomains" } else { "deniedDomains" };
     json!({
         "enabled": true,
         // Otherwise it warns, and runs commands without one.
         "failIfUnavailable": true,
         "autoAllowBashIfSandboxed": true,
         "allowUnsandboxedCommands": false,
-        "filesystem": {"disabled": false, "denyWrite": git_folders},
-        // A rule that allows `WebFetch` for a domain opens it to commands too.
-        "network": {"deniedDomains": ["*"], "allowAllUnixSockets": false},
-        "credentials": {"envVars": KEY_VARIABLES.map(|name| json!({"name": name, "mode": "deny"}))},
+        "filesystem": {"disabled": false, "denyRead": narrowing.deny_read, "denyWrite": unwritable},
+        "network": {domains: ["*"], "allowAllUnixSockets": false},
+        "credentials": {"envVars": credentials},
     })
 }
 
@@ -39,10 +48,12 @@ pub(crate) fn obstacle(workspace: &Workspace) -> Option<String> {
     if cfg!(windows) {
         return Some("its sandbox is not relied on under Windows".to_owned());
     }
-    let is_pattern =
-        |path: &PathBuf| path.to_str().is_none_or(|path| path.contains(['*', '?', '[', ']']));
-    let pattern = git_folders(workspace).into_iter().find(is_pattern)?;
+    let pattern = git_folders(workspace).into_iter().find(|path| is_pattern(path))?;
     Some(format!("its sandbox would read {} as a pattern, and not protect it", pattern.display()))
+}
+
+pub(crate) fn is_pattern(path: &Path) -> bool {
+    path.to_str().is_none_or(|path| path.contains(['*', '?', '[', ']']))
 }
 
 /// An allow rule that the sandbox would take as leave to write outside the workspace.

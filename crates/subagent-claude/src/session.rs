@@ -35,9 +35,12 @@ struct Waiting {
 
 impl ClaudeSession {
     pub(crate) fn new(plan: Plan) -> Self {
+        let mut machine =
+            Machine::new(plan.mode, plan.writable_folders(), plan.config.child.clone());
+        machine.lacks_network = !plan.config.network;
         Self {
             claude: Connection::new(&plan),
-            machine: Machine::new(plan.mode, plan.workspace.clone(), plan.config.child.clone()),
+            machine,
             plan,
             stage: Stage::Initialize,
             preface: Vec::new(),

@@ -37,6 +37,12 @@ pub(crate) enum Message {
         message: UserBody,
         #[serde(default)]
         tool_result_meta: Vec<ToolFate>,
+        /// Whether Claude Code has written it itself.
+        #[serde(default, rename = "isSynthetic")]
+        is_synthetic: bool,
+        /// The tool's own account of its result, in a shape of its own.
+        #[serde(default)]
+        tool_use_result: Value,
     },
     StreamEvent {
         event: StreamEvent,
@@ -289,6 +295,20 @@ pub(crate) struct Account {
     pub(crate) api_key_source: Option<String>,
     pub(crate) subscription_type: Option<String>,
     pub(crate) api_provider: Option<String>,
+}
+
+impl Account {
+    /// Whether its credential is that of `claude auth login`.
+    pub(crate) fn is_a_stored_login(&self) -> bool {
+        let is_from_login = |source: &String| source == "claude.ai" || source.starts_with("/login");
+        let mut sources = self
+            .token_source
+            .iter()
+            .chain(&self.api_key_source)
+            .filter(|it| *it != "none")
+            .peekable();
+        (self.subscription_type.is_some() || sources.peek().is_some()) && sources.all(is_from_login)
+    }
 }
 
 /// The reply to `list_permission_rules`.

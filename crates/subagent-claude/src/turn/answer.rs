@@ -6,12 +6,15 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// The text of the latest message, after that of any messages which it continues.
 ///
-/// At the limit of output tokens Claude Code has the model go on, and its result has only the last piece.
+/// Where a limit or a dropped stream has cut a message, Claude Code has the model go on, and its result
+/// has only the last piece.
 #[derive(Default)]
 pub(super) struct Answer {
     text: String,
     message: String,
     is_cut: bool,
+    /// Whether the latest message has text, and has not said why it ended.
+    is_open: bool,
 }
 
 impl Answer {
@@ -19,6 +22,7 @@ impl Answer {
     pub(super) fn add(&mut self, id: &str, text: String) -> Option<Action> {
         let goes_on = std::mem::take(&mut self.is_cut) || self.message == id;
         id.clone_into(&mut self.message);
+        self.is_open = true;
         if !goes_on || self.text.is_empty() {
             self.text.clone_from(&text);
             return Some(Action::Answer(text));
@@ -32,7 +36,13 @@ impl Answer {
 
     /// Notes why the latest message ended.
     pub(super) fn stopped(&mut self, reason: Option<&str>) {
-        self.is_cut = reason == Some("max_tokens");
+        self.is_cut = matches!(reason, Some("max_tokens" | "model_context_window_exceeded"));
+        self.is_open = reason.is_none();
+    }
+
+    /// Claude Code has told the model to go on. A plain retry, which begins anew, tells it nothing.
+    pub(super) fn prompted(&mut self) {
+        self.is_cut |= self.is_open;
     }
 
     /// A tool is called, so the text before was commentary.

@@ -31,7 +31,7 @@ impl Machine {
             return self.act(Action::Send(outgoing::deny(&id, BY_HOST)));
         }
         let open = &self.turn.questions;
-        match policy::rule(self.mode, &self.workspace, &question) {
+        match policy::rule(self.mode, &self.folders, &question) {
             Ruling::Allow => self.act(Action::Send(outgoing::allow(&id))),
             // The decision on the first would otherwise be taken for this one.
             Ruling::Ask(_) if open.contains_key(&id) => self.lose("it asked twice under one id"),

@@ -11,11 +11,12 @@ mod tools;
 mod usage;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use subagent_core::child::Settings;
 use subagent_core::session::Ending;
-use subagent_core::{Approval, Event, Notice, NoticeKind, PermissionFact, Usage, Workspace};
+use subagent_core::{Approval, Event, Notice, NoticeKind, PermissionFact, Usage};
 
 use self::answer::Answer;
 use self::tools::Call;
@@ -51,7 +52,10 @@ pub(crate) enum Action {
 
 pub(crate) struct Machine {
     mode: PermissionMode,
-    workspace: Workspace,
+    /// Where its mode may let it write.
+    folders: Vec<PathBuf>,
+    /// Whether its sandbox keeps commands from the network.
+    pub(crate) lacks_network: bool,
     settings: Settings,
     meter: Meter,
     turn: TurnState,
@@ -80,10 +84,11 @@ enum Delivery {
 }
 
 impl Machine {
-    pub(crate) fn new(mode: PermissionMode, workspace: Workspace, settings: Settings) -> Self {
+    pub(crate) fn new(mode: PermissionMode, folders: Vec<PathBuf>, settings: Settings) -> Self {
         Self {
             mode,
-            workspace,
+            folders,
+            lacks_network: true,
             settings,
             meter: Meter::default(),
             turn: TurnState::default(),
@@ -139,10 +144,13 @@ impl Machine {
             Message::Result(outcome) => self.result(outcome),
             _ if !self.is_running() => {}
             Message::Assistant(assistant) => self.assistant(assistant),
-            Message::User { message, tool_result_meta } => {
+            Message::User { message, tool_result_meta, is_synthetic, tool_use_result } => {
+                if is_synthetic {
+                    self.turn.answer.prompted();
+                }
                 self.tool_fates(tool_result_meta);
                 if let Content::Blocks(blocks) = message.content {
-                    self.tool_results(blocks);
+                    self.tool_results(blocks, tool_use_result["persistedOutputPath"].as_str());
                 }
             }
             Message::StreamEvent { event, parent_tool_use_id: None } => self.stream_event(event),

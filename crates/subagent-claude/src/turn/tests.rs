@@ -8,8 +8,7 @@ use crate::wire::decode;
 
 /// A machine in the mode `ask` that has sent the message `task`.
 fn running() -> Machine {
-    let workspace = Workspace::open(std::env::temp_dir()).unwrap();
-    let mut machine = Machine::new(PermissionMode::Ask, workspace, Settings::default());
+    let mut machine = Machine::new(PermissionMode::Ask, Vec::new(), Settings::default());
     machine.begin("task".to_owned(), Vec::new());
     machine.take_actions();
     machine

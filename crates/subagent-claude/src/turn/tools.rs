@@ -1,5 +1,8 @@
 //! The uses of tools, as events.
 
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+
 use serde_json::Value;
 use subagent_core::child::shows_a_block;
 use subagent_core::{Event, Notice, NoticeKind, Remedy, Status};
@@ -16,6 +19,9 @@ const MAX_CALL_BYTES: usize = 8192;
 const ANSWER_TOOL: &str = "StructuredOutput";
 /// What Claude Code adds to a failed command's output where it has seen the sandbox stop it.
 const VIOLATIONS: &str = "<sandbox_violations>";
+
+/// How much of the end of a long output is looked at.
+const SAVED_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// A tool that is running.
 pub(super) struct Call {
@@ -65,7 +71,8 @@ impl Machine {
         }
     }
 
-    pub(super) fn tool_results(&mut self, blocks: Vec<Block>) {
+    /// A long output is only begun in its block, and is whole in the file `saved`.
+    pub(super) fn tool_results(&mut self, blocks: Vec<Block>, saved: Option<&str>) {
         for block in blocks {
             let Block::ToolResult { tool_use_id: id, is_error, content } = block else { continue };
             let Some(call) = self.turn.calls.remove(&id) else { continue };
@@ -78,7 +85,8 @@ impl Machine {
                 Tool::Shell => {
                     let output = if let Some(Content::Text(text)) = &content { text } else { "" };
                     if status != Status::Declined && self.mode == PermissionMode::WorkspaceWrite {
-                        self.blame_sandbox(output, status == Status::Failed);
+                        let end = saved.and_then(|path| end_of(path).ok()).unwrap_or_default();
+                        self.blame_sandbox(&format!("{output}\n{end}"), status == Status::Failed);
                     }
                     Event::command_finished(id, status, exit_code(status, output))
                 }
@@ -91,8 +99,9 @@ impl Machine {
 
     /// Only a command's output tells that the sandbox stopped it, or could not start.
     fn blame_sandbox(&mut self, output: &str, failed: bool) {
-        let is_block =
-            |line: &&str| shows_a_block(line, failed, true) || failed && line.contains(VIOLATIONS);
+        let is_block = |line: &&str| {
+            shows_a_block(line, failed, self.lacks_network) || failed && line.contains(VIOLATIONS)
+        };
         if let Some(line) =
             output.lines().take(2).find(|line| failed && line.starts_with("bwrap: "))
         {
@@ -102,6 +111,13 @@ impl Machine {
             self.note_denial("sandboxed operation", approvals::BY_SANDBOX, line);
         }
     }
+}
+
+fn end_of(path: &str) -> io::Result<String> {
+    let (mut file, mut end) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(SAVED_OUTPUT_BYTES)))?;
+    file.take(SAVED_OUTPUT_BYTES).read_to_end(&mut end)?;
+    Ok(String::from_utf8_lossy(&end).into_owned())
 }
 
 fn exit_code(status: Status, output: &str) -> Option<i32> {
