@@ -55,6 +55,7 @@ pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
         codex_profile,
         mcp_startup_timeout,
         env,
+        codex_version,
         codex_path,
         dispose_grace_ms,
         verbose,
@@ -65,6 +66,7 @@ pub(crate) fn overrides(args: &AgentArgs) -> anyhow::Result<Overrides> {
     overrides.single_run = true;
     overrides.permission_mode = permission_mode.map(|mode| mode.as_str().to_owned());
     overrides.codex.codex_path = codex_path.as_ref().map(std::path::absolute).transpose()?;
+    overrides.codex.codex_version = codex_version.clone();
     overrides.codex.add_dirs = add_dir.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
     overrides.codex.network = *network;
     overrides.codex.codex_config = codex_config.clone();

@@ -43,15 +43,18 @@ pub(crate) fn next_step(remedy: &Remedy) -> String {
         Remedy::LogIn => {
             "log in with `subagent login`, or check the key that you pass with `--env`".to_owned()
         }
-        Remedy::Install => "run `subagent install`, with `--provider NAME` for any agent but Codex".to_owned(),
+        Remedy::Install => "run `subagent install`, with `--provider NAME` for any agent but the default Codex".to_owned(),
         Remedy::UseLaterVersion(ran) => format!(
-            "Codex {ran} ran. If this is meant for a later Codex, run that one with `--codex-path` \
-             or the profile's codexPath; otherwise correct Codex's own config.toml"
+            "Codex {ran} ran. If this is meant for a later Codex, run that one with `--codex-version` \
+             or `--codex-path`, or their keys in the profile; otherwise correct Codex's own config.toml"
         ),
+        Remedy::UseVersion(version) => {
+            format!("give `--codex-version {version}`, or set codexVersion in the profile")
+        }
         Remedy::PickProfile => "move that profile's settings to NAME.config.toml in Codex's home, take \
              `profile` out of config.toml, and give `--codex-profile NAME` or the profile's codexProfile"
             .to_owned(),
-        Remedy::AllowMore => "if the task needs that, see `--permission-mode`, and for Codex `--add-dir` and `--network`".to_owned(),
+        Remedy::AllowMore => "if the task needs that, see `--permission-mode`, `--add-dir` and `--network`".to_owned(),
         Remedy::CheckMcpServer => "check that server in Codex's config.toml, or raise `--mcp-startup-timeout`".to_owned(),
         Remedy::Keep => "Codex's own subagents need `--keep`; `--no-subagents` hides them".to_owned(),
         other => other.to_string(),

@@ -66,6 +66,15 @@ impl Rights {
             && (adds_no_more || other.writing == Writing::Anywhere)
     }
 
+    /// Takes out of `folders` and `network` what these rights lack, and says whether there was any.
+    #[cfg(any(feature = "claude", feature = "codex"))]
+    pub(crate) fn trim(&self, folders: &mut Vec<PathBuf>, network: &mut bool) -> bool {
+        let before = (folders.len(), *network);
+        folders.retain(|folder| self.folders.contains(folder));
+        *network &= self.network;
+        (folders.len(), *network) != before
+    }
+
     /// The part that is sure to be granted. One agent's settings say nothing of another's, so this
     /// is all that another may be given in its place.
     pub(crate) fn certain_part(&self) -> Self {

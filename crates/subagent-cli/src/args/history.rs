@@ -127,6 +127,10 @@ pub(crate) struct ReplyArgs {
     #[arg(long, value_name = "KEY=VALUE")]
     pub(crate) codex_config: Vec<String>,
 
+    /// Go on with another pinned version of Codex
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) codex_version: Option<String>,
+
     /// Apply the edits, the earlier ones included, if the run completes
     #[arg(long)]
     pub(crate) apply: bool,

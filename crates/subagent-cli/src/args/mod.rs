@@ -184,6 +184,10 @@ pub(crate) struct InstallArgs {
     /// The provider whose pinned agent is meant
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Option<String>,
+
+    /// Another pinned version of Codex
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) codex_version: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -256,7 +260,7 @@ pub(crate) struct EditArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
-    /// A provider of the profile [default: its defaultProvider, or the only one]. The flags below override its keys. Several work as attempts
+    /// A provider of the profile, or codex or claude [default: its defaultProvider, or the only one]. The flags below override its keys. Several work as attempts
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Vec<String>,
 
@@ -264,11 +268,11 @@ pub(crate) struct AgentArgs {
     #[arg(long, value_name = "MODE", value_parser = permission_modes())]
     pub(crate) permission_mode: Option<PermissionMode>,
 
-    /// One more folder that Codex may write in. Repeatable
+    /// One more folder that the agent may write in. Repeatable
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub(crate) add_dir: Vec<PathBuf>,
 
-    /// Let Codex's commands use the network
+    /// Let the agent's commands use the network
     #[arg(long)]
     pub(crate) network: bool,
 
@@ -287,6 +291,10 @@ pub(crate) struct AgentArgs {
     /// Give the agent a variable; a bare name passes this shell's value. Repeatable
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) env: Vec<String>,
+
+    /// Another pinned version of Codex, installed beside the default
+    #[arg(long, value_name = "VERSION", conflicts_with = "codex_path")]
+    pub(crate) codex_version: Option<String>,
 
     /// A native codex, or the official codex.js, in place of the pinned one
     #[arg(long, value_name = "FILE")]

@@ -52,7 +52,8 @@ pub(super) fn of_review(args: &ReviewArgs) -> anyhow::Result<(Host, Order)> {
 }
 
 pub(super) async fn of_reply(args: &ReplyArgs) -> anyhow::Result<(Host, Order)> {
-    let ReplyArgs { run, task, env, codex_config, apply, limits, shape, output: _ } = args;
+    let ReplyArgs { run, task, env, codex_config, codex_version, apply, limits, shape, output: _ } =
+        args;
     check_stdin(task.as_deref(), shape)?;
 
     let host = settings::host(run.profile()?, false);
@@ -60,6 +61,7 @@ pub(super) async fn of_reply(args: &ReplyArgs) -> anyhow::Result<(Host, Order)> 
     let mut order = Order::new("", Workspace::open(&job.summary().workspace)?);
     order.overrides.env = settings::variables(env)?;
     order.overrides.codex.codex_config = codex_config.clone();
+    order.overrides.codex.codex_version = codex_version.clone();
     order.overrides.single_run = true;
     order.apply = *apply;
     order.options = options(limits, shape, &CheckArgs::default())?;

@@ -99,7 +99,7 @@ impl Checks {
             return Ok(None);
         }
         cfg_select! {
-            feature = "codex" => Ok(Some(crate::kinds::codex::install_pinned(&*self.announce).await?.executable())),
+            feature = "codex" => Ok(Some(crate::kinds::codex::install_pinned(None, &*self.announce).await?.executable())),
             _ => Err(no_sandbox("this host was built without Codex, whose sandbox it needs")),
         }
     }

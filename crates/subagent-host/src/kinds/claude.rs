@@ -12,12 +12,12 @@ use subagent_core::session::async_trait;
 use subagent_core::{Provider, Request};
 
 use super::install_first::InstallFirst;
-use super::{AgentError, Announce, Kind, Launch, Overrides, RowEnv, absolute_path};
+use super::{AgentError, Announce, Kind, Launch, Overrides, RowEnv, absolute_path, joined};
 use crate::rights::{Approvals, Rights, Writing};
 use crate::{Check, Grace};
 
 /// Anthropic's Claude Code.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ClaudeSettings {
     /// Kind claude: read-only (the default), workspace-write, ask or the bypass.
@@ -28,6 +28,12 @@ pub(super) struct ClaudeSettings {
     #[serde(default, deserialize_with = "absolute_path", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     claude_path: Option<PathBuf>,
+    /// Kind claude: more folders that it may write in.
+    #[serde(default)]
+    add_dirs: Vec<PathBuf>,
+    /// Kind claude: with true, commands may use the network.
+    #[serde(default)]
+    network: bool,
 }
 
 fn mode<'de, D: Deserializer<'de>>(name: D) -> Result<PermissionMode, D::Error> {
@@ -44,8 +50,19 @@ fn mode_names(_: &mut SchemaGenerator) -> Schema {
 }
 
 impl ClaudeSettings {
+    /// These keys with the folders and the network of `overrides`.
+    fn overridden(&self, overrides: &Overrides) -> Self {
+        let (folders, network) = overrides.additions();
+        Self {
+            add_dirs: joined(&self.add_dirs, folders),
+            network: network || self.network,
+            ..self.clone()
+        }
+    }
+
     fn provider(&self, launch: &Launch<'_>) -> Result<ClaudeProvider, AgentError> {
-        let Self { permission_mode, claude_path } = self;
+        let Self { permission_mode, claude_path, add_dirs, network } =
+            &self.overridden(launch.overrides);
         let mut builder = ClaudeProvider::builder()
             .name(launch.name)
             .envs(launch.env.clone())
@@ -56,6 +73,13 @@ impl ClaudeSettings {
         }
         if let Some(path) = claude_path {
             builder = builder.claude_path(path);
+        }
+        for folder in add_dirs {
+            builder =
+                builder.add_dir(std::path::absolute(folder).unwrap_or_else(|_| folder.clone()));
+        }
+        if *network {
+            builder = builder.network();
         }
         builder.build().map_err(|error| AgentError::Settings(error.into()))
     }
@@ -71,7 +95,10 @@ impl Kind for ClaudeSettings {
         Ok(Arc::new(InstallFirst {
             provider,
             announce: Arc::clone(&launch.overrides.on_install),
-            install: |announce| Box::pin(async { Ok(install_pinned(announce).await.map(drop)?) }),
+            version: None,
+            install: |_, announce| {
+                Box::pin(async { Ok(install_pinned(announce).await.map(drop)?) })
+            },
         }))
     }
 
@@ -89,7 +116,17 @@ impl Kind for ClaudeSettings {
             }
             _ => (Writing::Uncertain, Approvals::Automatic),
         };
-        Ok(Rights::new(writing, approvals))
+        let Self { add_dirs, network, .. } = self.overridden(overrides);
+        Ok(Rights {
+            folders: add_dirs.into_iter().collect(),
+            network,
+            ..Rights::new(writing, approvals)
+        })
+    }
+
+    fn limited_to(&self, ceiling: &Rights) -> Option<Arc<dyn Kind>> {
+        let mut limited = self.clone();
+        ceiling.trim(&mut limited.add_dirs, &mut limited.network).then(|| Arc::new(limited) as _)
     }
 
     fn mode(&self) -> Option<&'static str> {

@@ -41,13 +41,17 @@ pub struct CodexSettings {
     #[serde(deserialize_with = "absolute_path", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub codex_path: Option<PathBuf>,
+    /// Kind codex: another of the pinned versions than the default. A codexPath beside it beats it.
+    #[serde(deserialize_with = "version", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub codex_version: Option<String>,
     /// Kind codex: how many processes the MCP server starts ahead. The default is 0, or 1 with warmThreads.
     pub warm_spares: Option<u8>,
     /// Kind codex: with true, those processes start their threads, and so Codex's MCP servers, too.
     pub warm_threads: bool,
-    /// Kind codex: more folders that commands may write in.
+    /// Kinds codex and claude: more folders that commands may write in.
     pub add_dirs: Vec<PathBuf>,
-    /// Kind codex: with true, commands may use the network.
+    /// Kinds codex and claude: with true, commands may use the network.
     pub network: bool,
     /// Kind codex: overrides of Codex's own settings, as a table or as a list of KEY=VALUE.
     #[serde(deserialize_with = "overrides")]
@@ -79,6 +83,23 @@ fn overrides<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<String>, D::Er
     }
 }
 
+fn version<'de, D: Deserializer<'de>>(version: D) -> Result<Option<String>, D::Error> {
+    let version = String::deserialize(version)?;
+    offered(&version).map_err(D::Error::custom)?;
+    Ok(Some(version))
+}
+
+/// Refuses a version that is not pinned by its hashes.
+fn offered(version: &str) -> Result<(), String> {
+    if Runtime::versions().any(|offered| offered == version) {
+        return Ok(());
+    }
+    let all = Runtime::versions().collect::<Vec<_>>().join(", ");
+    Err(format!(
+        "Codex {version:?} is not among the pinned versions ({all}); install any other yourself, and give --codex-path or codexPath"
+    ))
+}
+
 fn mode<'de, D: Deserializer<'de>>(name: D) -> Result<Option<PermissionMode>, D::Error> {
     String::deserialize(name)?.parse().map(Some).map_err(D::Error::custom)
 }
@@ -93,11 +114,12 @@ fn mode_names(_: &mut SchemaGenerator) -> Schema {
 }
 
 impl CodexSettings {
-    /// The first key that is set, to name it when another kind refuses it.
-    pub(super) fn first_key(&self) -> Option<&'static str> {
+    /// The first key that is set and that another `kind` refuses.
+    pub(super) fn first_key_unknown_to(&self, kind: &str) -> Option<&'static str> {
         let Self {
             permission_mode,
             codex_path,
+            codex_version,
             warm_spares,
             warm_threads,
             add_dirs,
@@ -109,10 +131,11 @@ impl CodexSettings {
         let keys = [
             ("permissionMode", permission_mode.is_some()),
             ("codexPath", codex_path.is_some()),
+            ("codexVersion", codex_version.is_some()),
             ("warmSpares", warm_spares.is_some()),
             ("warmThreads", *warm_threads),
-            ("addDirs", !add_dirs.is_empty()),
-            ("network", *network),
+            ("addDirs", !add_dirs.is_empty() && kind != "claude"),
+            ("network", *network && kind != "claude"),
             ("codexConfig", !codex_config.is_empty()),
             ("codexProfile", codex_profile.is_some()),
             ("mcpStartupTimeout", mcp_startup_timeout.is_some()),
@@ -130,7 +153,10 @@ impl CodexSettings {
         let (upper, lower) = (self, lower.clone());
         Self {
             permission_mode: upper.permission_mode.or(lower.permission_mode),
-            codex_path: upper.codex_path.or(lower.codex_path),
+            codex_path: upper
+                .codex_path
+                .or(lower.codex_path.filter(|_| upper.codex_version.is_none())),
+            codex_version: upper.codex_version.or(lower.codex_version),
             warm_spares: upper.warm_spares.or(lower.warm_spares),
             warm_threads: upper.warm_threads || lower.warm_threads,
             add_dirs: joined(&lower.add_dirs, upper.add_dirs),
@@ -162,6 +188,7 @@ impl CodexSettings {
         let Self {
             permission_mode,
             codex_path,
+            codex_version,
             warm_spares,
             warm_threads,
             add_dirs,
@@ -184,8 +211,13 @@ impl CodexSettings {
         if let Some(Grace(grace)) = launch.dispose_grace {
             builder = builder.dispose_grace(grace);
         }
+        if let Some(version) = &codex_version {
+            offered(version).map_err(|refusal| AgentError::Settings(refusal.into()))?;
+        }
         if let Some(path) = codex_path {
             builder = builder.codex_path(path);
+        } else if let Ok(runtime) = runtime(codex_version.as_deref()) {
+            builder = builder.runtime(runtime);
         }
         for folder in add_dirs {
             builder = builder.add_dir(std::path::absolute(&folder).unwrap_or(folder));
@@ -214,8 +246,9 @@ impl Kind for CodexSettings {
             Ok(Arc::new(InstallFirst {
                 provider: codex,
                 announce: Arc::clone(&launch.overrides.on_install),
-                install: |announce| {
-                    Box::pin(async { Ok(install_pinned(announce).await.map(drop)?) })
+                version: self.overridden(launch).codex_version,
+                install: |version, announce| {
+                    Box::pin(async move { Ok(install_pinned(version, announce).await.map(drop)?) })
                 },
             }))
         } else {
@@ -262,10 +295,7 @@ impl Kind for CodexSettings {
 
     fn limited_to(&self, ceiling: &Rights) -> Option<Arc<dyn Kind>> {
         let mut limited = self.clone();
-        limited.add_dirs.retain(|folder| ceiling.folders.contains(folder));
-        limited.network &= ceiling.network;
-        let is_narrower = limited.add_dirs != self.add_dirs || limited.network != self.network;
-        is_narrower.then(|| Arc::new(limited) as Arc<dyn Kind>)
+        ceiling.trim(&mut limited.add_dirs, &mut limited.network).then(|| Arc::new(limited) as _)
     }
 
     fn without_own_additions(&self) -> Option<Overrides> {
@@ -289,7 +319,8 @@ impl Kind for CodexSettings {
         if !self.is_pinned(launch) {
             return Ok(None);
         }
-        match install_pinned(&*launch.overrides.on_install).await {
+        let version = self.overridden(launch).codex_version;
+        match install_pinned(version.as_deref(), &*launch.overrides.on_install).await {
             Ok(runtime) => Ok(Some(runtime.executable())),
             Err(error) => Err(AgentError::Install(error.into())),
         }
@@ -308,7 +339,7 @@ impl Kind for CodexSettings {
             }
         };
         let (found, pinned) = (checkup.version, Runtime::VERSION);
-        let runtime = if found == pinned {
+        let runtime = if Runtime::versions().any(|offered| offered == found) {
             Check::ok("runtime", format_args!("Codex {found}"))
         } else {
             let found = format_args!("Codex {found}, where {pinned} is pinned");
@@ -339,10 +370,19 @@ impl Kind for CodexSettings {
     }
 }
 
-pub(crate) async fn install_pinned(announce: &Announce) -> Result<Runtime, InstallError> {
-    let runtime = Runtime::in_user_cache()?;
+/// The runtime of a pinned `version`, or else the default one, in the user's cache.
+fn runtime(version: Option<&str>) -> Result<Runtime, InstallError> {
+    let default = Runtime::in_user_cache()?;
+    Ok(version.and_then(|version| default.with_version(version)).unwrap_or(default))
+}
+
+pub(crate) async fn install_pinned(
+    version: Option<&str>,
+    announce: &Announce,
+) -> Result<Runtime, InstallError> {
+    let runtime = runtime(version)?;
     if !runtime.is_installed() {
-        announce(&format!("installing Codex {} with npm (once; about 300 MB)", Runtime::VERSION));
+        announce(&format!("installing Codex {} with npm (once; about 300 MB)", runtime.version()));
         runtime.install().await?;
     }
     Ok(runtime)

@@ -17,7 +17,9 @@ type Installing<'a> = Pin<Box<dyn Future<Output = Result<(), Diagnostic>> + Send
 pub(super) struct InstallFirst<P> {
     pub(super) provider: P,
     pub(super) announce: Arc<Announce>,
-    pub(super) install: fn(&Announce) -> Installing<'_>,
+    /// The version to install, unless it is the default.
+    pub(super) version: Option<String>,
+    pub(super) install: for<'a> fn(Option<&'a str>, &'a Announce) -> Installing<'a>,
 }
 
 impl<P: Provider> fmt::Debug for InstallFirst<P> {
@@ -66,7 +68,7 @@ impl<P: Provider> Provider for InstallFirst<P> {
 
     async fn start(&self, request: Request) -> Result<Run, StartError> {
         self.check(&request)?;
-        let installing = (self.install)(&*self.announce);
+        let installing = (self.install)(self.version.as_deref(), &*self.announce);
         let installed = request.cancellation().run_until_cancelled(installing).await;
         installed.ok_or(StartError::Cancelled)??;
         self.provider.start(request).await

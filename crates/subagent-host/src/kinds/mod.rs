@@ -161,7 +161,8 @@ pub struct Overrides {
     /// Gets one line for the user before a runtime is downloaded. By default it is logged.
     #[serde(skip)]
     pub on_install: Arc<Announce>,
-    /// Keys of the kind `codex`. Any other kind refuses them.
+    /// Keys of the kind `codex`. Any other kind refuses them, but that `claude` takes the folders and
+    /// the network.
     #[cfg(feature = "codex")]
     pub codex: codex::CodexSettings,
 }
@@ -211,10 +212,11 @@ impl Overrides {
         self.is_like(&Self::default())
     }
 
-    pub(crate) fn adds_folders(&self) -> bool {
+    /// The folders that they make writable, and whether they give the network.
+    pub(crate) fn additions(&self) -> (Vec<PathBuf>, bool) {
         cfg_select! {
-            feature = "codex" => !self.codex.add_dirs.is_empty(),
-            _ => false,
+            feature = "codex" => (self.codex.add_dirs.clone(), self.codex.network),
+            _ => (Vec::new(), false),
         }
     }
 
@@ -240,7 +242,7 @@ impl Overrides {
     pub(crate) fn foreign_key(&self, kind: &str) -> Option<(&'static str, &'static str)> {
         let set_keys: &[(Option<&str>, &str)] = &[
             #[cfg(feature = "codex")]
-            (self.codex.first_key(), "codex"),
+            (self.codex.first_key_unknown_to(kind), "codex"),
         ];
         let mut foreign = set_keys.iter().filter(|(_, owner)| *owner != kind);
         foreign.find_map(|&(key, owner)| Some((key?, owner)))

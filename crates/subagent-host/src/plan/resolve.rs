@@ -163,7 +163,7 @@ fn refuse_what_a_review_lacks(order: &Order) -> Result<(), HostError> {
     } else if options.output_schema.is_some()
         || options.images.is_some()
         || options.shell == Some(false)
-        || order.overrides.adds_folders()
+        || !order.overrides.additions().0.is_empty()
     {
         refuse("a review takes no image, output schema or added folder, and needs its shell")
     } else {

@@ -237,10 +237,7 @@ fn what_cannot_be_honoured_is_refused_and_what_has_no_effect_is_named() {
         (json!({"providers": ["codex", "claude"]}), "which need a copy"),
         (json!({"worktree": true, "providers": ["codex", "checked"]}), "different checks"),
         (json!({"worktree": true, "providers": ["codex", "claude"], "attempts": 9}), "at most 16"),
-        (
-            json!({"worktree": true, "providers": ["codex", "claude"], "network": true}),
-            "not claude",
-        ),
+        (json!({"worktree": true, "providers": ["codex", "acp"], "network": true}), "not acp"),
         (json!({"providers": ["claude"], "mode": "never"}), "no permission mode"),
         (json!({"providers": ["acp"], "mode": "read-only"}), "not acp"),
         (json!({"providers": ["acp"], "keep": true}), "does not support"),

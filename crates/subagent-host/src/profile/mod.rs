@@ -25,6 +25,13 @@ use crate::{Agent, Options, Overrides, Retention, text};
 
 /// The provider of a profile that lists none.
 const DEFAULT_PROVIDER_ROW: &str = "kind = 'codex'";
+/// The providers that any profile has, unless it uses their names.
+const BUILT_IN_ROWS: &[&str] = &[
+    #[cfg(feature = "codex")]
+    DEFAULT_PROVIDER_ROW,
+    #[cfg(feature = "claude")]
+    "kind = 'claude'",
+];
 const STARTER: &str = include_str!("starter.toml");
 
 /// A checked profile: every provider can be built, and takes the options that it is given.
@@ -32,6 +39,8 @@ const STARTER: &str = include_str!("starter.toml");
 pub struct Profile {
     path: Option<PathBuf>,
     agents: Vec<Agent>,
+    /// The providers that can be named although no row describes them.
+    built_in: Vec<Agent>,
     default_agent: Option<String>,
     tools: Vec<ToolSettings>,
     server: ServerSettings,
@@ -76,8 +85,7 @@ impl Profile {
         }
         validate::link_fallbacks(&source, &rows, &mut agents)?;
         if agents.is_empty() {
-            let default = Source { path: None, text: DEFAULT_PROVIDER_ROW };
-            agents.push(validate::agent(&default, &default.root()?)?);
+            agents.push(agent_of(DEFAULT_PROVIDER_ROW)?);
         }
 
         let mut tools: Vec<ToolSettings> = Vec::new();
@@ -96,6 +104,7 @@ impl Profile {
         Ok(Self {
             path: path.map(Path::to_owned),
             agents,
+            built_in: BUILT_IN_ROWS.iter().map(|row| agent_of(row)).collect::<Result<_, _>>()?,
             tools,
             server: server_settings(&document),
             records_runs: document.record.unwrap_or(true),
@@ -114,7 +123,7 @@ impl Profile {
     }
 
     /// Writes the [starter](Self::starter), with its comments, as the user's own profile,
-    /// unless they have one. Gives its path, and whether it was written.
+    /// unless they have one. It names the newest Codex. Gives its path, and whether it was written.
     ///
     /// # Errors
     ///
@@ -127,7 +136,7 @@ impl Profile {
         let folder = path.with_file_name("");
         fs::create_dir_all(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(STARTER.as_bytes())?;
+        file.write_all(starter_on_the_newest_codex().as_bytes())?;
         file.persist_noclobber(&path)?;
         Ok((path, true))
     }
@@ -147,14 +156,16 @@ impl Profile {
         &self.agents
     }
 
-    /// The provider of that name, else the `defaultProvider`, else the only one.
+    /// The provider of that name, else the `defaultProvider`, else the only one. The names `codex` and
+    /// `claude` need no row: without one, they mean that agent with its defaults.
     ///
     /// # Errors
     ///
     /// If there is none of that name, or several to choose from: none is picked by a guess.
     pub fn agent(&self, name: Option<&str>) -> Result<&Agent, ProfileError> {
         match (name.or(self.default_agent.as_deref()), &self.agents[..]) {
-            (Some(name), agents) => Ok(validate::find(agents, name)?),
+            (Some(name), agents) => Ok(validate::find(agents, name)
+                .or_else(|unknown| validate::find(&self.built_in, name).map_err(|_| unknown))?),
             (None, [only]) => Ok(only),
             (None, agents) => Err(Problem::NoDefaultProvider(validate::names(agents)).into()),
         }
@@ -198,6 +209,7 @@ impl Profile {
         Self {
             path: None,
             agents: Vec::new(),
+            built_in: Vec::new(),
             default_agent: None,
             tools: Vec::new(),
             server: ServerSettings {
@@ -213,7 +225,7 @@ impl Profile {
     /// Gives each agent a new provider, under its overrides as `change` leaves them. An agent that
     /// is another's fallback has the same provider in both roles.
     pub(crate) fn renew_agents(&mut self, change: impl Fn(&mut Overrides)) {
-        for agent in &mut self.agents {
+        for agent in self.agents.iter_mut().chain(&mut self.built_in) {
             let mut overrides = agent.overrides.clone();
             change(&mut overrides);
             *agent = agent.with(overrides);
@@ -249,6 +261,21 @@ impl Profile {
     pub fn server(&self) -> &ServerSettings {
         &self.server
     }
+}
+
+fn agent_of(row: &str) -> Result<Agent, ProfileError> {
+    let source = Source { path: None, text: row };
+    validate::agent(&source, &source.root()?)
+}
+
+fn starter_on_the_newest_codex() -> String {
+    const KIND: &str = "kind = \"codex\"\n";
+    let newest = cfg_select! {
+        feature = "codex" => subagent_codex::Runtime::versions().next_back(),
+        _ => None::<&str>,
+    };
+    let key = newest.map(|version| format!("codexVersion = \"{version}\"\n"));
+    STARTER.replace(KIND, &[KIND, &key.unwrap_or_default()].concat())
 }
 
 /// The user's own profile, if anything is there. A file that cannot be read must not quietly
