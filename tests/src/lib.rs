@@ -2,6 +2,7 @@
 
 pub mod agents;
 mod api;
+pub mod blocks;
 pub mod checks;
 pub mod conformance;
 pub mod mcp;

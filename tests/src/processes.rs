@@ -24,7 +24,9 @@ pub fn working_in(folder: &Path) -> Vec<u32> {
 #[track_caller]
 pub fn assert_none_in(folder: &Path) {
     let describe = |pid| (pid, fs::read_to_string(format!("/proc/{pid}/cmdline")).ok());
-    let survivors: Vec<_> = working_in(folder).into_iter().map(describe).collect();
+    let mut survivors: Vec<_> = working_in(folder).into_iter().map(describe).collect();
+    // A process that is in the middle of exiting has lost its arguments before its directory.
+    survivors.retain(|(_, arguments)| arguments.as_ref().is_some_and(|text| !text.is_empty()));
     assert!(survivors.is_empty(), "survivors: {survivors:?}");
 }
 

@@ -27,17 +27,14 @@ impl Codex {
 
     async fn install() -> Self {
         let pinned = Runtime::in_cache(cache_dir()).unwrap();
-        pinned.install().await.expect("the pinned Codex cannot be installed");
-        let executable = pinned.executable();
-        let modules = executable.ancestors().find(|folder| folder.ends_with("node_modules"));
-        let pinned_prefix = modules.and_then(Path::parent).unwrap().to_owned();
+        let pinned_prefix = install(&pinned).await;
 
         let other = std::env::var("SUBAGENT_TEST_CODEX").ok().filter(|other| !other.is_empty());
         let version = other.as_deref().unwrap_or(Runtime::VERSION).parse();
         let version = version.expect("SUBAGENT_TEST_CODEX must be a version, such as 0.177.3");
-        let prefix = match other {
-            Some(_) => npm_install(&version, pinned_prefix.parent().unwrap()).await,
-            None => pinned_prefix.clone(),
+        let prefix = match pinned.with_version(other.as_deref().unwrap_or(Runtime::VERSION)) {
+            Some(offered) => install(&offered).await,
+            None => npm_install(&version, pinned_prefix.parent().unwrap()).await,
         };
         let codex = Self { version, pinned, pinned_prefix, prefix };
         // npm passes over a failed download of the native package, which is optional to it.
@@ -48,6 +45,11 @@ impl Codex {
     /// Whether this is `version` or a later one.
     pub fn is_at_least(&self, version: &str) -> bool {
         self.version >= version.parse().unwrap()
+    }
+
+    /// Whether users can select this version.
+    pub fn is_on_offer(&self) -> bool {
+        Runtime::versions().any(|version| version == self.version.to_string())
     }
 
     /// Whether the types were generated from this version.
@@ -73,6 +75,14 @@ impl Codex {
     pub fn wrapper(&self) -> PathBuf {
         self.prefix.join("node_modules/@openai/codex/bin/codex.js")
     }
+}
+
+/// Installs `runtime`, and gives the npm project that holds it.
+async fn install(runtime: &Runtime) -> PathBuf {
+    runtime.install().await.expect("a pinned Codex cannot be installed");
+    let executable = runtime.executable();
+    let modules = executable.ancestors().find(|folder| folder.ends_with("node_modules"));
+    modules.and_then(Path::parent).unwrap().to_owned()
 }
 
 async fn npm_install(version: &Version, cache: &Path) -> PathBuf {

@@ -56,6 +56,7 @@ impl Rig {
     pub async fn unaudited(model: Fixture) -> Self {
         let codex = Codex::under_test().await;
         let home = model.codex_home().unwrap();
+        home.use_default_model().unwrap();
         let config = fs::read_to_string(home.config_path()).unwrap();
         let folder = TempDir::with_prefix("rig-").unwrap();
         fs::create_dir(folder.path().join("workspace")).unwrap();
@@ -72,6 +73,11 @@ impl Rig {
         self.home.configure(&toml.to_string()).unwrap();
         self.config = fs::read_to_string(self.home.config_path()).unwrap();
         self
+    }
+
+    /// Names a model that calls tools directly, in place of Codex's default, which works in code mode.
+    pub fn with_direct_calls(self) -> Self {
+        self.configure("model = 'fixture-model'")
     }
 
     /// The test's own folder. It holds the workspace, and must be free of processes in the end.

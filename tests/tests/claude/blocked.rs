@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use subagent_claude::PermissionMode::{ReadOnly, WorkspaceWrite};
 use subagent_core::{NoticeKind, Provider};
 use subagent_tests::processes::wait_for_none_in;
-use subagent_tests::promptly;
 use subagent_tests::real::{Outcome, answer, conclude, until};
 use subagent_tests::repo::{DIRTY, sh, visible_files};
+use subagent_tests::{blocks, promptly};
 
-use crate::rig::{configure, delegate, offline, provider, provider_row, start};
+use crate::rig::{configure, delegate, offline, provider, provider_row, respond, start};
 
 fn hook(event: &str, command: &str) -> Value {
     json!({"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}})
@@ -68,6 +68,16 @@ async fn each_kind_of_blocked_call_gives_a_notice() {
             );
             rig.finish().await;
         }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_table_of_blocks_holds() {
+    offline(async {
+        let rig = respond(blocks::model).await;
+        rig.save_profile(provider_row(&rig));
+        blocks::only_a_blocked_command_gives_a_notice(rig).await;
     })
     .await;
 }

@@ -37,7 +37,7 @@ async fn install_doctor_and_login_cover_it_and_codexs_flags_are_refused() {
             assert!(doctor.success().contains(words), "{doctor:?}");
         }
         for (flag, words) in [
-            ("--network", "network is for a provider of the kind codex, not claude"),
+            ("--network", "use workspace-write"),
             ("--codex-config=a=1", "codexConfig is for"),
             ("--permission-mode=never", "expected one of: read-only"),
         ] {

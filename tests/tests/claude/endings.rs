@@ -103,7 +103,9 @@ async fn an_answer_is_whole_after_the_output_limit_and_after_a_broken_stream() {
     offline(async {
         let rig = start([
             Reply::answer("Half, ").then_max_tokens(),
-            Reply::answer("and the rest."),
+            Reply::answer("and ").then_context_full(),
+            Reply::answer("the ").then_cut(),
+            Reply::answer("rest."),
             Reply::failed("api_error", "Broken"),
             Reply::answer("Whole.").usage(9, 0, 2, 0),
         ])

@@ -6,4 +6,5 @@ mod endings;
 mod features;
 mod modes;
 mod rig;
+mod settings;
 mod workspace;

@@ -11,7 +11,7 @@ use tokio::sync::Barrier;
 pub fn model(meeting: usize) -> impl Fn(&Request) -> Reply + Send + Sync {
     let barrier = Arc::new(Barrier::new(meeting));
     move |request| {
-        if request.body()["instructions"].to_string().contains("overall_correctness") {
+        if request.body().to_string().contains("overall_correctness") {
             return review(request);
         }
         let task = *request.user_texts().last().unwrap();

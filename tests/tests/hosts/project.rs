@@ -6,7 +6,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use fixture_responses::{ClaudeHome, Fixture};
+use subagent_codex::Runtime;
 use subagent_tests::agents::{Program, opencode_variables};
+use subagent_tests::cache_dir;
 use subagent_tests::processes::wait_for_none_in;
 use subagent_tests::real::{Outcome, Rig};
 use subagent_tests::repo::{DIRTY, sh};
@@ -38,6 +40,10 @@ pub struct Project {
 
 /// Runs `test` where `host` is installed and can reach only loopback.
 pub async fn offline(host: Host, test: impl Future<Output = ()>) {
+    // The profile that `init` writes names the newest Codex.
+    let (default, newest) =
+        (Runtime::in_cache(cache_dir()).unwrap(), Runtime::versions().next_back());
+    default.with_version(newest.unwrap()).unwrap().install().await.unwrap();
     let programs: &[Program] = match host {
         Host::ClaudeCode => &[Program::ClaudeCode],
         Host::Codex => &[],

@@ -52,7 +52,7 @@ async fn without_a_sandbox_no_model_is_called_unless_the_risk_is_taken() {
     sh(&rig.workspace(), DIRTY);
     // Codex prefers a bubblewrap on the path to its own.
     let broken = "echo \"bwrap: No permissions to create new namespace\" >&2; exit 1";
-    let help = "[ \"$1\" = --help ] && echo --argv0 --perms --as-pid-1 && exit";
+    let help = "[ \"$1\" = --help ] && echo --argv0 --perms --as-pid-1 --ro-bind-fd && exit";
     sh(
         &rig.folder(),
         &format!("mkdir bin; printf '#!/bin/sh\n{help}\n{broken}' > bin/bwrap; chmod +x bin/*"),

@@ -27,7 +27,7 @@ async fn a_copy_has_its_checkouts_settings_and_trust_and_no_more() {
         (Some("untrusted"), "fixture-model"),
         (None, "fixture-model"),
     ] {
-        let mut rig = Rig::respond(|_| Reply::answer("Done.")).await;
+        let mut rig = Rig::respond(|_| Reply::answer("Done.")).await.with_direct_calls();
         sh(
             &rig.workspace(),
             &format!("{PROJECT}git worktree add -q ../linked; cp -r .codex AGENTS.md ../linked"),
@@ -103,5 +103,22 @@ async fn the_line_on_the_edits_stays_apart_from_a_structured_answer() {
     let reply = host.call("edit", json!({"prompt": "Go."})).await;
     assert_eq!(reply.texts, ["{}", "Applied 1 changed file."]);
     host.disconnect().await.success();
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn what_the_users_profile_denies_in_the_checkout_is_denied_in_the_copy() {
+    let rig = Rig::respond(subagent_tests::blocks::model).await;
+    sh(&rig.workspace(), "git init -q; mkdir keys; echo HIDDEN > keys/a; echo SHOWN > open");
+    let denied = rig.workspace().join("keys");
+    let rig = rig.configure(format!(
+        "default_permissions = 'mine'\npermissions.mine = {{ extends = ':workspace', filesystem = {{ {denied:?} = 'deny' }} }}"
+    ));
+    for mode in ["workspace-write", "never"] {
+        let args = ["--worktree", "--permission-mode", mode, "cat keys/a open # task"];
+        Outcome::of(rig.command().args(args)).await.success();
+        let seen = rig.model.requests().pop().unwrap().tool_outputs().concat();
+        assert!(seen.contains("SHOWN") && !seen.contains("HIDDEN"), "{mode}: {seen}");
+    }
     rig.finish().await;
 }

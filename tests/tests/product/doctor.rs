@@ -26,7 +26,7 @@ async fn a_sound_set_up_passes_every_check() {
     let outcome = doctor(&rig, &[]).await;
     let version = format!("Codex {}", rig.codex.version);
     for line in
-        [&*version, "guardian", "fixture-model", "needs no login", "is passed", "runs a command"]
+        [&*version, "guardian", "default model", "needs no login", "is passed", "runs a command"]
     {
         assert!(outcome.success().contains(line), "{line}: {outcome:?}");
     }

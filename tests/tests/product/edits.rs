@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use fixture_responses::Reply;
 use serde_json::{Value, json};
 use subagent_tests::real::{Outcome, Rig};
 use subagent_tests::repo::{copies, sh};
@@ -11,19 +10,9 @@ const PROJECT: &str =
     "git init -q -b main; git config user.name Ann; git config user.email a@example.com
     printf 'lib/\\nnode_modules\\n' > .gitignore; seq 9 > a; git add .; git commit -qm first";
 
-/// A model that runs the first line of each task as a command, and a profile that lets it write.
+/// A model that runs each task as a command, and a profile that lets it write.
 async fn project(profile: &str) -> Rig {
-    let rig = Rig::respond(|request| {
-        let mut tasks = request.user_texts();
-        tasks.retain(|text| text.contains("# task"));
-        match tasks.last() {
-            Some(task) if request.tool_outputs().len() < tasks.len() => {
-                Reply::shell_call(task.lines().next().unwrap())
-            }
-            _ => Reply::answer("Done."),
-        }
-    });
-    let rig = rig.await;
+    let rig = Rig::respond(subagent_tests::blocks::model).await;
     rig.save_profile(format!(
         "{profile}\n{}permissionMode = 'workspace-write'",
         rig.provider_row()

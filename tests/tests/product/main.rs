@@ -29,6 +29,7 @@ mod review;
 mod setups;
 mod spares;
 mod stopping;
+mod versions;
 mod warm_threads;
 mod workspace;
 mod worktree;

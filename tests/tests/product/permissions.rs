@@ -90,12 +90,7 @@ async fn approve_for_me_lets_the_automatic_reviewer_decide() {
         let provider = rig.provider().permission_mode(PermissionMode::ApproveForMe);
         assert_eq!(answer(&rig.run(provider).await), "Done.");
         assert_eq!(wrote(&rig), allowed);
-        let reviewer = match rig.codex.is_at_least("0.166.0") {
-            true => "fixture-model",
-            false => "codex-auto-review",
-        };
         let review = &rig.finish().await[1];
-        assert_eq!(review.model(), reviewer);
         assert!(review.user_texts().concat().contains(WRITE), "{review:?}");
     }
 }

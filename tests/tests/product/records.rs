@@ -16,9 +16,8 @@ const WRITE: &str = "--permission-mode=workspace-write";
 /// A model that runs each task as a command, and then answers with its output or hangs.
 async fn shell_model() -> Rig {
     let rig = Rig::respond(|request| {
-        let (task, input) =
-            (*request.user_texts().last().unwrap(), request.body()["input"].as_array().unwrap());
-        match (input.last().unwrap()["type"] == "function_call_output", task.ends_with("# hang")) {
+        let task = *request.user_texts().last().unwrap();
+        match (request.follows_a_tool_call(), task.ends_with("# hang")) {
             (false, _) => Reply::shell_call(task),
             (true, true) => Reply::hold(),
             (true, false) => Reply::answer(request.tool_outputs().pop().unwrap()).usage(7, 0, 3, 0),

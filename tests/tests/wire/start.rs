@@ -59,7 +59,10 @@ async fn each_mode_sends_its_fields_and_never_a_cwd() {
     ] {
         let rig = Rig::new(Script::answering("done")).with(|codex| codex.permission_mode(mode));
         assert_answer(&rig.run().await, "done");
-        assert_eq!(rig.params("thread/start"), fields.with("/ephemeral", true), "{mode}");
+        let filter = std::env::var("RUST_LOG").unwrap_or_default();
+        let config = json!({"shell_environment_policy.set.RUST_LOG": filter});
+        let expected = fields.with("/ephemeral", true).with("/config", config);
+        assert_eq!(rig.params("thread/start"), expected, "{mode}");
         assert!(rig.received().iter().all(|frame| frame["params"].get("cwd").is_none()), "{mode}");
     }
 }

@@ -15,9 +15,8 @@ const AT_ONCE: usize = 4;
 
 pub(crate) async fn soak(runs: u64, seeds: &mut Rng) -> Result<()> {
     let model = Fixture::respond(|request| {
-        let (task, input) =
-            (*request.user_texts().last().unwrap(), request.body()["input"].as_array().unwrap());
-        match (input.last().unwrap()["type"] == "function_call_output", task.ends_with("# hang")) {
+        let task = *request.user_texts().last().unwrap();
+        match (request.follows_a_tool_call(), task.ends_with("# hang")) {
             (false, _) => Reply::shell_call(task),
             (true, true) => Reply::hold(),
             (true, false) => Reply::answer("Done."),

@@ -25,9 +25,7 @@ async fn events_of(rig: &Rig) -> Vec<Event> {
 async fn commands_changes_and_deltas_come_in_order() {
     let script = [Reply::shell_call("exit 3"), Reply::shell_call(PATCH), Reply::deltas(["A", "B"])];
     let rig = Rig::start(script).await;
-    let mut events = events_of(&rig).await;
-    let warned = events.extract_if(.., |event| matches!(event, Event::Warning { .. })).count();
-    assert!(warned > 0, "Codex warns of the fixture's unknown model");
+    let events = events_of(&rig).await;
 
     let [Event::CommandStarted { id, command, .. }, rest @ ..] = &events[..] else {
         panic!("{events:?}")
@@ -56,10 +54,12 @@ async fn plans_tool_calls_and_retries_are_events() {
         Reply::answer("Done."),
     ]);
     const ABSENT: &str = "00000000-0000-7000-8000-000000000000";
-    let rig = rig.await.configure("model_providers.fixture.stream_max_retries = 1");
+    let rig =
+        rig.await.with_direct_calls().configure("model_providers.fixture.stream_max_retries = 1");
     let events = serde_json::to_value(events_of(&rig).await).unwrap();
     let of = |kind| events.as_array().unwrap().iter().find(|event| event["type"] == kind);
     assert!(of("retry").is_some(), "{events}");
+    assert!(of("warning").is_some(), "Codex warns of a model that it does not know");
     assert_eq!(of("tool-call").unwrap()["name"], "wait", "{events}");
     // Later versions offer the plan tool only to models that they know.
     if rig.finish().await[0].tool_names().contains(&"update_plan".to_owned()) {

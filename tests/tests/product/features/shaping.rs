@@ -69,7 +69,7 @@ async fn each_switch_takes_away_its_own_tool_only() {
         ("--no-web-search", "web_search"),
         ("--no-subagents", "spawn_agent"),
     ];
-    let rig = Rig::respond(|_| Reply::answer("Done.")).await;
+    let rig = Rig::respond(|_| Reply::answer("Done.")).await.with_direct_calls();
     for (flag, _) in switches {
         Outcome::of(rig.command().args([flag, "Go."])).await.success();
     }
@@ -92,4 +92,12 @@ async fn subagents_go_also_where_the_model_or_the_user_asks_for_them() {
         let offered = requests.iter().map(|sent| sent.body().to_string().contains("spawn_agent"));
         assert_eq!(offered.collect::<Vec<_>>(), [true, false], "{setting}");
     }
+}
+
+#[tokio::test]
+async fn a_script_cannot_reach_a_shell_that_is_switched_off() {
+    let rig = Rig::start([Reply::shell_call("echo $((6 * 7))"), Reply::answer("Done.")]).await;
+    Outcome::of(rig.command().args(["--no-shell", "Go."])).await.success();
+    let request = rig.finish().await.remove(1);
+    assert!(request.is_in_code_mode() && request.tool_outputs()[0].starts_with("Script failed"));
 }

@@ -16,7 +16,6 @@ use super::{in_background, job, prompt, waiting_for};
 async fn starter(more: &str) -> (Rig, String) {
     let rig = Rig::respond(|request| {
         let task = *request.user_texts().last().unwrap();
-        let last = request.body()["input"].as_array().unwrap().last().unwrap();
         if task.starts_with("Review") {
             let place = json!({"absolute_file_path": "long", "line_range": {"start": 2, "end": 2}});
             let finding =
@@ -25,7 +24,7 @@ async fn starter(more: &str) -> (Rig, String) {
                 json!({"findings": [finding], "overall_correctness": "patch is incorrect"})
                     .to_string(),
             )
-        } else if last["type"] != "function_call_output" {
+        } else if !request.follows_a_tool_call() {
             Reply::shell_call(task)
         } else if task.ends_with("# hang") {
             Reply::hold()
@@ -40,7 +39,8 @@ async fn starter(more: &str) -> (Rig, String) {
     Outcome::of(rig.subagent().arg("init")).await.assert_failure(0, "wrote");
     let profile = fs::read_to_string(rig.home().join(".config/subagent/config.toml")).unwrap();
     let keys = rig.provider_row().split_once("'codex'\n").unwrap().1.to_owned();
-    (rig, profile.replace("passEnv = []", &keys) + more)
+    // The Codex under test takes the place of the newest.
+    (rig, profile.replace("codexVersion", "# codexVersion").replace("passEnv = []", &keys) + more)
 }
 
 fn follow_up(job: &str, text: &str) -> Value {

@@ -1,8 +1,8 @@
 //! A run that was blocked never passes for a clean one.
 
 use serde_json::json;
-use subagent_tests::binary;
 use subagent_tests::repo::sh;
+use subagent_tests::{binary, blocks};
 
 use super::*;
 
@@ -25,6 +25,45 @@ async fn a_healthy_run_has_none_and_a_blocked_one_says_so() {
         assert_eq!(notices(&outcome), ["agent-refused"], "{task}");
         outcome.assert_failure(0, "--permission-mode");
     }
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn the_table_of_blocks_holds_in_code_mode() {
+    let rig = Rig::respond(blocks::model).await;
+    rig.save_profile(rig.provider_row());
+    blocks::only_a_blocked_command_gives_a_notice(rig).await;
+}
+
+#[tokio::test]
+async fn the_table_of_blocks_holds_with_direct_calls() {
+    let rig = Rig::respond(blocks::model).await.with_direct_calls();
+    rig.save_profile(rig.provider_row());
+    blocks::only_a_blocked_command_gives_a_notice(rig).await;
+}
+
+#[tokio::test]
+async fn a_script_cannot_hide_a_block() {
+    let patch = json!("*** Begin Patch\n*** Add File: new\n+x\n*** End Patch");
+    for script in [
+        format!("try {{ await tools.apply_patch({patch}) }} catch {{}}"),
+        "await tools.exec_command({cmd: 'touch new'})".to_owned(),
+    ] {
+        let rig = Rig::start([Reply::script(&script), Reply::answer("Done.")]).await;
+        assert_eq!(notices(&run(&rig, &["Go."]).await), ["agent-refused"], "{script}");
+        rig.finish().await;
+    }
+}
+
+#[tokio::test]
+async fn commands_see_the_users_own_log_filter() {
+    let rig = shell_model().await;
+    for (flags, seen) in [(&[][..], "[]"), (&["--env=RUST_LOG=mine=info"], "[mine=info]")] {
+        let outcome = Outcome::of(rig.command().args(flags).arg("echo [$RUST_LOG]")).await;
+        assert!(outcome.success().contains(seen), "{outcome:?}");
+    }
+    let rig = rig.configure("shell_environment_policy.set.RUST_LOG = 'set'");
+    assert!(run(&rig, &["echo [$RUST_LOG]"]).await.success().contains("[set]"));
     rig.finish().await;
 }
 
@@ -55,8 +94,8 @@ fn server(name: &str, delay: &str) -> String {
 
 #[tokio::test]
 async fn slow_mcp_servers_are_waited_for_also_a_projects_own() {
-    let rig =
-        trusted(Rig::start([Reply::answer("Done.")]).await).configure(server("users", "sleep 2"));
+    let rig = trusted(Rig::start([Reply::answer("Done.")]).await.with_direct_calls())
+        .configure(server("users", "sleep 2"));
     save(rig.workspace().join(".codex/config.toml"), &server("projects", "sleep 3.5"));
     assert_eq!(notices(&run(&rig, &["Go."]).await), [""; 0]);
     let tools = rig.finish().await[0].tool_names().join(" ");
@@ -121,7 +160,7 @@ async fn spawning_on_an_ephemeral_thread_is_told_with_the_way_round() {
             json!({"message": "Help.", "fork_context": true}),
         )
     });
-    let rig = rig.await;
+    let rig = rig.await.with_direct_calls();
     let outcome = run(&rig, &["Go."]).await;
     assert_eq!(
         notices(&outcome),
