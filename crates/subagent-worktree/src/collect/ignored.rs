@@ -61,7 +61,7 @@ impl Survey {
         let (root, began) = (&snapshot.root, changed_at(&snapshot.description()));
         let given: BTreeSet<&Path> =
             snapshot.included.iter().chain(&snapshot.prepared).map(|path| &**path).collect();
-        let carried: BTreeSet<&Path> = snapshot.carried.iter().map(|path| &**path).collect();
+        let inherited: BTreeSet<&Path> = snapshot.inherited.iter().map(|path| &**path).collect();
         let was_given = |path: &Path| {
             let mut below = given.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
             path.ancestors().any(|above| given.contains(above))
@@ -75,7 +75,7 @@ impl Survey {
                 let full = root.join(&path);
                 let Ok(found) = full.symlink_metadata() else { continue };
                 let is_written =
-                    || !was_given(&path) || carried.contains(&*path) || changed_at(&full) >= began;
+                    || !was_given(&path) || inherited.contains(&*path) || changed_at(&full) >= began;
                 if skipped.contains(&path) || is_mount_point(root, &path) {
                     continue;
                 } else if !found.is_dir() {

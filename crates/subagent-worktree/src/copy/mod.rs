@@ -81,7 +81,7 @@ async fn copy_files(
         },
         foreign: Vec::new(),
         included: Vec::new(),
-        carried: Vec::new(),
+        inherited: Vec::new(),
         agent_files: agent_files.iter().map(|&name| name.to_owned()).collect(),
         main_checkout: checkout.main_checkout().map(Into::into),
         kept: false,

@@ -34,7 +34,7 @@ pub(crate) struct Snapshot {
     pub(crate) included: Vec<Name>,
     /// What the agent made in earlier runs beside its sources, and was moved into this copy.
     #[serde(default)]
-    pub(crate) carried: Vec<Name>,
+    pub(crate) inherited: Vec<Name>,
     /// The repository's first checkout, if the user's is a linked worktree of that.
     pub(crate) main_checkout: Option<Name>,
     /// Whether the copy stays for another run.

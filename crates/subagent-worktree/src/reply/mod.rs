@@ -56,7 +56,7 @@ pub(crate) async fn carry_on(
     news.discarded.retain(|path| news.changed.contains(path));
 
     snapshot.prepared.extend(left.prepared.iter().cloned());
-    snapshot.carried = left.own_in_root();
+    snapshot.inherited = left.own_in_root();
     let (folder, root) = (folder.to_owned(), snapshot.root.to_path_buf());
     let changed: Vec<PathBuf> = news.changed.iter().map(|path| root.join(path)).collect();
     blocking(move || {
