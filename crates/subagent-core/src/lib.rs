@@ -54,7 +54,7 @@ pub use provider::Provider;
 pub use registry::{Registry, RegistryError};
 pub use request::Request;
 pub use result::{Block, ConversationId, RunResult, StopReason, Usage};
-pub use review::{Finding, Location, Review, ReviewVerdict};
+pub use review::{Finding, LeftOut, Location, Omission, Review, ReviewVerdict};
 pub use run::{Run, RunId};
 pub use stored::{StoredFailure, StoredResult};
 #[cfg(feature = "structured")]

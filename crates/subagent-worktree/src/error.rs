@@ -90,6 +90,10 @@ pub(crate) enum Cause {
     Ambiguous(String),
     #[error("HEAD shares no history with {0:?}; a shallow clone needs `git fetch --unshallow`")]
     Unrelated(String),
+    #[error("this shallow clone lacks the parent of {0:?}; `git fetch --deepen=1` brings it")]
+    Shallow(String),
+    #[error("{0:?} matches no file of the repository")]
+    NoSuchFile(PathBuf),
     #[error("the copy {0} is gone")]
     NoSuchCopy(String),
     #[error("another run is in that copy")]
@@ -129,6 +133,8 @@ impl Error {
             | Cause::NoSuchCopy(_)
             | Cause::NoSuchCommit(_)
             | Cause::Ambiguous(_)
+            | Cause::Shallow(_)
+            | Cause::NoSuchFile(_)
             | Cause::Unrelated(_) => ErrorKind::NotFound,
             Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
             _ => ErrorKind::Other,

@@ -41,17 +41,31 @@ pub(crate) enum Answer<T> {
 impl Git {
     /// With the user's settings. A `GIT_DIR` or the like from a hook that we run in must not count.
     pub(crate) fn in_checkout(directory: &Path, name: &'static str) -> Self {
-        Self::new(directory, name, |variable| variable.starts_with(b"GIT_CONFIG"))
+        Self::in_checkout_with(directory, &[], name)
+    }
+
+    /// The same with `settings`, each `KEY=VALUE`, laid over the user's.
+    pub(crate) fn in_checkout_with(
+        directory: &Path,
+        settings: &[&str],
+        name: &'static str,
+    ) -> Self {
+        Self::new(directory, settings, name, |variable| variable.starts_with(b"GIT_CONFIG"))
     }
 
     /// With no settings but those of the repository that it is pointed at.
     pub(crate) fn unconfigured(directory: &Path, name: &'static str) -> Self {
-        Self::new(directory, name, |_| false)
+        Self::new(directory, &[], name, |_| false)
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
     }
 
-    fn new(directory: &Path, name: &'static str, keeps: fn(&[u8]) -> bool) -> Self {
+    fn new(
+        directory: &Path,
+        settings: &[&str],
+        name: &'static str,
+        keeps: fn(&[u8]) -> bool,
+    ) -> Self {
         let mut command = Command::new("git");
         for (variable, _) in std::env::vars_os() {
             let bytes = variable.as_encoded_bytes();
@@ -60,7 +74,8 @@ impl Git {
             }
         }
         // The monitor is a hook that would run on any read of the index.
-        command.arg("-C").arg(directory).args(["-c", "core.fsmonitor=false", name]);
+        command.arg("-C").arg(directory).args(["-c", "core.fsmonitor=false"]);
+        command.args(settings.iter().flat_map(|setting| ["-c", setting])).arg(name);
         command.stderr(StderrSink::discard());
         Self { command, name, input: Vec::new() }
     }
@@ -101,11 +116,21 @@ impl Git {
     }
 
     pub(crate) async fn attempt(self) -> Result<Answer<Vec<u8>>, Error> {
-        let mut output = Bounded(Vec::new());
+        let mut output = Bounded::to(MAX_OUTPUT_BYTES);
         Ok(match self.attempt_into(&mut output, Path::new("git's output")).await? {
-            Answer::Yes(()) => Answer::Yes(output.0),
+            Answer::Yes(()) => Answer::Yes(output.bytes),
             Answer::No(words) => Answer::No(words),
         })
+    }
+
+    /// Its stdout if it succeeds, or the first `limit` bytes of more. git is ended then.
+    pub(crate) async fn at_most(self, limit: usize) -> Result<Bounded, Error> {
+        let (name, mut output) = (self.name, Bounded::to(limit));
+        let answer = self.attempt_into(&mut output, Path::new("git's output")).await;
+        if !output.is_cut {
+            answer?.or_fail(name)?;
+        }
+        Ok(output)
     }
 
     /// Writes its stdout to `sink`, which is `path`. We do the writing, because git can exit with 0
@@ -161,15 +186,28 @@ impl<T> Answer<T> {
     }
 }
 
-/// Output in memory, up to [`MAX_OUTPUT_BYTES`].
-struct Bounded(Vec<u8>);
+/// Output in memory, up to a limit.
+pub(crate) struct Bounded {
+    pub(crate) bytes: Vec<u8>,
+    /// Whether there was more.
+    pub(crate) is_cut: bool,
+    limit: usize,
+}
+
+impl Bounded {
+    fn to(limit: usize) -> Self {
+        Self { bytes: Vec::new(), is_cut: false, limit }
+    }
+}
 
 impl Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
-            return Err(io::Error::other("it is longer than the limit of 1 GiB"));
+        let room = self.limit - self.bytes.len();
+        self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        self.is_cut = bytes.len() > room;
+        if self.is_cut {
+            return Err(io::Error::other(format!("it is longer than {} bytes", self.limit)));
         }
-        self.0.extend_from_slice(bytes);
         Ok(bytes.len())
     }
 

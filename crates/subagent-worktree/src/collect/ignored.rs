@@ -74,8 +74,9 @@ impl Survey {
             while let Some(path) = unseen.pop() {
                 let full = root.join(&path);
                 let Ok(found) = full.symlink_metadata() else { continue };
-                let is_written =
-                    || !was_given(&path) || inherited.contains(&*path) || changed_at(&full) >= began;
+                let is_written = || {
+                    !was_given(&path) || inherited.contains(&*path) || changed_at(&full) >= began
+                };
                 if skipped.contains(&path) || is_mount_point(root, &path) {
                     continue;
                 } else if !found.is_dir() {

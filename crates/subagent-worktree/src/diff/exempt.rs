@@ -1,0 +1,105 @@
+//! The files that a review may go without: binaries, lock files and generated files.
+//!
+//! A change must not be able to exempt itself. So attributes are those of its base, and a file counts
+//! as binary by its contents on both sides.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use subagent_core::Omission;
+
+use super::index::Index;
+use super::listing::{Comparison, Content, Entry};
+use crate::error::{At, Error};
+use crate::git::{self, LARGE_FILE_BYTES};
+
+const LOCK_FILE_ENDINGS: [&str; 8] = [
+    ".lock",
+    ".lockfile",
+    ".lock.hcl",
+    ".lock.json",
+    "-lock.json",
+    "-lock.yaml",
+    "go.sum",
+    "npm-shrinkwrap.json",
+];
+/// How much of a file is looked at to tell a binary, which is as much as git takes.
+const SAMPLE_BYTES: usize = 8000;
+
+/// The paths of `comparisons` that the attributes in `base` mark as generated or as not to be compared.
+pub(super) async fn generated(
+    base: &Index,
+    comparisons: &[Comparison],
+) -> Result<BTreeSet<PathBuf>, Error> {
+    let entries = comparisons.iter().flat_map(|comparison| &comparison.entries);
+    let paths: Vec<_> = entries.flat_map(|entry| entry.paths.clone()).collect();
+    let asking =
+        base.git("check-attr").args(["-z", "--cached", "--stdin", "linguist-generated", "diff"]);
+    let answers = asking.input(git::terminated(&paths)).run().await?;
+    let fields: Vec<_> = answers.split(|&byte| byte == 0).collect();
+    let marked = fields.chunks(3).filter_map(|answer| match answer {
+        [path, b"linguist-generated", b"set" | b"true"] | [path, b"diff", b"unset"] => {
+            Some(git::path(path))
+        }
+        _ => None,
+    });
+    Ok(marked.collect())
+}
+
+/// Why `entry` may be left out if it does not fit.
+pub(super) fn excuse(entry: &Entry, generated: &BTreeSet<PathBuf>) -> Option<Omission> {
+    if entry.paths.iter().all(|path| is_lock_file(path)) {
+        Some(Omission::LockFile)
+    } else {
+        entry.paths.iter().all(|path| generated.contains(path)).then_some(Omission::Generated)
+    }
+}
+
+fn is_lock_file(path: &Path) -> bool {
+    LOCK_FILE_ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
+}
+
+/// Why there can be no patch of `entry`, if that is so.
+pub(super) async fn obstacle(index: &Index, entry: &Entry) -> Result<Option<Omission>, Error> {
+    if entry.is_unmerged {
+        return Ok(Some(Omission::Unmerged));
+    }
+    if !entry.is_opaque {
+        return Ok(None);
+    }
+    let (mut is_binary, mut is_large) = (true, false);
+    for side in &entry.sides {
+        let (start, size) = sample(index, entry.path(), side).await?;
+        is_binary &= start.is_empty() || looks_binary(&start);
+        is_large |= size > LARGE_FILE_BYTES;
+    }
+    Ok(if is_binary { Some(Omission::Binary) } else { is_large.then_some(Omission::TooLarge) })
+}
+
+/// The start of a file, and its size.
+async fn sample(index: &Index, path: &Path, content: &Content) -> Result<(Vec<u8>, u64), Error> {
+    match content {
+        Content::Object(id) => {
+            let size = index.git("cat-file").args(["-s", id]).line().await?;
+            let start = index.git("cat-file").args(["blob", id]).at_most(SAMPLE_BYTES).await?;
+            Ok((start.bytes, size.parse().unwrap_or(u64::MAX)))
+        }
+        Content::OnDisk => {
+            let (path, mut start) = (index.root.join(path), Vec::new());
+            let file = File::open(&path).at(&path)?;
+            let size = file.metadata().at(&path)?.len();
+            file.take(SAMPLE_BYTES as u64).read_to_end(&mut start).at(&path)?;
+            Ok((start, size))
+        }
+    }
+}
+
+/// One NUL is enough for git, and would hide any source. Here a tenth must be no text.
+fn looks_binary(start: &[u8]) -> bool {
+    let is_odd =
+        |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+    let odd = String::from_utf8_lossy(start).chars().filter(is_odd).count();
+    start.contains(&0) && odd * 10 >= start.len()
+}

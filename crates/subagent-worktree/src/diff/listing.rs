@@ -1,0 +1,179 @@
+//! Which files a change has, as git lists them.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use subagent_core::Omission;
+
+use super::index::Index;
+use super::{PLAIN, WITH_SUBMODULES};
+use crate::error::{Cause, Error};
+use crate::git::{self, Answer, Git};
+
+/// Two states of the repository, and the files in which they differ.
+pub(super) struct Comparison {
+    pub(super) index: Index,
+    /// The arguments that name the two states to `git diff`.
+    states: Vec<String>,
+    /// What the reviewer is told before its patch.
+    pub(super) heading: &'static str,
+    pub(super) entries: Vec<Entry>,
+}
+
+/// One changed file.
+pub(super) struct Entry {
+    /// Its path, after its earlier one if it was renamed.
+    pub(super) paths: Vec<PathBuf>,
+    /// Its contents before and after, as far as it has them.
+    pub(super) sides: Vec<Content>,
+    pub(super) is_unmerged: bool,
+    /// Whether git compares no lines of it, since it is large or may be binary.
+    pub(super) is_opaque: bool,
+}
+
+pub(super) enum Content {
+    Object(String),
+    OnDisk,
+}
+
+/// What `git status` shows beyond the index.
+#[derive(Default)]
+pub(super) struct Status {
+    pub(super) untracked: Vec<PathBuf>,
+    /// The tracked files that differ from the index.
+    pub(super) unstaged: BTreeSet<PathBuf>,
+    /// What no diff of this repository can show.
+    pub(super) hidden: Vec<(PathBuf, Omission)>,
+}
+
+impl Entry {
+    pub(super) fn path(&self) -> &Path {
+        self.paths.last().map_or(Path::new(""), PathBuf::as_path)
+    }
+}
+
+impl Comparison {
+    pub(super) async fn list(
+        index: Index,
+        states: &[&str],
+        heading: &'static str,
+    ) -> Result<Self, Error> {
+        let states = states.iter().map(|&state| state.to_owned()).collect();
+        let mut comparison = Self { index, states, heading, entries: Vec::new() };
+        let flags = ["-z", "--raw", "--numstat", "--no-abbrev", "--find-renames=100%", "--"];
+        let listing = comparison.diff().args(flags).run().await?;
+        comparison.entries = entries(&listing)
+            .ok_or(Cause::Git("diff gave a list that cannot be read".to_owned()))?;
+        Ok(comparison)
+    }
+
+    pub(super) fn diff(&self) -> Git {
+        self.index.git("diff").args(PLAIN).args([WITH_SUBMODULES]).args(&self.states)
+    }
+}
+
+/// Reads the output of `--raw`, and that of `--numstat` after it.
+fn entries(listing: &[u8]) -> Option<Vec<Entry>> {
+    let (mut entries, mut opaque) = (Vec::new(), BTreeSet::new());
+    let mut fields = git::fields(listing);
+    while let Some(field) = fields.next() {
+        if let Some(facts) = field.strip_prefix(b":") {
+            let facts: Vec<_> = facts.to_str().ok()?.split(' ').collect();
+            let [old_mode, new_mode, old_id, new_id, status] = facts[..] else { return None };
+            let count = if status.starts_with('R') { 2 } else { 1 };
+            entries.push(Entry {
+                paths: fields.by_ref().take(count).map(git::path).collect(),
+                sides: content(old_mode, old_id)
+                    .into_iter()
+                    .chain(content(new_mode, new_id))
+                    .collect(),
+                is_unmerged: status == "U",
+                is_opaque: false,
+            });
+            continue;
+        }
+        let path = match field.splitn_str(3, "\t").nth(2)? {
+            // A rename has its two paths in fields of their own.
+            b"" => fields.nth(1)?,
+            path => path,
+        };
+        if field.starts_with(b"-") {
+            opaque.insert(git::path(path));
+        }
+    }
+    for entry in &mut entries {
+        entry.is_opaque = opaque.contains(entry.path());
+    }
+    Some(entries)
+}
+
+fn content(mode: &str, id: &str) -> Option<Content> {
+    let is_plain_file = mode.starts_with("100");
+    let has_id = id.bytes().any(|digit| digit != b'0');
+    is_plain_file.then(|| if has_id { Content::Object(id.to_owned()) } else { Content::OnDisk })
+}
+
+impl Status {
+    pub(super) async fn read(index: &Index, with_untracked: bool) -> Result<Self, Error> {
+        let untracked =
+            if with_untracked { "--untracked-files=all" } else { "--untracked-files=no" };
+        let flags = ["-z", "--porcelain=v2", "--no-renames", "--ignore-submodules=none", untracked];
+        let listing = index.git("status").args(flags).run().await?;
+        let mut status = Self::default();
+        for line in git::fields(&listing) {
+            if let Some(path) = line.strip_prefix(b"? ") {
+                status.add_untracked(&index.root, git::path(path));
+            } else if let [b"1", [_, on_disk], submodule, _, _, _, _, _, path] =
+                line.splitn_str(9, " ").collect::<Vec<_>>()[..]
+            {
+                if *on_disk != b'.' {
+                    status.unstaged.insert(git::path(path));
+                }
+                if matches!(submodule, [b'S', _, b'M', _] | [b'S', _, _, b'U']) {
+                    status.hidden.push((git::path(path), Omission::OtherRepository));
+                }
+            }
+        }
+        Ok(status)
+    }
+
+    fn add_untracked(&mut self, root: &Path, path: PathBuf) {
+        if git::is_nested_repository(&path) {
+            self.hidden.push((path.components().collect(), Omission::OtherRepository));
+        } else if root.join(&path).is_symlink() || File::open(root.join(&path)).is_ok() {
+            self.untracked.push(path);
+        } else {
+            self.hidden.push((path, Omission::Unreadable));
+        }
+    }
+}
+
+/// The files of `index` and `base` that the user's `patterns` name. Each counts from the workspace, as
+/// for git, or else from the root, as the paths of findings do.
+pub(super) async fn named_files(
+    index: &Index,
+    base: &str,
+    workspace: &Path,
+    patterns: &[PathBuf],
+) -> Result<BTreeSet<PathBuf>, Error> {
+    let mut named = BTreeSet::new();
+    for pattern in patterns {
+        let mut found = Vec::new();
+        for folder in [workspace, &index.root] {
+            let list = index.git_in(folder, "ls-files").args(["-z", "--full-name", "--cached"]);
+            let list = list.args(["--others", "--exclude-standard", "--with-tree", base, "--"]);
+            if found.is_empty()
+                && let Answer::Yes(listing) = list.args([pattern]).attempt().await?
+            {
+                found.extend(git::paths(&listing));
+            }
+        }
+        if found.is_empty() {
+            return Err(Cause::NoSuchFile(pattern.clone()).into());
+        }
+        named.extend(found);
+    }
+    Ok(named)
+}
