@@ -148,7 +148,7 @@ async fn account(codex: &mut Connection) -> Finding {
     }
 }
 
-async fn sandbox(codex: &mut Connection) -> Finding {
+pub(crate) async fn sandbox(codex: &mut Connection) -> Finding {
     let mut params = CommandExecParams::new(HARMLESS_COMMAND.map(str::to_owned).into());
     params.sandbox_policy = Some(SandboxPolicy::ReadOnly(Default::default()));
     let reply = codex.call(Stage::Initialize, &params).await?;

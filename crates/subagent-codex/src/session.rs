@@ -10,12 +10,14 @@ use subagent_core::session::{
     Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn, async_trait,
 };
 use subagent_core::{
-    CancellationToken, Capability, Diagnostic, Request, RequestError, Sandbox, category,
+    CancellationToken, Capability, Diagnostic, FailureClass, Remedy, Request, RequestError,
+    Sandbox, category,
 };
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep};
 use tracing::{Instrument, Span, field};
 
+use crate::checkup;
 use crate::config::Config;
 use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
@@ -116,6 +118,10 @@ impl CodexSession {
 impl Session for CodexSession {
     async fn open(&mut self) -> Result<Ready, Diagnostic> {
         let thread = self.open_thread().await?;
+        if self.listening == Listening::ForAReview && self.codex.offers_raw_events() {
+            // A reviewer that can read nothing finds nothing, and often does not say why.
+            checkup::sandbox(&mut self.codex).await.map_err(without_a_sandbox)?;
+        }
         let codex = &self.codex;
         tracing::debug!(thread = thread.id, "the thread is ready");
 
@@ -168,6 +174,13 @@ impl Session for CodexSession {
         let latest = self.codex.stderr_denials.peek().map(|denial| denial.fact(self.config.mode));
         machine.stage().diagnostic(category).with_permission(latest.or(machine.permission()))
     }
+}
+
+fn without_a_sandbox(failure: Diagnostic) -> Diagnostic {
+    let cause = failure.operator_cause().unwrap_or_default();
+    (Stage::ThreadStart.diagnostic("no-sandbox").with_class(FailureClass::Config))
+        .with_cause(format!("the reviewer's sandbox cannot run a command: {cause}"))
+        .with_remedy(Some(Remedy::RepairSandbox))
 }
 
 /// The note on being in a copy, if there is room for it. Codex counts it as part of the task.
