@@ -100,7 +100,7 @@ async fn carry_out(mut order: Order, folder: &Path) -> anyhow::Result<Exit> {
     let records = Records::new(Store::at(folder.join("store"))?, Retention::default());
     let host = settings::host(Profile::parse("", None)?, false).with_records(records);
     order.record = false;
-    run::in_foreground(host, order, Format::Answer, None).await
+    run::in_foreground(host, order, Format::Answer, None, None).await
 }
 
 fn report(request: &fixture_responses::Request) -> Reply {

@@ -47,7 +47,8 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<Exit> {
     let _log = log::start(matches!(command, Command::Mcp(_)))?;
     #[cfg(unix)]
-    if matches!(command, Command::Run(_) | Command::Review(_) | Command::Reply(_)) {
+    if matches!(command, Command::Run(_) | Command::Review(_) | Command::Fix(_) | Command::Reply(_))
+    {
         abandonment::watch();
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -55,6 +56,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
         match command {
             Command::Run(args) => run::run(*args).await,
             Command::Review(args) => run::review(*args).await,
+            Command::Fix(args) => run::fix(*args).await,
             Command::Reply(args) => run::reply(*args).await,
             #[cfg(unix)]
             Command::Own { orphaned: false } => orphan::start_owner(),

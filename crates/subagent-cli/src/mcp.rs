@@ -26,6 +26,9 @@ pub(crate) async fn serve(args: McpArgs) -> anyhow::Result<Exit> {
     if !is_placed {
         server = server.in_hosts_root();
     }
+    if !args.place.names_a_workspace() {
+        server = server.following_worktrees();
+    }
     let tools = host.profile().tools()?;
     let has_a_tool = |agent: &&Agent| tools.iter().any(|tool| tool.setup.provider == agent.name());
     let in_use: Vec<_> = host.profile().agents().iter().filter(has_a_tool).collect();

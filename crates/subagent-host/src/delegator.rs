@@ -114,7 +114,7 @@ impl Delegator {
     /// If there is no repository, or a revision is unknown.
     pub async fn find_change(&mut self, workspace: &Workspace) -> Result<Option<&Change>, Error> {
         if let Some(target) = self.setup.review.clone() {
-            self.change = Change::find(workspace, target).await?;
+            self.change = Change::find_among(workspace, target, &self.setup.review_paths).await?;
         }
         Ok(self.change.as_ref())
     }

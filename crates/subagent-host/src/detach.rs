@@ -76,7 +76,7 @@ async fn begin() -> Result<(Host, Job), Failure> {
     let host = Host::default().with_records(records);
     let change = match Subject::of(&plan).await? {
         Subject::NoReview => None,
-        Subject::Nothing => return Err("the change is gone".into()),
+        Subject::Settled(_) => return Err("the change is gone".into()),
         Subject::Change(change) => Some(change),
     };
     let job = host.launch(host.prepare(plan, change).await?).await?;

@@ -42,6 +42,15 @@ pub enum HostError {
     /// The run was not handed to an owner.
     #[error(transparent)]
     Detach(#[from] DetachError),
+    /// A review has no finding of that number.
+    #[error("there is no finding {number}; that review has {count}")]
+    #[non_exhaustive]
+    NoSuchFinding {
+        /// The number that was asked for.
+        number: u32,
+        /// How many findings there are.
+        count: usize,
+    },
 }
 
 /// A refusal with a fixed text.

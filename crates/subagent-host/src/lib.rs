@@ -53,7 +53,7 @@ pub use profile::{Profile, ProfileError, ProfileErrorKind, ServerSettings, ToolS
 pub use records::{
     Footprint, Record, RecordError, Recording, Records, Retention, RunState, Summary,
 };
-pub use review::Change;
+pub use review::{Change, Gate, sarif};
 pub use setup::Setup;
 pub use text::{TextError, read_text};
 pub use values::{Grace, Limit, Schema, ValueError};

@@ -36,6 +36,8 @@ pub struct Order {
     pub read_only: bool,
     /// The change to review, which makes it read-only.
     pub review: Option<Target>,
+    /// The files and folders to which that review is limited, as git takes them. Empty means all.
+    pub review_paths: Vec<PathBuf>,
     /// The priority from which a review's findings fail it. It is kept for whoever waits for the job.
     pub fail_on: Option<u8>,
     /// Whether the agent works in a copy of the checkout.
@@ -97,6 +99,7 @@ impl Order {
             overrides: Overrides::default(),
             read_only: false,
             review: None,
+            review_paths: Vec::new(),
             fail_on: None,
             worktree: false,
             apply: false,

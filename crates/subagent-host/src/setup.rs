@@ -28,6 +28,9 @@ pub struct Setup {
     pub options: Options,
     /// What is reviewed, if it is a review.
     pub review: Option<Target>,
+    /// The paths to which that review is limited.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub review_paths: Vec<PathBuf>,
     /// The priority from which a review's findings fail it.
     pub fail_on: Option<u8>,
     /// Whether the agent may write nothing, whatever its mode.
@@ -120,6 +123,7 @@ impl Setup {
         self.options.attempts = None;
         Self {
             review: None,
+            review_paths: Vec::new(),
             fail_on: None,
             resume: Some(thread.conversation.clone()),
             copy: thread.copy.clone(),

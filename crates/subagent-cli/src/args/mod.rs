@@ -17,7 +17,7 @@ pub(crate) use self::history::{
     ApplyArgs, DiffArgs, ListArgs, RecheckArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs,
 };
 pub(crate) use self::options::{CheckArgs, LimitArgs, ShapeArgs, options};
-pub(crate) use self::review::ReviewArgs;
+pub(crate) use self::review::{FixArgs, ReviewArgs};
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
                           task, 3 a review has findings, 124 timed out, 130 cancelled by a signal.";
@@ -38,6 +38,9 @@ pub(crate) enum Command {
     /// Review a change, read-only, and print the findings
     #[command(after_help = EXIT_CODES)]
     Review(Box<ReviewArgs>),
+    /// Have a review's findings fixed, in a copy and in the mode workspace-write
+    #[command(after_help = EXIT_CODES)]
+    Fix(Box<FixArgs>),
     /// Continue a run that was kept, with its options, as a new run
     #[command(after_help = EXIT_CODES)]
     Reply(Box<ReplyArgs>),
@@ -96,7 +99,7 @@ pub(crate) enum Subject {
     Result,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Args)]
 pub(crate) struct WorkspaceArgs {
     /// The workspace [default: .]
     #[arg(short = 'C', long, value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -116,7 +119,7 @@ impl WorkspaceArgs {
 #[derive(Debug, Args)]
 pub(crate) struct PlaceArgs {
     #[command(flatten)]
-    folder: WorkspaceArgs,
+    pub(crate) folder: WorkspaceArgs,
 
     /// The profile [default: subagent/config.toml in your config directory]
     #[arg(long, value_name = "FILE")]
@@ -210,6 +213,13 @@ pub(crate) struct RunArgs {
     /// What to do, as one argument. Read from stdin only if absent or `-`
     pub(crate) task: Option<String>,
 
+    #[command(flatten)]
+    pub(crate) flags: RunFlags,
+}
+
+/// What `run` and `fix` share.
+#[derive(Debug, Args)]
+pub(crate) struct RunFlags {
     #[command(flatten)]
     pub(crate) place: PlaceArgs,
 

@@ -1,10 +1,12 @@
-//! The arguments of `subagent review`.
+//! The arguments of `subagent review` and `subagent fix`.
+
+use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use subagent_worktree::Target;
 
-use super::{AgentArgs, LimitArgs, OutputArgs, PlaceArgs, ShapeArgs};
+use super::{AgentArgs, LimitArgs, OutputArgs, PlaceArgs, RunFlags, ShapeArgs};
 
 #[derive(Debug, Args)]
 #[command(mut_args = hide_if_senseless)]
@@ -20,7 +22,19 @@ pub(crate) struct ReviewArgs {
     #[arg(long, value_name = "REV")]
     commit: Option<String>,
 
-    /// Exit with 3 if a finding is this bad or worse, and with 1 if the review cannot be read
+    /// Review only what is staged
+    #[arg(long, conflicts_with_all = ["base", "commit"])]
+    staged: bool,
+
+    /// Review only this file or folder of the change. Repeatable
+    #[arg(long, value_name = "PATH")]
+    pub(crate) path: Vec<PathBuf>,
+
+    /// Also write the findings as SARIF 2.1.0
+    #[arg(long, value_name = "FILE", conflicts_with = "detach")]
+    pub(crate) sarif: Option<PathBuf>,
+
+    /// Exit with 3 if a finding is this bad or worse, and with 1 unless the whole change was judged
     #[arg(long, value_name = "PRIORITY", ignore_case = true, value_parser = priorities())]
     pub(crate) fail_on: Option<u8>,
 
@@ -48,11 +62,25 @@ pub(crate) struct ReviewArgs {
     pub(crate) shape: ShapeArgs,
 }
 
+#[derive(Debug, Args)]
+pub(crate) struct FixArgs {
+    /// The review's number, or `last` for this workspace's latest run
+    pub(crate) run: String,
+
+    /// The numbers of the findings [default: all]
+    #[arg(value_name = "N")]
+    pub(crate) findings: Vec<u32>,
+
+    #[command(flatten)]
+    pub(crate) flags: RunFlags,
+}
+
 impl ReviewArgs {
     pub(crate) fn target(&self) -> Target {
         match (self.base.clone(), self.commit.clone()) {
             (Some(base), _) => Target::Base(base),
             (_, Some(commit)) => Target::Commit(commit),
+            _ if self.staged => Target::Staged,
             _ => Target::Uncommitted,
         }
     }

@@ -21,6 +21,9 @@ pub(crate) async fn result(ending: &Ending, output: &mut Output) -> Exit {
         tell(format_args!("error: cannot write to stdout: {error}"));
         exit.mark_failed();
     }
+    if let Some(path) = &output.sarif {
+        exit = exit.or(findings::write_sarif(result, path));
+    }
     let is_completed = result.stop_reason == StopReason::Completed;
     match explain_failure(result) {
         Some(text) => tell(text),
@@ -31,8 +34,13 @@ pub(crate) async fn result(ending: &Ending, output: &mut Output) -> Exit {
         tell(explain_notice(notice));
     }
     if output.format == Format::Answer {
-        if !is_completed && !result.output.is_empty() {
+        if !is_completed && !result.output.is_empty() && result.review.is_none() {
             tell("the run did not complete, so the answer on stdout may be partial");
+        }
+        if let (Some(run), Some(review)) = (run, &result.review)
+            && !review.findings.is_empty()
+        {
+            tell(format_args!("`subagent fix {run} [N…]` has those findings fixed, or all"));
         }
         if let Some(conversation) = &result.conversation {
             if !output.is_for_a_copy {

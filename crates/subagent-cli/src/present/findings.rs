@@ -1,18 +1,25 @@
 //! A review's findings on a terminal, and as an exit code.
 
-use subagent_core::{NoticeKind, Review, StoredResult};
+use std::path::Path;
+
+use subagent_core::{LeftOut, Review, StoredResult};
+use subagent_host::Gate;
 
 use crate::exit::Exit;
 
 /// The exit code of a completed review under `--fail-on`.
 pub(super) fn gate(result: &StoredResult, priority: u8) -> Exit {
-    match &result.review {
-        Some(review) if review.has_finding_at(priority) => Exit::Findings,
-        None => Exit::after_telling("the review cannot be read as findings, so it does not pass"),
-        Some(_) if result.notices.contains(&NoticeKind::SandboxBroken) => {
-            Exit::after_telling("the reviewer could run no command, so its review does not pass")
-        }
-        Some(_) => Exit::Completed,
+    match Gate::of(result, priority) {
+        Gate::Passed => Exit::Completed,
+        Gate::Undecided(why) => Exit::after_telling(format_args!("{why}, so it does not pass")),
+        _ => Exit::Findings,
+    }
+}
+
+pub(super) fn write_sarif(result: &StoredResult, path: &Path) -> Exit {
+    match std::fs::write(path, format!("{:#}\n", subagent_host::sarif(result))) {
+        Ok(()) => Exit::Completed,
+        Err(error) => Exit::after_telling(format_args!("cannot write {}: {error}", path.display())),
     }
 }
 
@@ -22,7 +29,7 @@ pub(crate) fn for_terminal(review: &Review) -> String {
     for group in review.findings.chunk_by(|one, next| one.priority == next.priority) {
         text += &format!("\n{}\n", group[0].label());
         for finding in group {
-            text += &format!("\n  {}\n  {}\n", finding.title, finding.place());
+            text += &format!("\n  {}. {}\n  {}\n", finding.number, finding.title, finding.place());
             for (line, number) in finding.excerpt.iter().zip(finding.start_line..) {
                 text += &format!("  {number:>5} | {line}\n");
             }
@@ -31,5 +38,5 @@ pub(crate) fn for_terminal(review: &Review) -> String {
             }
         }
     }
-    text
+    text.trim_end().to_owned() + &LeftOut::list(&review.left_out)
 }

@@ -1,6 +1,7 @@
 //! What goes to stdout.
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -39,6 +40,8 @@ pub(crate) struct Output {
     pub(crate) is_for_a_copy: bool,
     /// The priority from which a review's findings fail it.
     pub(crate) fail_on: Option<u8>,
+    /// Where a review's findings are written as SARIF.
+    pub(crate) sarif: Option<PathBuf>,
     cancelled: CancellationToken,
     /// The first error. Nothing is written after it.
     outcome: io::Result<()>,
@@ -46,7 +49,14 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn new(format: Format, cancelled: CancellationToken) -> Self {
-        Self { format, is_for_a_copy: false, fail_on: None, cancelled, outcome: Ok(()) }
+        Self {
+            format,
+            is_for_a_copy: false,
+            fail_on: None,
+            sarif: None,
+            cancelled,
+            outcome: Ok(()),
+        }
     }
 
     pub(crate) async fn event(&mut self, event: &impl Serialize) {
@@ -70,7 +80,10 @@ impl Output {
                     result.review.as_ref().map_or_else(|| result.text().into_owned(), for_terminal);
                 self.line(terminal::plain(&text)).await;
             }
-            Format::Answer => self.line(result.text().into_owned()).await,
+            Format::Answer => match &result.review {
+                Some(review) => self.line(format!("{review:#}")).await,
+                None => self.line(result.text().into_owned()).await,
+            },
         }
         match std::mem::replace(&mut self.outcome, Ok(())) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

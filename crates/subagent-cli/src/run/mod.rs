@@ -1,9 +1,11 @@
-//! `subagent run`, `review` and `reply`: flags become an order, and its job is shown.
+//! `subagent run`, `review`, `fix` and `reply`: flags become an order, and its job is shown.
 
 mod follow;
 mod orders;
 mod prompt;
 mod status;
+
+use std::path::PathBuf;
 
 use serde_json::json;
 use subagent_core::{RunResult, StoredResult};
@@ -12,7 +14,7 @@ use subagent_host::{DetachError, Ending, Host, HostError, Order};
 use self::follow::follow;
 use self::prompt::Prompt;
 use self::status::StatusLine;
-use crate::args::{OutputArgs, ReplyArgs, ReviewArgs, RunArgs};
+use crate::args::{FixArgs, OutputArgs, ReplyArgs, ReviewArgs, RunArgs};
 use crate::exit::Exit;
 use crate::present::ending;
 use crate::present::output::{Format, Output};
@@ -22,17 +24,24 @@ use crate::{describe, input, owner, settings};
 
 pub(crate) async fn run(args: RunArgs) -> anyhow::Result<Exit> {
     let (host, order) = orders::of_run(&args)?;
-    carry_out(host, order, &args.output, args.agent.verbose).await
+    carry_out(host, order, &args.flags.output, args.flags.agent.verbose, None).await
+}
+
+pub(crate) async fn fix(args: FixArgs) -> anyhow::Result<Exit> {
+    let (host, order) = orders::of_fix(&args).await?;
+    carry_out(host, order, &args.flags.output, args.flags.agent.verbose, None).await
 }
 
 pub(crate) async fn review(args: ReviewArgs) -> anyhow::Result<Exit> {
     let (host, order) = orders::of_review(&args)?;
-    carry_out(host, order, &args.output, args.agent.verbose).await
+    let sarif =
+        args.sarif.as_deref().map(|file| orders::destination("--sarif", file)).transpose()?;
+    carry_out(host, order, &args.output, args.agent.verbose, sarif).await
 }
 
 pub(crate) async fn reply(args: ReplyArgs) -> anyhow::Result<Exit> {
     let (host, order) = orders::of_reply(&args).await?;
-    carry_out(host, order, &args.output, false).await
+    carry_out(host, order, &args.output, false, None).await
 }
 
 async fn carry_out(
@@ -40,13 +49,14 @@ async fn carry_out(
     order: Order,
     args: &OutputArgs,
     verbose: bool,
+    sarif: Option<PathBuf>,
 ) -> anyhow::Result<Exit> {
     let format = Format::of(args);
     let exit = if args.detach {
         detach(&host, order, format).await?
     } else {
         let status = if args.events || verbose { None } else { StatusLine::on_terminal() };
-        in_foreground(host, order, format, status).await?
+        in_foreground(host, order, format, status, sarif).await?
     };
     // Not before the run, when the writer may not have begun.
     input::warn_of_unread_stdin();
@@ -59,10 +69,12 @@ pub(crate) async fn in_foreground(
     order: Order,
     format: Format,
     status: Option<StatusLine>,
+    sarif: Option<PathBuf>,
 ) -> anyhow::Result<Exit> {
     let (signals, prompt) = (Signals::listen()?, Prompt::new(status.clone()));
     let host = host.with_approvals(move |approval| prompt.clone().ask(approval));
     let mut output = Output::new(format, signals.first.clone());
+    output.sarif = sarif;
     let Some(job) = signals.first.run_until_cancelled(host.start(order)).await else {
         let aborted = Ending::of(StoredResult::from(&RunResult::aborted()));
         return Ok(ending::result(&aborted, &mut output).await);

@@ -1,4 +1,4 @@
-//! The flags of `run`, `review` and `reply` as an order, and the host to give it to.
+//! The flags of `run`, `review`, `fix` and `reply` as an order, and the host to give it to.
 
 use std::path::{Path, PathBuf};
 
@@ -7,34 +7,63 @@ use subagent_core::{ConversationId, Workspace};
 use subagent_host::{Host, Order, Profile};
 
 use crate::args::{
-    AgentArgs, CheckArgs, ConversationArgs, EditArgs, PlaceArgs, ReplyArgs, ReviewArgs, RunArgs,
-    ShapeArgs, options,
+    AgentArgs, CheckArgs, ConversationArgs, EditArgs, FixArgs, PlaceArgs, ReplyArgs, ReviewArgs,
+    RunArgs, RunFlags, RunRef, ShapeArgs, options,
 };
 use crate::{input, settings};
 
-pub(super) fn of_run(args: &RunArgs) -> anyhow::Result<(Host, Order)> {
-    let RunArgs { task, place, tool, no_record, agent, limits, shape, checks, .. } = args;
-    let EditArgs { worktree, patch, apply } = &args.edits;
-    let ConversationArgs { keep, resume } = &args.conversation;
-    check_stdin(task.as_deref(), shape)?;
+pub(super) fn of_run(RunArgs { task, flags }: &RunArgs) -> anyhow::Result<(Host, Order)> {
+    check_stdin(task.as_deref(), &flags.shape)?;
+    let (host, mut order) = begin(&flags.place, &flags.agent)?;
+    add_flags(&host, &mut order, flags)?;
+    with_task(host, order, task.as_deref())
+}
 
-    let (host, mut order) = begin(place, agent)?;
+pub(super) async fn of_fix(
+    FixArgs { run, findings, flags }: &FixArgs,
+) -> anyhow::Result<(Host, Order)> {
+    let RunFlags { place, agent, tool, shape, .. } = flags;
+    check_stdin(Some(""), shape)?;
+    let review = RunRef { run: run.clone(), place: place.folder.clone() };
+    let profile = match &place.config {
+        Some(file) => Profile::load(Some(file))?,
+        None => review.profile()?,
+    };
+    let host = settings::host(profile, agent.verbose);
+    let mut order = review.job_in(&host)?.fix(findings).await?;
+    if tool.is_some() || !agent.provider.is_empty() {
+        order.providers = agent.provider.clone();
+    }
+    let mode = order.overrides.permission_mode.take();
+    order.overrides = settings::overrides(agent)?;
+    if agent.permission_mode.is_none() {
+        order.overrides.permission_mode = mode;
+    }
+    add_flags(&host, &mut order, flags)?;
+    Ok((host, order))
+}
+
+/// Gives `order` the flags that are about neither its place nor its agent.
+fn add_flags(host: &Host, order: &mut Order, flags: &RunFlags) -> anyhow::Result<()> {
+    let RunFlags { tool, no_record, limits, shape, checks, .. } = flags;
+    let EditArgs { worktree, patch, apply } = &flags.edits;
+    let ConversationArgs { keep, resume } = &flags.conversation;
     order.tool = tool.clone();
     order.record = !no_record;
-    order.worktree = *worktree;
-    order.patch = patch.as_deref().map(destination).transpose()?;
+    order.worktree |= worktree;
+    order.patch = patch.as_deref().map(|file| destination("--patch", file)).transpose()?;
     order.apply = *apply;
     order.keep = *keep;
     order.resume = resume.clone().map(ConversationId::new);
     order.options = options(limits, shape, checks)?;
 
-    let plan = host.plan(&order).map_err(settings::in_terms_of_flags)?;
+    let plan = host.plan(order).map_err(settings::in_terms_of_flags)?;
     let is_recorded = order.record && host.profile().records_runs();
     ensure!(
         is_recorded || !(plan.setup().keep && plan.setup().worktree),
         "--keep with --worktree needs a record, since only `subagent reply` can go on in the copy"
     );
-    with_task(host, order, task.as_deref())
+    Ok(())
 }
 
 pub(super) fn of_review(args: &ReviewArgs) -> anyhow::Result<(Host, Order)> {
@@ -44,6 +73,7 @@ pub(super) fn of_review(args: &ReviewArgs) -> anyhow::Result<(Host, Order)> {
 
     let (host, mut order) = begin(place, agent)?;
     order.review = Some(args.target());
+    order.review_paths = args.path.clone();
     order.fail_on = *fail_on;
     order.record = !no_record;
     order.keep = *keep;
@@ -106,11 +136,11 @@ fn check_stdin(task: Option<&str>, shape: &ShapeArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Checks `--patch` before the run, which a mistyped path should not cost.
-fn destination(patch: &Path) -> anyhow::Result<PathBuf> {
-    let absolute = std::path::absolute(patch)?;
+/// Checks the file that `flag` names before the run, which a mistyped path should not cost.
+pub(super) fn destination(flag: &str, file: &Path) -> anyhow::Result<PathBuf> {
+    let absolute = std::path::absolute(file)?;
     let folder = absolute.with_file_name("");
-    ensure!(folder.is_dir(), "--patch: there is no directory {}", folder.display());
-    ensure!(!patch.is_dir(), "--patch: {} is a directory", patch.display());
+    ensure!(folder.is_dir(), "{flag}: there is no directory {}", folder.display());
+    ensure!(!file.is_dir(), "{flag}: {} is a directory", file.display());
     Ok(absolute)
 }

@@ -143,7 +143,7 @@ async fn get_ready(
     if let Some(time_left) = time_left {
         second.request = second.request.with_timeout(time_left);
     }
-    second.check(terms).await.map_err(|refusal| refusal.to_string())?;
+    second.check(terms).map_err(|refusal| refusal.to_string())?;
     Ok(second)
 }
 

@@ -43,16 +43,12 @@ impl Leg {
     }
 
     /// The refusal that its start would meet, if any. This starts no agent.
-    pub(crate) async fn check(&self, terms: &Terms) -> Result<(), RequestError> {
+    pub(crate) fn check(&self, terms: &Terms) -> Result<(), RequestError> {
         let Some(change) = &terms.review else { return self.provider.check(&self.request) };
         if !self.provider.capabilities().contains(Capability::ReadOnly) {
             return Err(RequestError::Unsupported(Capability::ReadOnly));
         }
-        match change.ask(&*self.provider, self.request.clone()).await {
-            Ok(request) => self.provider.check(&request),
-            // That is a failure of the run, which will meet it again.
-            Err(_) => Ok(()),
-        }
+        self.provider.check(&change.ask(&*self.provider, self.request.clone()))
     }
 
     /// Gives its request a token that can be cancelled without cancelling the caller's.
@@ -76,10 +72,9 @@ pub(super) async fn carry_out(
     }
     let outcome = match (&terms.review, &terms.isolation) {
         // A review writes nothing, so it needs no copy.
-        (Some(change), _) => match change.ask(&*provider, request).await {
-            Ok(request) => in_place(&*provider, request, Some(change), &mut relay).await,
-            Err(error) => never_started(error.into(), &mut relay),
-        },
+        (Some(change), _) => {
+            in_place(&*provider, change.ask(&*provider, request), Some(change), &mut relay).await
+        }
         (None, Some(isolation)) => {
             in_copy(
                 Leg { provider, request, can_ask },

@@ -29,14 +29,21 @@ pub(crate) struct Prepared {
 /// What a plan has to review.
 pub(crate) enum Subject {
     NoReview,
-    Nothing,
+    /// There is nothing to ask a reviewer, so this is the result.
+    Settled(Box<RunResult>),
     Change(Change),
 }
 
 impl Subject {
     pub(crate) async fn of(plan: &Plan) -> Result<Self, HostError> {
         let Some(target) = plan.setup().review.clone() else { return Ok(Self::NoReview) };
-        Ok(Change::find(&plan.workspace, target).await?.map_or(Self::Nothing, Self::Change))
+        let found = Change::find_among(&plan.workspace, target, &plan.setup().review_paths).await?;
+        let Some(change) = found else {
+            return Ok(Self::Settled(Change::nothing_to_review().into()));
+        };
+        Ok(change
+            .unreviewable()
+            .map_or(Self::Change(change), |result| Self::Settled(result.into())))
     }
 }
 
@@ -73,7 +80,7 @@ impl Host {
             if let Some(Fallback { leg: Ok(second), .. }) = &mut course.fallback {
                 self.offer_approvals(second);
             }
-            course.first.check(&course.terms).await?;
+            course.first.check(&course.terms)?;
             courses.push(course);
         }
         Ok(Prepared { plan, courses, store, cancel })

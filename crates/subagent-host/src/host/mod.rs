@@ -31,7 +31,6 @@ use crate::order::Order;
 use crate::plan::{Plan, resolve};
 use crate::profile::Profile;
 use crate::records::{Record, RecordError, Records};
-use crate::review::Change;
 
 type Approver = Arc<dyn Fn(Approval) -> BoxFuture<'static, Decision> + Send + Sync>;
 
@@ -205,9 +204,7 @@ impl Host {
         drop(order);
         let change = match Subject::of(&plan).await? {
             Subject::NoReview => None,
-            Subject::Nothing => {
-                return Ok(Err(self.job_that_is_over(plan, Change::nothing_to_review())));
-            }
+            Subject::Settled(result) => return Ok(Err(self.job_that_is_over(plan, *result))),
             Subject::Change(change) => {
                 plan.task = change.task(&plan.task);
                 Some(change)

@@ -2,6 +2,7 @@
 
 mod edits;
 mod events;
+mod fix;
 mod live;
 mod reply;
 mod stored;

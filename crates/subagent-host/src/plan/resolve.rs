@@ -102,6 +102,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         overrides,
         read_only,
         review,
+        review_paths,
         fail_on,
         worktree,
         apply,
@@ -129,6 +130,11 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         refuse_what_a_review_lacks(order)?;
     } else if fail_on.is_some() {
         return refuse("only a review has findings to fail on");
+    } else if !review_paths.is_empty() {
+        return refuse("only a review can be limited to some paths");
+    }
+    if !review_paths.is_empty() {
+        setup.review_paths = review_paths;
     }
     if overrides.named_mode().is_some() {
         // The caller asks anew, so an earlier run's rights are no bound.

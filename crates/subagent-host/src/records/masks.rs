@@ -12,7 +12,7 @@ pub(super) const MASK: &str = "[masked]";
 
 /// The keys whose values are our own labels, names and limits. A short secret could be found in
 /// them, and they would then no longer parse.
-const OUR_KEYS: [&str; 28] = [
+const OUR_KEYS: [&str; 29] = [
     "approvalTimeout",
     "approvals",
     "category",
@@ -31,6 +31,7 @@ const OUR_KEYS: [&str; 28] = [
     "permissionMode",
     "profile",
     "provider",
+    "reason",
     "resume",
     "sandbox",
     "startupTimeout",

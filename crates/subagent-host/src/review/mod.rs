@@ -1,13 +1,20 @@
 //! Having a change reviewed, by any provider that can promise to write nothing.
 
-use std::path::Path;
+mod gate;
+mod sarif;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::json;
 use subagent_core::{
-    Capability, Finding, Location, Notice, NoticeKind, OutputSchema, Provider, Request, Review,
-    ReviewVerdict, RunResult, Workspace,
+    Capability, Diagnostic, FailureClass, Finding, LeftOut, Location, Notice, NoticeKind, Omission,
+    OutputSchema, Provider, Request, Review, ReviewVerdict, RunResult, Workspace,
 };
 use subagent_worktree::{Diff, Error, Target};
+
+pub use self::gate::Gate;
+pub use self::sarif::sarif;
 
 /// How many lines of a finding are kept to show, and how many characters of each.
 const EXCERPT_LINES: usize = 12;
@@ -25,7 +32,9 @@ const BRIEF: &str = "Report only bugs that this change brings in and that its au
 #[derive(Debug, Clone)]
 pub struct Change {
     target: Target,
-    diff: Diff,
+    diff: Arc<Diff>,
+    /// Whether it is only some paths of the target.
+    is_partial: bool,
 }
 
 impl Change {
@@ -35,7 +44,40 @@ impl Change {
     ///
     /// If there is no repository, or a revision is unknown.
     pub async fn find(workspace: &Workspace, target: Target) -> Result<Option<Self>, Error> {
-        Ok(Diff::find(workspace, &target).await?.map(|diff| Self { target, diff }))
+        Self::find_among(workspace, target, &[]).await
+    }
+
+    pub(crate) async fn find_among(
+        workspace: &Workspace,
+        target: Target,
+        paths: &[PathBuf],
+    ) -> Result<Option<Self>, Error> {
+        let diff = Diff::find_among(workspace, &target, paths).await?;
+        Ok(diff.map(|diff| Self { target, diff: Arc::new(diff), is_partial: !paths.is_empty() }))
+    }
+
+    /// The result to report if all of it is left out, so that there is nothing to ask a reviewer.
+    pub(crate) fn unreviewable(&self) -> Option<RunResult> {
+        if !self.diff.patch().is_empty() {
+            return None;
+        }
+        let summary = "No part of the change can be given to a reviewer.";
+        let review = self.review(ReviewVerdict::NotReviewed, summary.to_owned(), Vec::new());
+        let is_too_large = review.left_out.iter().any(|file| file.reason == Omission::TooLarge);
+        let result = RunResult::completed("").with_review(review);
+        if !is_too_large {
+            return Some(result);
+        }
+        let failure = Diagnostic::new("The review", "review", "diff-too-large");
+        let cause =
+            "the diff is too large: none of its files fits in the 900 KB that a review takes";
+        Some(result.into_failure(failure.with_class(FailureClass::Task).with_cause(cause)))
+    }
+
+    fn review(&self, verdict: ReviewVerdict, summary: String, findings: Vec<Finding>) -> Review {
+        let mut review = Review::new(verdict, summary, findings);
+        review.left_out = self.diff.left_out().to_vec();
+        review
     }
 
     /// The result to report when there is nothing to review.
@@ -54,6 +96,7 @@ impl Change {
         let (what, more) = match &self.target {
             Target::Base(base) => (format!("the changes against {base}"), ""),
             Target::Commit(commit) => (format!("the commit {commit}"), ""),
+            Target::Staged => ("the staged changes".to_owned(), ""),
             _ => (
                 "the uncommitted changes".to_owned(),
                 ", but for untracked files, which are part of it",
@@ -63,27 +106,26 @@ impl Change {
             "" => String::new(),
             focus => format!("\n\nFocus: {focus}"),
         };
-        format!("Review {what}.{focus}\n\n`{command}` shows the change{more}.")
+        let only =
+            if self.is_partial { " Only the files in the attached diff are meant." } else { "" };
+        format!("Review {what}.{only}{focus}\n\n`{command}` shows the change{more}.")
     }
 
     /// Makes `request` a review, by the provider's own reviewer if it has one.
-    pub(crate) async fn ask(
-        &self,
-        provider: &dyn Provider,
-        request: Request,
-    ) -> Result<Request, Error> {
-        let request = request.read_only();
+    ///
+    /// Each gets the diff itself: what it would see by running git depends on the change's own
+    /// attributes, and on where its output is cut.
+    pub(crate) fn ask(&self, provider: &dyn Provider, request: Request) -> Request {
+        let diff = self.diff.patch().to_owned() + &LeftOut::list(self.diff.left_out());
         if provider.capabilities().contains(Capability::Review) {
-            return Ok(request.as_review());
+            return request.with_attachment("git diff", &diff).as_review();
         }
-        // A read-only agent may have no shell to run git in.
         let blocks: Vec<_> = request.task().iter().cloned().chain([BRIEF.to_owned()]).collect();
-        let request =
-            request.with_task(blocks).with_attachment("git diff", &self.diff.text().await?);
-        Ok(match OutputSchema::new(review_schema()) {
+        let request = request.read_only().with_task(blocks).with_attachment("git diff", &diff);
+        match OutputSchema::new(review_schema()) {
             Ok(schema) => request.with_output_schema(schema),
             Err(_) => request,
-        })
+        }
     }
 
     /// `result` with its answer read as findings, or else with a notice that it cannot be.
@@ -91,16 +133,19 @@ impl Change {
         if !result.is_completed() {
             return result;
         }
-        let Ok(Review { verdict, summary, mut findings, .. }) =
-            serde_json::from_str(&result.text())
-        else {
+        // The other verdicts are ours to give.
+        let is_a_judgement =
+            |it: &Review| matches!(it.verdict, ReviewVerdict::Correct | ReviewVerdict::Incorrect);
+        let read = serde_json::from_str(&result.text()).ok().filter(is_a_judgement);
+        let Some(Review { verdict, summary, mut findings, .. }) = read else {
             let detail = "the reviewer's text is kept as the answer, and may name problems";
+            let detail = detail.to_owned() + &LeftOut::list(self.diff.left_out());
             return result.with_notice(Notice::new(NoticeKind::ReviewUnreadable, detail));
         };
         for (index, finding) in findings.iter_mut().enumerate() {
             self.locate(finding, index < MAX_CHECKED_FINDINGS).await;
         }
-        result.with_review(Review::new(verdict, summary, findings))
+        result.with_review(self.review(verdict, summary, findings))
     }
 
     async fn locate(&self, finding: &mut Finding, may_read: bool) {

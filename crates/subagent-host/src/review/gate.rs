@@ -1,0 +1,40 @@
+//! Whether a review lets its change through.
+
+use subagent_core::{NoticeKind, ReviewVerdict, StopReason, StoredResult};
+
+/// What a review comes to as a gate. It passes only a change that the reviewer was given and could judge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Gate {
+    /// Nothing stands against the change.
+    Passed,
+    /// A finding is bad enough to stop it.
+    Findings,
+    /// The review says too little to pass it, for this reason.
+    Undecided(&'static str),
+}
+
+impl Gate {
+    /// Judges `result`, of which a finding of this `priority` or a worse one fails.
+    pub fn of(result: &StoredResult, priority: u8) -> Self {
+        if result.stop_reason != StopReason::Completed {
+            return Self::Undecided("the review did not complete");
+        }
+        let Some(review) = &result.review else {
+            return Self::Undecided("the review cannot be read as findings");
+        };
+        if review.has_finding_at(priority) {
+            Self::Findings
+        } else if result.notices.contains(&NoticeKind::SandboxBroken) {
+            Self::Undecided("the reviewer could run no command")
+        } else if review.verdict == ReviewVerdict::NotReviewed {
+            Self::Undecided("all of the change was left out of the review")
+        } else if review.left_out.iter().any(|file| !file.reason.is_harmless()) {
+            Self::Undecided("a part of the change was left out of the review")
+        } else if review.verdict == ReviewVerdict::Incorrect && review.findings.is_empty() {
+            Self::Undecided("the reviewer calls the change incorrect, and names no finding")
+        } else {
+            Self::Passed
+        }
+    }
+}
