@@ -102,6 +102,9 @@ impl Finished {
         let result = self.ending.result.clone().for_parent();
         let is_completed = result.stop_reason == StopReason::Completed;
         let (mut answer, mut more) = (result.to_string(), Vec::new());
+        if let Some(review) = result.review.as_ref().filter(|_| is_completed) {
+            answer = format!("{review:#}");
+        }
         match self.edits_line().filter(|_| is_completed) {
             // Anything after JSON in the same block would keep it from being parsed.
             Some(line) if result.value.is_some() => more.push(line),

@@ -29,6 +29,7 @@ pub struct Server {
     pub(crate) job_limits: JobLimits,
     pub(crate) host: Host,
     pub(crate) prefers_hosts_root: bool,
+    pub(crate) follows_worktrees: bool,
 }
 
 /// Why a tool was not added.
@@ -57,6 +58,7 @@ impl Server {
             foreground_limit: None,
             host: Host::default(),
             prefers_hosts_root: false,
+            follows_worktrees: false,
             max_depth: 1,
             job_limits: JobLimits::default(),
         }
@@ -147,9 +149,16 @@ impl Server {
         Self { host: self.host.with_records(records), ..self }
     }
 
-    /// Works in the first root that the host offers. Without one, it keeps its workspace and logs a warning.
+    /// Works in the first root that the host offers. Without one, it logs a warning. It then keeps its
+    /// workspace for a host of an MCP revision before 2026-07-28, and refuses the calls of any other.
     pub fn in_hosts_root(self) -> Self {
         Self { prefers_hosts_root: true, ..self }
+    }
+
+    /// Has each call work in the git worktree that the host's roots name, if that is one of the
+    /// workspace's own repository.
+    pub fn following_worktrees(self) -> Self {
+        Self { follows_worktrees: true, ..self }
     }
 
     /// Whether calls would be let through at this process's depth.

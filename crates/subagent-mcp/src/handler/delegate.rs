@@ -1,18 +1,19 @@
 //! The calls that hand a task to an agent.
 
 use std::num::NonZeroU8;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rmcp::model::JsonObject;
 use serde::de::Error;
 use subagent_core::jobs::JobError;
-use subagent_core::{Diagnostic, RunResult};
+use subagent_core::{Diagnostic, RunResult, Workspace};
 use subagent_host::{HostError, ImageFile, Job, Order, RecordError};
 use subagent_worktree::Target;
 use tokio::time::timeout;
 
 use super::background::is_over;
+use super::workspace::has_worktrees;
 use super::{CallError, Context, Handler, logged, with_heartbeat};
 use crate::arguments::{Delegate, Page, parse};
 use crate::hosts::{self, LARGE_ANSWER_BYTES};
@@ -27,6 +28,7 @@ impl Handler {
         &self,
         tool: &Tool,
         input: JsonObject,
+        workspace: Workspace,
         context: &Context,
     ) -> Result<Reply, CallError> {
         let arguments: Delegate = parse(input)?;
@@ -37,7 +39,7 @@ impl Handler {
         }
         let in_background = arguments.run_in_background == Some(true);
         let starting = async {
-            let order = self.order(tool, &arguments).await?;
+            let order = self.order(tool, &arguments, workspace.clone()).await?;
             Ok::<_, CallError>(match tool.owner.as_ref().filter(|_| in_background) {
                 Some(owner) => self.detach(tool, order, owner()).await,
                 None => self.server.host.start(order).await,
@@ -74,11 +76,23 @@ impl Handler {
             self.background().mark_read(number);
             finished = finished.or_named(number);
         }
-        Ok(finished.reply(Page::default()))
+        let mut reply = finished.reply(Page::default());
+        if was_never_begun && has_worktrees(&workspace) {
+            let folder = workspace.path().file_name().unwrap_or_default();
+            reply
+                .texts
+                .push(format!("The repository has several worktrees. This is about {folder:?}."));
+        }
+        Ok(reply)
     }
 
     /// The tool's order with what the parent model may add to it.
-    async fn order(&self, tool: &Tool, arguments: &Delegate) -> Result<Order, CallError> {
+    async fn order(
+        &self,
+        tool: &Tool,
+        arguments: &Delegate,
+        mut workspace: Workspace,
+    ) -> Result<Order, CallError> {
         let Delegate { prompt, focus, continue_job, images, base, commit, description, .. } =
             arguments;
         let images = images.as_deref().unwrap_or_default();
@@ -97,11 +111,20 @@ impl Handler {
         } else {
             prompt.clone().ok_or_else(|| serde_json::Error::missing_field("prompt"))?
         };
-        let mut order = tool.order(task, self.workspace().clone());
+        let earlier = continue_job.as_ref().map(|name| self.find(name)).transpose()?;
+        if let Some((_, earlier)) = &earlier {
+            // The host may have moved to another worktree since.
+            workspace = self.place_of(&earlier.job).unwrap_or(workspace);
+        }
+        let mut order = tool.order(task, workspace);
         order.label = description.clone();
         for path in images {
             let own = || tool.setup().options.images.clone().unwrap_or_default();
-            order.options.images.get_or_insert_with(own).push(self.image(path)?);
+            order
+                .options
+                .images
+                .get_or_insert_with(own)
+                .push(Self::image(order.workspace.path(), path)?);
         }
         if is_review {
             order.review = Some(match (base.clone(), commit.clone()) {
@@ -111,8 +134,8 @@ impl Handler {
                 _ => return Err(CallError::Refused("give base or commit, and not both")),
             });
         }
-        let Some(name) = continue_job else { return Ok(order) };
-        let continued = self.find(name)?.1.job.continued_by(order).await;
+        let Some((_, earlier)) = earlier else { return Ok(order) };
+        let continued = earlier.job.continued_by(order).await;
         continued.map_err(|error| match error {
             HostError::Refused(_) | HostError::Record(RecordError::Running(_)) => error.into(),
             error => logged("that job cannot be continued; start a new one")(error),
@@ -120,8 +143,7 @@ impl Handler {
     }
 
     /// One refusal covers every cause, so that it tells nothing of files outside the workspace.
-    fn image(&self, path: &str) -> Result<ImageFile, CallError> {
-        let workspace = self.workspace().path();
+    fn image(workspace: &Path, path: &str) -> Result<ImageFile, CallError> {
         // On Windows a long path has no plain form, so both are compared with their `\\?\`.
         let is_inside =
             |path: &PathBuf| workspace.canonicalize().is_ok_and(|root| path.starts_with(root));

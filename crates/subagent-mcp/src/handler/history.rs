@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use subagent_core::Workspace;
 use subagent_core::jobs::JobError;
 use subagent_host::{Ending, HostError, Job, RecordError};
 
@@ -15,8 +16,13 @@ pub(super) const UNREADABLE: &str = "that job's record cannot be read";
 
 impl Handler {
     fn is_visible(&self, job: &Job) -> bool {
-        let summary = job.summary();
-        summary.tool.is_some() && Path::new(&summary.workspace) == self.workspace().path()
+        job.summary().tool.is_some() && self.place_of(job).is_some()
+    }
+
+    /// The workspace of `job`, if this session has been there.
+    pub(super) fn place_of(&self, job: &Job) -> Option<Workspace> {
+        let folder = Path::new(&job.summary().workspace);
+        self.places.all().into_iter().find(|place| place.path() == folder)
     }
 
     /// The job named `job-7` or `7`. One that the parent may not see is like one that does not exist.
@@ -37,10 +43,14 @@ impl Handler {
         }
     }
 
-    /// The latest calls, newest first.
+    /// The latest calls, newest first in each workspace.
     pub(super) fn history(&self) -> impl Iterator<Item = Job> {
-        let all = self.server.host.list(Some(self.workspace()));
-        all.take(MAX_SEARCHED_RUNS).flatten().filter(|job| self.is_visible(job))
+        self.places.all().into_iter().flat_map(|place| {
+            let all = self.server.host.list(Some(&place)).take(MAX_SEARCHED_RUNS).flatten();
+            all.filter(move |job| {
+                job.summary().tool.is_some() && Path::new(&job.summary().workspace) == place.path()
+            })
+        })
     }
 
     /// The runs of the tools that outlive their host, of this server or another, that are at work.

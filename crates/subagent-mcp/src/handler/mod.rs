@@ -18,13 +18,13 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use subagent_core::RequestError;
 use subagent_core::jobs::JobError;
-use subagent_core::{RequestError, Workspace};
 use subagent_host::{DetachError, HostError, Job, JobEvent, JobEvents, RecordError};
-use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use self::background::Background;
+use self::workspace::Places;
 use crate::arguments::parse;
 use crate::reply::Reply;
 use crate::{Server, Tool, catalog};
@@ -36,7 +36,7 @@ type Context = RequestContext<RoleServer>;
 
 pub(crate) struct Handler {
     server: Server,
-    workspace: OnceCell<Workspace>,
+    places: Places,
     background: Mutex<Background>,
 }
 
@@ -51,6 +51,9 @@ enum CallError {
     Request(#[from] RequestError),
     #[error("Refused: {0}.")]
     Refused(&'static str),
+    /// No refusal: the host is to repeat the call.
+    #[error("The host has to name its roots.")]
+    NeedsRoots,
 }
 
 impl From<HostError> for CallError {
@@ -66,9 +69,9 @@ impl From<HostError> for CallError {
                 Self::Refused("another follow-up to that job is running")
             }
             HostError::Record(_) => logged("that job's record cannot be used")(error),
-            HostError::Checkout(_) => {
-                logged("the project is in no git repository, or has no such revision")(error)
-            }
+            HostError::Checkout(_) => logged(
+                "the project is in no git repository, or has no such revision or too little history",
+            )(error),
             HostError::Detach(DetachError::Io(_)) => logged(
                 "the job could not be started; ask the user to restart this server, which may have \
                  been upgraded",
@@ -90,7 +93,7 @@ fn logged<E: std::fmt::Display>(refusal: &'static str) -> impl FnOnce(E) -> Call
 
 impl Handler {
     pub(crate) fn new(server: Server) -> Self {
-        Self { server, workspace: OnceCell::new(), background: Mutex::default() }
+        Self { server, places: Places::default(), background: Mutex::default() }
     }
 
     fn tool(&self, name: &str) -> Option<&Tool> {
@@ -108,9 +111,9 @@ impl Handler {
         context: &Context,
     ) -> Result<Option<Reply>, CallError> {
         let input = call.arguments.unwrap_or_default();
-        self.find_workspace(context).await;
+        let workspace = self.locate(call.input_responses.as_ref(), context).await?;
         if let Some(tool) = self.tool(&call.name) {
-            return self.delegate(tool, input, context).await.map(Some);
+            return self.delegate(tool, input, workspace, context).await.map(Some);
         }
         let proposes = self.server.tools.iter().any(Tool::proposes);
         let answering = async {
@@ -154,6 +157,9 @@ impl ServerHandler for Handler {
             None => return Err(ErrorData::internal_error("the call was cancelled", None)),
             Some(Ok(None)) => return Err(ErrorData::invalid_params("there is no such tool", None)),
             Some(Ok(Some(reply))) => reply,
+            Some(Err(CallError::NeedsRoots)) => {
+                return Ok(CallToolResponse::InputRequired(workspace::question_for_the_roots()));
+            }
             Some(Err(refusal)) => {
                 let mut reply = Reply::text(refusal.to_string());
                 reply.is_error = true;

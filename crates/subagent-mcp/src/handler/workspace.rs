@@ -1,46 +1,119 @@
-//! Where the agents work, for a server that its host has started in no project.
+//! Where the agents of a call work: in the server's workspace, or where its host says that it is.
 
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use rmcp::model::{InputRequest, InputRequiredResult, InputResponses, ProtocolVersion};
 use subagent_core::Workspace;
 use tokio::time::timeout;
 
-use super::{Context, Handler};
+use super::{CallError, Context, Handler};
 
 /// How long a host may take to name its roots.
 const ROOTS_LIMIT: Duration = Duration::from_secs(5);
+/// The name of our question for the roots, in a result that asks for input.
+const ROOTS: &str = "roots";
+/// How many worktrees are remembered, whose jobs the parent can still see after it has left them.
+const MAX_VISITED: usize = 64;
 
-impl Handler {
-    pub(super) fn workspace(&self) -> &Workspace {
-        self.workspace.get().unwrap_or(&self.server.workspace)
+/// The folders that the calls of one session have worked in.
+#[derive(Default)]
+pub(super) struct Places {
+    /// The project, once it is known.
+    project: OnceLock<Workspace>,
+    visited: Mutex<VecDeque<Workspace>>,
+}
+
+impl Places {
+    fn visited(&self) -> MutexGuard<'_, VecDeque<Workspace>> {
+        self.visited.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Asks the host for its root, once, if the server is to prefer that.
-    pub(super) async fn find_workspace(&self, context: &Context) {
-        if !self.server.prefers_hosts_root {
-            return;
-        }
-        let asking = async || {
-            hosts_root(context).await.unwrap_or_else(|| {
-                let workspace = self.server.workspace.path();
-                tracing::warn!(
-                    ?workspace,
-                    "the host names no project, so agents work here; give the server `-C DIR`"
-                );
-                self.server.workspace.clone()
-            })
-        };
-        self.workspace.get_or_init(asking).await;
+    pub(super) fn all(&self) -> Vec<Workspace> {
+        self.project.get().into_iter().chain(&*self.visited()).cloned().collect()
+    }
+
+    fn visit(&self, workspace: &Workspace) {
+        let mut visited = self.visited();
+        visited.retain(|earlier| earlier != workspace);
+        visited.truncate(MAX_VISITED - 1);
+        visited.push_front(workspace.clone());
     }
 }
 
-#[expect(deprecated, reason = "hosts that start a server outside the project have no other way")]
-async fn hosts_root(context: &Context) -> Option<Workspace> {
-    context.client_capabilities()?.roots?;
-    let listed = timeout(ROOTS_LIMIT, context.peer.list_roots()).await.ok()?.ok()?;
-    listed.roots.iter().find_map(|root| Workspace::open(path_of(&root.uri)?).ok())
+impl Handler {
+    /// The workspace of a call that has brought these `answers`.
+    pub(super) async fn locate(
+        &self,
+        answers: Option<&InputResponses>,
+        context: &Context,
+    ) -> Result<Workspace, CallError> {
+        if !self.server.prefers_hosts_root {
+            self.places.project.get_or_init(|| self.server.workspace.clone());
+        }
+        let Some(project) = self.places.project.get() else {
+            let root = hosts_roots(answers, context).await?.into_iter().next();
+            let root = root.map_or_else(|| self.without_a_root(context), Ok)?;
+            return Ok(self.places.project.get_or_init(|| root).clone());
+        };
+        if !self.server.follows_worktrees || !has_worktrees(project) {
+            return Ok(project.clone());
+        }
+        let roots = hosts_roots(answers, context).await?;
+        let entered = roots.iter().find_map(|root| counterpart(project, root));
+        let Some(entered) = entered.filter(|entered| entered != project) else {
+            return Ok(project.clone());
+        };
+        self.places.visit(&entered);
+        Ok(entered)
+    }
+
+    /// Hosts of the earlier revisions have always been served in the server's own folder.
+    fn without_a_root(&self, context: &Context) -> Result<Workspace, CallError> {
+        let workspace = &self.server.workspace;
+        let folder = workspace.path();
+        tracing::warn!(?folder, "the host names no project; give the server `-C DIR`");
+        if takes_no_requests(context) {
+            return Err(CallError::Refused(
+                "this server was started in no project; ask the user to give it `-C DIR`",
+            ));
+        }
+        Ok(workspace.clone())
+    }
+}
+
+/// The result that has the host repeat its call with its roots.
+pub(super) fn question_for_the_roots() -> InputRequiredResult {
+    #[expect(deprecated, reason = "a host has no other way to say where it is")]
+    let question = InputRequest::ListRoots(rmcp::model::ListRootsRequest::default());
+    InputRequiredResult::from_input_requests([(ROOTS.to_owned(), question)].into())
+}
+
+/// From the revision 2026-07-28 on, a server can ask only through a call's result.
+fn takes_no_requests(context: &Context) -> bool {
+    context.protocol_version().is_some_and(|version| version >= ProtocolVersion::V_2026_07_28)
+}
+
+#[expect(deprecated, reason = "a host has no other way to say where it is")]
+async fn hosts_roots(
+    answers: Option<&InputResponses>,
+    context: &Context,
+) -> Result<Vec<Workspace>, CallError> {
+    if context.client_capabilities().is_none_or(|offered| offered.roots.is_none()) {
+        return Ok(Vec::new());
+    }
+    let listed: Option<rmcp::model::ListRootsResult> = if takes_no_requests(context) {
+        let answer = answers.ok_or(CallError::NeedsRoots)?.get(ROOTS);
+        answer.and_then(|answer| serde_json::from_value(answer.clone()).ok())
+    } else {
+        timeout(ROOTS_LIMIT, context.peer.list_roots()).await.ok().and_then(Result::ok)
+    };
+    let roots = listed.unwrap_or_default().roots;
+    Ok(roots.iter().filter_map(|root| Workspace::open(path_of(&root.uri)?).ok()).collect())
 }
 
 fn path_of(uri: &str) -> Option<PathBuf> {
@@ -48,4 +121,28 @@ fn path_of(uri: &str) -> Option<PathBuf> {
     // On Windows, the drive follows a slash.
     let path = if cfg!(windows) { path.strip_prefix('/')? } else { path };
     Some(percent_decode_str(path).decode_utf8().ok()?.into_owned().into())
+}
+
+/// The folder of `project` in the checkout of `root`, if that is a worktree of the same repository.
+fn counterpart(project: &Workspace, root: &Workspace) -> Option<Workspace> {
+    let (ours, theirs) = (project.checkout()?, root.checkout()?);
+    if repository(ours)? != repository(theirs)? {
+        return None;
+    }
+    Workspace::open(theirs.join(project.path().strip_prefix(ours).ok()?)).ok()
+}
+
+/// Whether the repository of `workspace` has more than one checkout.
+pub(super) fn has_worktrees(workspace: &Workspace) -> bool {
+    workspace.checkout().and_then(repository).is_some_and(|git| git.join("worktrees").is_dir())
+}
+
+/// The git directory that all worktrees of a repository share.
+fn repository(checkout: &Path) -> Option<PathBuf> {
+    let mut git = checkout.join(".git");
+    if git.is_file() {
+        git = checkout.join(fs::read_to_string(&git).ok()?.strip_prefix("gitdir:")?.trim());
+        git.push(fs::read_to_string(git.join("commondir")).unwrap_or_default().trim());
+    }
+    git.canonicalize().ok()
 }
