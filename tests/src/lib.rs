@@ -10,6 +10,7 @@ pub mod npm;
 pub mod processes;
 pub mod real;
 pub mod repo;
+pub mod reviews;
 pub mod scripted;
 
 use std::ffi::OsStr;

@@ -17,7 +17,8 @@ pub struct Host {
     pub progress: Vec<Value>,
     /// The server's reply to the handshake.
     pub hello: Value,
-    root: Option<String>,
+    /// The URI that it gives when it is asked for its roots.
+    pub root: Option<String>,
     input: ChildStdin,
     output: Lines<BufReader<ChildStdout>>,
     replies: HashMap<u64, Value>,
@@ -54,24 +55,27 @@ impl Host {
     /// The same as a host that has this URI as its root.
     pub async fn offering(root: Option<String>, command: &mut Command) -> Self {
         let capabilities = if root.is_some() { json!({"roots": {}}) } else { json!({}) };
-        let mut server = command.stdin(Stdio::piped()).spawn().unwrap();
-        let input = server.stdin.take().unwrap();
-        let output = BufReader::new(server.stdout.take().unwrap()).lines();
-        let mut host = Self {
-            server,
-            progress: vec![],
-            hello: Value::Null,
-            root,
-            input,
-            output,
-            replies: HashMap::new(),
-            last_id: 0,
-        };
+        let mut host = Self { root, ..Self::unintroduced(command) };
         let client = json!({"name": "tests", "version": "0"});
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": client});
         host.hello = host.request("initialize", hello).await["result"].take();
         host.notify("notifications/initialized", json!({})).await;
         host
+    }
+
+    /// Starts `command` with no handshake, as a host of the revision 2026-07-28 does.
+    pub fn unintroduced(command: &mut Command) -> Self {
+        let mut server = command.stdin(Stdio::piped()).spawn().unwrap();
+        Self {
+            input: server.stdin.take().unwrap(),
+            output: BufReader::new(server.stdout.take().unwrap()).lines(),
+            server,
+            progress: vec![],
+            hello: Value::Null,
+            root: None,
+            replies: HashMap::new(),
+            last_id: 0,
+        }
     }
 
     pub async fn tool_names(&mut self) -> Vec<String> {

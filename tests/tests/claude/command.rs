@@ -7,6 +7,7 @@ use subagent_tests::agents::Program;
 use subagent_tests::checks;
 use subagent_tests::real::{Outcome, Rig};
 use subagent_tests::repo::{DIRTY, sh};
+use subagent_tests::reviews;
 
 use crate::rig::{offline, provider_row, respond, start};
 
@@ -145,6 +146,16 @@ async fn a_spent_codex_quota_falls_back_to_claude() {
         assert_eq!(facts, json!(["claude", "Spare.", ["fell-back"]]));
         assert_eq!(subagent(&rig, &["reply", "1", "And?"]).await.success(), "More.\n");
         assert_eq!(rig.finish().await[2].bearer(), Some(ClaudeHome::KEY));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn each_state_of_a_repository_gives_its_change_or_a_named_refusal() {
+    offline(async {
+        let rig = crate::rig::respond(reviews::model).await;
+        rig.save_profile(provider_row(&rig));
+        reviews::each_state_gives_its_change_or_a_named_refusal(rig).await;
     })
     .await;
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use fixture_responses::Reply;
 use rustix::process::Signal;
 use serde_json::json;
 use subagent_tests::real::Outcome;
@@ -67,6 +68,24 @@ async fn a_review_returns_findings() {
         }
         session.finish().await;
         assert_has(&project.rig.model.requests()[0].user_texts().concat(), "Lost values");
+        project.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_review_follows_claude_code_into_a_worktree() {
+    offline(Host::ClaudeCode, async {
+        let mut project = Project::new(Host::ClaudeCode).await;
+        let workspace = project.rig.workspace();
+        let mut session = Session::start(&mut project).await;
+        session.reply(Reply::tool_call("EnterWorktree", json!({"name": "side"})));
+        session.next_request().await;
+        sh(&workspace.join(".claude/worktrees/side"), "echo only-there > long");
+        session.call("review", json!({})).await;
+        session.finish().await;
+        let given = project.rig.model.requests()[0].user_texts().concat();
+        assert!(given.contains("+only-there") && !given.contains("b/unstaged"), "{given}");
         project.finish().await;
     })
     .await;

@@ -14,6 +14,7 @@ mod environment;
 mod fallback;
 mod features;
 mod first_start;
+mod gate;
 mod group;
 mod harnesses;
 mod host;

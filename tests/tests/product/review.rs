@@ -12,24 +12,24 @@ use subagent_tests::repo::{DIRTY, sh, visible_files};
 use subagent_tests::{binary, isolated, promptly};
 use subagent_worktree::Target;
 
-fn finding(title: &str, priority: Value, path: &str, line: u32) -> Value {
+pub fn finding(title: &str, priority: Value, path: &str, line: u32) -> Value {
     let place = json!({"absolute_file_path": path, "line_range": {"start": line, "end": line + 1}});
     json!({"title": title, "body": "Why.", "confidence_score": 0.5, "priority": priority, "code_location": place})
 }
 
-fn verdict(findings: &[Value]) -> String {
+pub fn verdict(findings: &[Value]) -> String {
     let word = if findings.is_empty() { "patch is correct" } else { "patch is incorrect" };
     json!({"findings": findings, "overall_correctness": word, "overall_explanation": "In short.", "overall_confidence_score": 0.5}).to_string()
 }
 
-async fn rig(replies: impl IntoIterator<Item = Reply>) -> Rig {
+pub async fn rig(replies: impl IntoIterator<Item = Reply>) -> Rig {
     let rig = Rig::start(replies).await;
     rig.save_profile(rig.provider_row());
     sh(&rig.workspace(), DIRTY);
     rig
 }
 
-async fn review(rig: &Rig, args: &[&str]) -> Outcome {
+pub async fn review(rig: &Rig, args: &[&str]) -> Outcome {
     Outcome::of(rig.subagent().arg("review").args(args)).await
 }
 
@@ -131,13 +131,13 @@ async fn findings_are_data_and_their_places_are_checked() {
     let failed = review(&rig, &["--json", "--fail-on=P1"]).await;
     let (result, outside) = (
         failed.json(),
-        |title| json!({"title": title, "body": "Why.", "priority": 3, "path": null, "startLine": 1, "endLine": 2, "location": "outside"}),
+        |number, title| json!({"number": number, "title": title, "body": "Why.", "priority": 3, "path": null, "startLine": 1, "endLine": 2, "location": "outside"}),
     );
     let expected = json!([
-        {"title": "Off \u{1b}[2Jby one", "body": "Why.", "priority": 1, "path": "long", "startLine": 41, "endLine": 42, "location": "found"},
-        {"title": "Gone", "body": "Why.", "priority": 2, "path": "long", "startLine": 500, "endLine": 501, "location": "missing"},
-        outside("Linked"),
-        outside("Above"),
+        {"number": 1, "title": "Off \u{1b}[2Jby one", "body": "Why.", "priority": 1, "path": "long", "startLine": 41, "endLine": 42, "location": "found"},
+        {"number": 2, "title": "Gone", "body": "Why.", "priority": 2, "path": "long", "startLine": 500, "endLine": 501, "location": "missing"},
+        outside(3, "Linked"),
+        outside(4, "Above"),
     ]);
     assert_eq!((failed.code, &result["review"]["findings"]), (Some(3), &expected));
     assert!(
@@ -151,7 +151,7 @@ async fn findings_are_data_and_their_places_are_checked() {
     sh(&rig.workspace(), "echo other > long");
     review(&rig, &["--commit=HEAD", "--detach", "--fail-on=P1"]).await.success();
     assert_eq!(Outcome::of(rig.subagent().args(["wait", "last"])).await.code, Some(3));
-    let lines = "\n    Off by one\n    long:41-42\n       41 | 41\n       42 | 42\n    Why.\n";
+    let lines = "\n    1. Off by one\n    long:41-42\n       41 | 41\n       42 | 42\n    Why.\n";
     let shown = Outcome::of(rig.subagent().args(["show", "last"])).await;
     assert!(shown.success().contains(lines) && !shown.stdout.contains("hidden"), "{shown:?}");
 
@@ -163,7 +163,7 @@ async fn findings_are_data_and_their_places_are_checked() {
     let shown =
         Outcome::of(terminal.args(["-qec", "$BINARY review --commit=HEAD", "/dev/null"])).await;
     assert!(
-        shown.success().contains("P1\r\n\r\n  Off by one\r\n  long:41-42\r\n     41 | 41"),
+        shown.success().contains("P1\r\n\r\n  1. Off by one\r\n  long:41-42\r\n     41 | 41"),
         "{shown:?}"
     );
     rig.finish().await;

@@ -6,6 +6,7 @@ mod endings;
 mod hosted;
 mod jobs;
 mod profiles;
+mod roots;
 
 use serde_json::{Value, json};
 

@@ -52,7 +52,7 @@ fn save(path: PathBuf, text: &str) -> PathBuf {
     path
 }
 
-fn save_script(path: PathBuf, script: &str) -> PathBuf {
+pub fn save_script(path: PathBuf, script: &str) -> PathBuf {
     let path = save(path, &format!("#!/bin/sh\n{script}\n"));
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     path
