@@ -245,6 +245,10 @@ impl Diagnostic {
         diagnostic
     }
 
+    pub(crate) fn refusal(&self) -> Option<&RequestError> {
+        self.0.refusal.as_ref()
+    }
+
     /// Sets the class.
     #[must_use]
     pub fn with_class(mut self, class: FailureClass) -> Self {

@@ -2,7 +2,7 @@
 
 use crate::{Capability, Diagnostic};
 
-/// A request that was refused before anything started.
+/// A request that was refused before its task was sent.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RequestError {
@@ -27,7 +27,7 @@ pub enum RequestError {
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
-    /// Nothing was started.
+    /// The task was not sent. At most, the agent was started to find out what it lacks.
     #[error(transparent)]
     Refused(#[from] RequestError),
     /// The request was cancelled before the agent was ready.

@@ -7,6 +7,7 @@ pub mod child;
 mod class;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod cost;
 mod depth;
 mod diagnostic;
 mod error;
@@ -42,6 +43,7 @@ mod workspace;
 pub use approval::{Approval, ApprovalKind, Decision};
 pub use capability::{Capabilities, Capability, ToolKind};
 pub use class::FailureClass;
+pub use cost::Cost;
 pub use depth::delegation_depth;
 pub use diagnostic::{Diagnostic, PermissionFact, Remedy, category};
 pub use error::{ControlError, RequestError, StartError};

@@ -1,5 +1,6 @@
 //! What to delegate, where, and within which limits.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ pub struct Request {
     pub(crate) follow_ups: bool,
     read_only: bool,
     review: bool,
+    forbidden_folder: Option<PathBuf>,
+    pub(crate) must_be_kept_out: bool,
     keep: bool,
     resume: Option<ConversationId>,
 }
@@ -89,6 +92,8 @@ impl Request {
             follow_ups: false,
             read_only: false,
             review: false,
+            forbidden_folder: None,
+            must_be_kept_out: false,
             keep: false,
             resume: None,
         }
@@ -201,6 +206,17 @@ impl Request {
         Self { read_only: true, ..self }
     }
 
+    /// Has the agent's sandbox, if it has one, keep it from writing in `folder`, also where that lies in
+    /// the workspace. It is an absolute path without links, and replaces any earlier one.
+    pub fn kept_out_of(self, folder: impl Into<PathBuf>) -> Self {
+        Self { forbidden_folder: Some(folder.into()), ..self }
+    }
+
+    /// Refuses the start unless the agent is sure to be [kept out](Self::kept_out_of) of that folder.
+    pub fn only_if_kept_out(self) -> Self {
+        Self { must_be_kept_out: true, ..self }
+    }
+
     /// Gives the task, which names a change, to the agent's own reviewer. That is
     /// [read-only](Self::read_only). The answer is the JSON of a [`Review`](crate::Review) with the
     /// reviewer's own paths or, if it gave no such thing, its text.
@@ -271,6 +287,11 @@ impl Request {
     /// What the workspace is a copy of, if it is one.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_ref()
+    }
+
+    /// The folder that the agent is to be [kept out of](Self::kept_out_of).
+    pub fn forbidden_folder(&self) -> Option<&Path> {
+        self.forbidden_folder.as_deref()
     }
 
     /// The token that cancels the run.

@@ -7,7 +7,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Diagnostic, Notice, NoticeKind, RequestError, Review, Sandbox, StartError, StoredResult,
+    Cost, Diagnostic, Notice, NoticeKind, RequestError, Review, Sandbox, StartError, StoredResult,
 };
 
 /// Why a turn ended.
@@ -62,6 +62,10 @@ pub struct Usage {
     pub output_tokens: u64,
     /// The part of the output that was reasoning.
     pub reasoning_tokens: u64,
+    /// What they cost in US dollars, if the agent itself says.
+    #[serde(rename = "costUsd", default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<f64>"))]
+    pub cost: Option<Cost>,
 }
 
 impl Usage {
@@ -83,6 +87,7 @@ impl AddAssign for Usage {
             self.cached_input_tokens.saturating_add(more.cached_input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.reasoning_tokens = self.reasoning_tokens.saturating_add(more.reasoning_tokens);
+        self.cost = self.cost.into_iter().chain(more.cost).reduce(Cost::plus);
     }
 }
 

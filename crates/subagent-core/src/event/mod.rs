@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use self::label::Label;
 pub(crate) use self::queue::EventSink;
 pub use self::queue::{Emitter, Events};
-use crate::StopReason;
+use crate::{StopReason, Usage};
 
 /// Something that happened during a run.
 ///
 /// Events hold the agent's own text: commands, paths, and whatever it read. A text is cut at
 /// 4,096 bytes and a list at 64 entries; a longer message delta is split, not cut.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Event {
@@ -41,6 +42,9 @@ pub enum Event {
         status: Status,
         /// Its exit code, if the agent reported one.
         exit_code: Option<i32>,
+        /// The last 4,096 bytes of its output, if it had any.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        output: Option<String>,
     },
     /// The agent changed files, or tried to.
     #[non_exhaustive]
@@ -74,6 +78,9 @@ pub enum Event {
         request: Label,
         /// Whether it may go ahead.
         allowed: bool,
+        /// The command, the files or the call, if the agent named them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        subject: Option<String>,
     },
     /// The agent met an error and will try again. This does not count as progress.
     #[non_exhaustive]
@@ -116,10 +123,45 @@ pub enum Event {
         /// Its exit code, if it exited.
         exit_code: Option<i32>,
     },
+    /// A host began a run. This is its first event.
+    #[non_exhaustive]
+    RunStarted {
+        /// Its number, if it is recorded.
+        run: Option<u64>,
+        /// The name of its provider.
+        provider: String,
+    },
+    /// The agent said which model it works with.
+    #[non_exhaustive]
+    Model {
+        /// The model's name.
+        name: String,
+    },
+    /// More tokens were counted.
+    #[non_exhaustive]
+    Usage {
+        /// All that this agent has used so far.
+        usage: Usage,
+    },
+    /// The agent took a text into its running turn.
+    #[non_exhaustive]
+    Steered {
+        /// The text.
+        text: String,
+    },
+    /// A request for permission waits for an answer from another process.
+    #[non_exhaustive]
+    ApprovalWaiting {
+        /// Its number within the run, from 1.
+        number: u32,
+        /// The command, the files or the call.
+        subject: String,
+    },
 }
 
 /// How far a command, change, call or step is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Status {
@@ -137,6 +179,7 @@ pub enum Status {
 
 /// One step of an [`Event::Plan`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PlanStep {
     /// What is to be done.
@@ -166,7 +209,7 @@ impl Event {
 
     /// An [`Event::CommandFinished`].
     pub fn command_finished(id: String, status: Status, exit_code: Option<i32>) -> Self {
-        Self::CommandFinished { id, status, exit_code }
+        Self::CommandFinished { id, status, exit_code, output: None }
     }
 
     /// An [`Event::FileChange`].
@@ -186,7 +229,7 @@ impl Event {
 
     /// An [`Event::Permission`].
     pub fn permission(request: &'static str, allowed: bool) -> Self {
-        Self::Permission { request, allowed }
+        Self::Permission { request, allowed, subject: None }
     }
 
     /// An [`Event::Retry`].
@@ -213,6 +256,38 @@ impl Event {
     pub fn warning(message: String) -> Self {
         Self::Warning { message }
     }
+
+    /// An [`Event::RunStarted`].
+    pub fn run_started(run: Option<u64>, provider: String) -> Self {
+        Self::RunStarted { run, provider }
+    }
+
+    /// An [`Event::Model`].
+    pub fn model(name: String) -> Self {
+        Self::Model { name }
+    }
+
+    /// An [`Event::Steered`].
+    pub fn steered(text: String) -> Self {
+        Self::Steered { text }.clipped()
+    }
+
+    /// An [`Event::ApprovalWaiting`].
+    pub fn approval_waiting(number: u32, subject: String) -> Self {
+        Self::ApprovalWaiting { number, subject }.clipped()
+    }
+
+    /// Gives a command that has ended its output, or a permission its subject. Other events have no
+    /// place for one, and an empty `text` is none.
+    #[must_use]
+    pub fn with_detail(mut self, text: impl Into<String>) -> Self {
+        if let Self::CommandFinished { output: detail, .. }
+        | Self::Permission { subject: detail, .. } = &mut self
+        {
+            *detail = Some(text.into()).filter(|text| !text.is_empty());
+        }
+        self.clipped()
+    }
 }
 
 /// Reading.
@@ -227,7 +302,12 @@ impl Event {
             Self::Plan { .. } => "planning",
             Self::Retry { .. } => "retrying",
             Self::CheckStarted { .. } => "running the check",
+            Self::RunStarted { .. } => "starting",
+            Self::ApprovalWaiting { .. } => "waiting for the user's approval",
             Self::CheckFinished { .. }
+            | Self::Model { .. }
+            | Self::Usage { .. }
+            | Self::Steered { .. }
             | Self::CommandFinished { .. }
             | Self::Permission { .. }
             | Self::Warning { .. }

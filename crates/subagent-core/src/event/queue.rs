@@ -12,29 +12,44 @@ const MAX_TEXT_BYTES: usize = 4096;
 const MAX_LIST_LENGTH: usize = 64;
 
 impl Event {
-    fn clip(&mut self) {
-        match self {
+    /// The same within the limits on texts and lists.
+    pub(super) fn clipped(mut self) -> Self {
+        match &mut self {
             Self::CommandStarted { id, command: text } | Self::ToolCall { id, name: text, .. } => {
                 clip_text(id);
                 clip_text(text);
             }
             Self::MessageDelta { text }
-            | Self::CommandFinished { id: text, .. }
+            | Self::Model { name: text }
+            | Self::Steered { text }
+            | Self::ApprovalWaiting { subject: text, .. }
+            | Self::RunStarted { provider: text, .. }
             | Self::Retry { message: text }
             | Self::Warning { message: text } => clip_text(text),
             Self::FileChange { paths, .. } => clip_list(paths, clip_text),
             Self::Plan { steps } => clip_list(steps, |step| clip_text(&mut step.text)),
-            Self::Permission { .. }
+            Self::CommandFinished { id, output, .. } => {
+                clip_text(id);
+                output.iter_mut().for_each(keep_the_end);
+            }
+            Self::Permission { subject, .. } => subject.iter_mut().for_each(clip_text),
+            Self::Usage { .. }
             | Self::TurnEnded { .. }
             | Self::Missed { .. }
             | Self::CheckStarted { .. }
             | Self::CheckFinished { .. } => {}
         }
+        self
     }
 }
 
 fn clip_text(text: &mut String) {
     text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    text.shrink_to(MAX_TEXT_BYTES);
+}
+
+fn keep_the_end(text: &mut String) {
+    text.drain(..text.ceil_char_boundary(text.len().saturating_sub(MAX_TEXT_BYTES)));
     text.shrink_to(MAX_TEXT_BYTES);
 }
 
@@ -90,7 +105,7 @@ impl EventSink {
     }
 
     /// Sending fails only when nobody listens any more, which is the consumer's right.
-    pub(crate) fn send(&self, mut event: Event) {
+    pub(crate) fn send(&self, event: Event) {
         match &event {
             Event::MessageDelta { text } if text.len() > MAX_TEXT_BYTES => {
                 let mut rest = text.as_str();
@@ -100,10 +115,7 @@ impl EventSink {
                     rest = tail;
                 }
             }
-            _ => {
-                event.clip();
-                _ = self.0.send(event);
-            }
+            _ => _ = self.0.send(event.clipped()),
         }
     }
 }

@@ -25,7 +25,8 @@ pub trait Session: Send {
     ///
     /// # Errors
     ///
-    /// If it does not get ready. `close` is called next.
+    /// If it does not get ready. `close` is called next. An agent that turns out to lack what the request
+    /// needs gives [`Diagnostic::refused`], and the start is then refused.
     async fn open(&mut self) -> Result<Ready, Diagnostic>;
 
     /// Runs one turn, telling [`Turn::reporter`] of the answer and all else on the way.
@@ -66,6 +67,8 @@ pub struct Ready {
     pub notices: Vec<Notice>,
     /// The id to resume, if the conversation is kept.
     pub conversation: Option<ConversationId>,
+    /// Whether the agent cannot write, unasked, in the folder that it is [kept out of](crate::Request::kept_out_of).
+    pub is_kept_out: bool,
 }
 
 /// How the agent ended a turn.

@@ -92,7 +92,15 @@ impl Reporter {
 
     /// Adds tokens to the run's usage.
     pub fn usage(&self, more: Usage) {
-        *self.state().usage.get_or_insert_default() += more;
+        let mut state = self.state();
+        let before = state.usage;
+        *state.usage.get_or_insert_default() += more;
+        if let (Some(events), Some(usage)) =
+            (&state.events, state.usage.filter(|now| Some(*now) != before))
+        {
+            events.send(Event::Usage { usage });
+        }
+        drop(state);
         let mut tokens = self.0.spending.tokens.lock().unwrap_or_else(PoisonError::into_inner);
         *tokens = tokens.saturating_add(more.total());
         if self.0.token_budget.is_some_and(|budget| *tokens > budget) {

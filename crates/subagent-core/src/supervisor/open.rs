@@ -7,7 +7,12 @@ use tokio::time::sleep;
 use super::{close, panicked};
 use crate::session::{Ready, Session};
 use crate::unwind::unless_it_panics;
-use crate::{CancellationToken, Diagnostic, FailureClass, Request, StartError, category};
+use crate::{
+    CancellationToken, Diagnostic, FailureClass, Request, RequestError, StartError, category,
+};
+
+const NOT_KEPT_OUT: &str = "no sandbox keeps this agent from the folder through which it could answer \
+    its own requests for approval";
 
 /// How the wait for the agent ended.
 enum Opening {
@@ -24,6 +29,9 @@ pub(super) async fn open(
 ) -> Result<Ready, StartError> {
     let limit = request.startup_timeout().min(request.timeout.unwrap_or(Duration::MAX));
     let failure = match wait_until_ready(session, &request.cancel, limit).await {
+        Opening::Ready(ready) if request.must_be_kept_out && !ready.is_kept_out => {
+            Some(Diagnostic::refused(RequestError::Invalid(NOT_KEPT_OUT)))
+        }
         Opening::Ready(ready) => return Ok(ready),
         Opening::Failed(failure) => Some(failure),
         Opening::Panicked => Some(panicked(session)),
@@ -38,6 +46,9 @@ pub(super) async fn open(
     }
     let rollback = close(session, &CancellationToken::new()).await.err();
     Err(match (failure, rollback) {
+        (Some(failure), None) => {
+            failure.refusal().cloned().map_or(failure.into(), StartError::Refused)
+        }
         (Some(failure), rollback) => failure.with_rollback(rollback).into(),
         (None, Some(rollback)) => rollback.into(),
         (None, None) => StartError::Cancelled,
