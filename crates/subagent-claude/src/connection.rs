@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use subagent_core::child::{Child, FirstStep, error_chain};
 use subagent_core::{
-    CancellationToken, Diagnostic, FailureClass, Notice, NoticeKind, Remedy, category,
+    CancellationToken, Diagnostic, FailureClass, Notice, NoticeKind, Remedy, Sandbox, category,
 };
 
 use crate::failure::Stage;
@@ -51,6 +51,11 @@ impl Connection {
     pub(crate) async fn open(&mut self, plan: &mut Plan) -> Result<Opened, Diagnostic> {
         plan.narrowing =
             Narrowing::read(self.child.settings(), &plan.workspace, plan.origin.as_ref());
+        if let Some(folder) =
+            plan.forbidden_folder.as_ref().filter(|_| plan.mode.sandbox() != Sandbox::FullAccess)
+        {
+            plan.narrowing.forbid(folder);
+        }
         let Opened { hello, mut notices } = self.start_safely(plan).await?;
         let (settings, account) = (self.child.settings(), &hello.account);
         let has_a_gateway = settings.var("ANTHROPIC_BASE_URL").is_some_and(|url| !url.is_empty());

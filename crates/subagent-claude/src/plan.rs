@@ -40,6 +40,7 @@ pub(crate) struct Plan {
     /// What the agent is told before its first task.
     pub(crate) note: Option<String>,
     pub(crate) origin: Option<Origin>,
+    pub(crate) forbidden_folder: Option<PathBuf>,
     /// It is read when Claude Code is started.
     pub(crate) narrowing: Narrowing,
     tools: Vec<&'static str>,
@@ -68,6 +69,7 @@ impl Plan {
             images: request.images().to_vec(),
             note: request.origin().map(Origin::note),
             origin: request.origin().cloned(),
+            forbidden_folder: request.forbidden_folder().map(Into::into),
             narrowing: Narrowing::default(),
             tools: tools(mode, request.disabled_tools())?,
             persona: request.persona().map(str::to_owned),

@@ -107,6 +107,13 @@ impl Narrowing {
         narrowing
     }
 
+    /// Keeps its tools and its sandboxed commands out of `folder`.
+    pub(crate) fn forbid(&mut self, folder: &Path) {
+        let folder = folder.to_string_lossy();
+        self.deny.extend(["Read", "Edit"].map(|tool| format!("{tool}(/{folder}/**)")));
+        self.deny_write.push(folder.into_owned());
+    }
+
     fn take(&mut self, file: &Path, source: &Source<'_>) {
         let Document { permissions, sandbox: Sandbox { filesystem } } = match parse(file) {
             Ok(document) => document,

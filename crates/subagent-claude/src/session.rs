@@ -13,6 +13,7 @@ use crate::connection::Connection;
 use crate::failure::Stage;
 use crate::outgoing::{self, Part};
 use crate::plan::Plan;
+use crate::sandbox::is_pattern;
 use crate::turn::{Action, Machine};
 use crate::{id, wire};
 
@@ -107,6 +108,14 @@ impl Session for ClaudeSession {
         let (mut ready, sandbox) = (self.claude.child.ready(), self.plan.mode.sandbox());
         ready.read_only = sandbox == Sandbox::ReadOnly;
         ready.sandbox = Some(sandbox);
+        // In the other modes, a command or an edit is either impossible or has to be approved.
+        ready.is_kept_out = match sandbox {
+            Sandbox::ReadOnly => true,
+            Sandbox::WorkspaceWrite => {
+                !self.plan.forbidden_folder.as_deref().is_some_and(is_pattern)
+            }
+            _ => false,
+        };
         ready.notices = opened.notices;
         ready.conversation = self.plan.conversation();
         Ok(ready)

@@ -158,6 +158,9 @@ pub(crate) struct Tokens {
     pub(crate) output_tokens: Option<u64>,
     #[serde(rename = "thinkingTokens")]
     pub(crate) thinking_tokens: Option<u64>,
+    /// Only a result has it.
+    #[serde(rename = "costUSD")]
+    pub(crate) cost: Option<f64>,
 }
 
 /// A `result`. Its `subtype` says `success` for most failures, so it is not read.
@@ -217,6 +220,7 @@ pub(crate) enum System {
     Init {
         #[serde(default)]
         mcp_servers: Vec<McpServer>,
+        model: Option<String>,
     },
     ApiRetry {
         error: Option<String>,

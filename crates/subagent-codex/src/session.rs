@@ -10,7 +10,7 @@ use subagent_core::session::{
     Control, Controls, Ending, Ready, Receipt, Reporter, Session, Turn, async_trait,
 };
 use subagent_core::{
-    CancellationToken, Capability, Diagnostic, FailureClass, Remedy, Request, RequestError,
+    CancellationToken, Capability, Diagnostic, Event, FailureClass, Remedy, Request, RequestError,
     Sandbox, category,
 };
 use tokio::task::JoinSet;
@@ -40,6 +40,8 @@ pub(crate) struct CodexSession {
     options: TurnOptions,
     /// What the agent is told before its first task.
     note: Option<String>,
+    /// The thread's model, until the first turn has told of it.
+    model: Option<String>,
     stage: Stage,
     codex: Connection,
     machine: Option<Machine>,
@@ -75,6 +77,7 @@ impl CodexSession {
             plan: ThreadPlan::new(Arc::clone(&config), request)?,
             options: TurnOptions::new(&config, request),
             note: note(request),
+            model: None,
             codex: Connection::new(&config, listening),
             spares,
             listening,
@@ -134,6 +137,8 @@ impl Session for CodexSession {
         let mut ready = codex.child.ready();
         ready.read_only = thread.sandbox == Sandbox::ReadOnly;
         ready.sandbox = Some(thread.sandbox);
+        ready.is_kept_out = thread.is_kept_out;
+        self.model = Some(thread.model);
         ready.notices = thread.notices;
         ready.conversation = thread.conversation;
         Ok(ready)
@@ -146,6 +151,9 @@ impl Session for CodexSession {
         let span = tracing::info_span!("turn", thread = machine.thread_id(), turn = field::Empty);
         if let Some(note) = self.note.take() {
             input.insert(0, note);
+        }
+        if let Some(model) = self.model.take() {
+            reporter.event(Event::model(model));
         }
         machine.begin(input);
         drive(&mut self.codex, machine, &reporter, Some(controls)).instrument(span).await

@@ -54,8 +54,11 @@ impl Machine {
         let Some(question) = self.turn.questions.remove(id) else { return };
         if decision == Decision::Allow {
             self.act(Action::Send(outgoing::allow(id)));
-            let request = Tool::named(&question.tool_name).label();
-            return self.act(Action::Event(Event::permission(request, true)));
+            return self.tell_of_decision(
+                &question.tool_name,
+                question.tool_use_id.as_deref(),
+                true,
+            );
         }
         // The interrupt goes first, so that the model is not called again with the denial.
         if decision == Decision::EndTurn {
@@ -86,9 +89,17 @@ impl Machine {
         if let Some(call) = use_id.and_then(|id| self.turn.calls.get_mut(id)) {
             call.is_declined = true;
         }
-        let request = Tool::named(tool).label();
-        self.act(Action::Event(Event::permission(request, false)));
-        self.note_denial(request, reason, tool);
+        self.tell_of_decision(tool, use_id, false);
+        self.note_denial(Tool::named(tool).label(), reason, tool);
+    }
+
+    fn tell_of_decision(&mut self, tool: &str, use_id: Option<&str>, allowed: bool) {
+        let call =
+            use_id.and_then(|id| self.turn.calls.get(id)).filter(|it| !it.subject.is_empty());
+        let subject = call.map_or(tool, |call| &call.subject);
+        self.act(Action::Event(
+            Event::permission(Tool::named(tool).label(), allowed).with_detail(subject),
+        ));
     }
 
     /// A denial fails no turn, so the result says that the task may not be done. Only the operator

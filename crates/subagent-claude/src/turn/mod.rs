@@ -250,7 +250,8 @@ impl Machine {
 
     fn system(&mut self, system: System) {
         match system {
-            System::Init { mcp_servers } => {
+            System::Init { mcp_servers, model } => {
+                self.actions.extend(model.map(|name| Action::Event(Event::model(name))));
                 for server in mcp_servers {
                     if !matches!(&*server.status, "connected" | "disabled") {
                         let detail = format!("the MCP server {}: {}", server.name, server.status);

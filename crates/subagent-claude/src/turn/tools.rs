@@ -26,20 +26,20 @@ const SAVED_OUTPUT_BYTES: u64 = 1 << 20;
 /// A tool that is running.
 pub(super) struct Call {
     name: String,
-    /// The file that it edits, if it does.
-    path: String,
+    /// The file that it edits, or the start of the command that it runs.
+    pub(super) subject: String,
     pub(super) is_declined: bool,
 }
 
 impl Machine {
     pub(super) fn tool_use(&mut self, id: String, name: String, input: &Value) {
         let is_withheld = self.mode.withholds(&name);
-        let path = match Tool::named(&name) {
+        let subject = match Tool::named(&name) {
             _ if name == ANSWER_TOOL => return,
             Tool::Shell => {
-                let command = policy::text(input, "command").to_owned();
-                self.act(Action::Event(Event::command_started(id.clone(), command)));
-                ""
+                let command = policy::text(input, "command");
+                self.act(Action::Event(Event::command_started(id.clone(), command.to_owned())));
+                &command[..command.floor_char_boundary(MAX_CALL_BYTES / 2)]
             }
             Tool::Editor => policy::edited_path(&name, input),
             Tool::Other => {
@@ -51,9 +51,10 @@ impl Machine {
                 ""
             }
         };
-        if self.turn.calls.len() < MAX_CALLS && id.len() + name.len() + path.len() <= MAX_CALL_BYTES
+        if self.turn.calls.len() < MAX_CALLS
+            && id.len() + name.len() + subject.len() <= MAX_CALL_BYTES
         {
-            let call = Call { name: name.clone(), path: path.to_owned(), is_declined: false };
+            let call = Call { name: name.clone(), subject: subject.to_owned(), is_declined: false };
             self.turn.calls.insert(id.clone(), call);
         }
         if is_withheld {
@@ -84,13 +85,14 @@ impl Machine {
             let event = match Tool::named(&call.name) {
                 Tool::Shell => {
                     let output = if let Some(Content::Text(text)) = &content { text } else { "" };
+                    let end = saved.and_then(|path| end_of(path).ok()).unwrap_or_default();
                     if status != Status::Declined && self.mode == PermissionMode::WorkspaceWrite {
-                        let end = saved.and_then(|path| end_of(path).ok()).unwrap_or_default();
                         self.blame_sandbox(&format!("{output}\n{end}"), status == Status::Failed);
                     }
                     Event::command_finished(id, status, exit_code(status, output))
+                        .with_detail(if end.is_empty() { output } else { &end })
                 }
-                Tool::Editor => Event::file_change(vec![call.path], status),
+                Tool::Editor => Event::file_change(vec![call.subject], status),
                 Tool::Other => Event::tool_call(id, call.name, status),
             };
             self.act(Action::Event(event));

@@ -42,6 +42,7 @@ impl Meter {
                 .max(old.cache_creation_input_tokens),
             output_tokens: tokens.output_tokens.max(old.output_tokens),
             thinking_tokens: None,
+            cost: None,
         };
         self.report(excess(usage(self.streaming), usage(old)))
     }
@@ -84,6 +85,7 @@ fn usage(tokens: Tokens) -> Usage {
     let mut usage = Usage::new(input, tokens.output_tokens.unwrap_or(0));
     usage.cached_input_tokens = tokens.cache_read_input_tokens.unwrap_or(0);
     usage.reasoning_tokens = tokens.thinking_tokens.unwrap_or(0);
+    usage.cost = tokens.cost.map(Into::into);
     usage
 }
 

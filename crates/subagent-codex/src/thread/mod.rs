@@ -2,11 +2,13 @@
 
 mod calls;
 mod denials;
+mod forbidden;
 mod mcp;
 mod sandbox;
 mod switches;
 mod trust;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +38,7 @@ pub(crate) struct ThreadPlan {
     config: Arc<Config>,
     pub(crate) workspace: Workspace,
     pub(crate) origin: Option<Origin>,
+    forbidden_folder: Option<PathBuf>,
     model: Option<String>,
     persona: Option<String>,
     switches: Map<String, Value>,
@@ -51,6 +54,8 @@ pub(crate) struct ThreadPlan {
 #[derive(Debug)]
 pub(crate) struct OpenThread {
     pub(crate) id: String,
+    pub(crate) model: String,
+    pub(crate) is_kept_out: bool,
     pub(crate) sandbox: Sandbox,
     pub(crate) confinement: Confinement,
     pub(crate) conversation: Option<ConversationId>,
@@ -73,6 +78,7 @@ impl ThreadPlan {
             review_keys,
             workspace: request.workspace().clone(),
             origin: request.origin().cloned(),
+            forbidden_folder: request.forbidden_folder().map(Path::to_owned),
             model: request.model().map(str::to_owned),
             persona: request.persona().map(str::to_owned),
             switches: switches::keys(request.disabled_tools())?,
@@ -95,6 +101,7 @@ impl ThreadPlan {
             config,
             workspace,
             origin: _,
+            forbidden_folder,
             model,
             persona,
             switches,
@@ -104,17 +111,27 @@ impl ThreadPlan {
             mcp_limit: _,
             profile_name: _,
         } = self;
-        (config.mode, workspace, model, persona, switches, review_keys, resume, keep)
-            == (
-                other.config.mode,
-                &other.workspace,
-                &other.model,
-                &other.persona,
-                &other.switches,
-                &other.review_keys,
-                &other.resume,
-                &other.keep,
-            )
+        (
+            config.mode,
+            workspace,
+            forbidden_folder,
+            model,
+            persona,
+            switches,
+            review_keys,
+            resume,
+            keep,
+        ) == (
+            other.config.mode,
+            &other.workspace,
+            &other.forbidden_folder,
+            &other.model,
+            &other.persona,
+            &other.switches,
+            &other.review_keys,
+            &other.resume,
+            &other.keep,
+        )
     }
 
     pub(crate) async fn open(&self, codex: &mut Connection) -> Result<OpenThread, Diagnostic> {
@@ -160,10 +177,11 @@ impl ThreadPlan {
         let confinement = opened.grant.confinement();
         notices.retain(|notice| confinement.files || notice.kind() != NoticeKind::SandboxBroken);
 
-        let id = opened.thread.id;
+        let is_kept_out = !self.is_exposed(&opened);
+        let (id, model, sandbox) = (opened.thread.id, opened.model, opened.grant.sandbox());
         let conversation =
             self.keep.then(|| ConversationId::new(format!("{CONVERSATION_PREFIX}{id}")));
-        Ok(OpenThread { id, sandbox: opened.grant.sandbox(), confinement, conversation, notices })
+        Ok(OpenThread { id, model, is_kept_out, sandbox, confinement, conversation, notices })
     }
 
     fn depends_on_settings(&self, mentions: &Mentions) -> bool {
@@ -189,6 +207,9 @@ impl ThreadPlan {
         }
         let Some(id) = &self.resume else {
             let opened = calls::start(codex, &params).await?;
+            if self.keep_out(&opened, &mut params) {
+                return calls::start(codex, &params).await;
+            }
             if mode != PermissionMode::WorkspaceWrite || opened.grant.sandbox() != Sandbox::ReadOnly
             {
                 return Ok(opened);
@@ -199,6 +220,12 @@ impl ThreadPlan {
             return calls::start(codex, &params).await;
         };
 
+        if self.may_be_exposed() {
+            // A thread is resumed only once, so a new one has to show what the settings grant.
+            let mut trial = params.clone();
+            trial.ephemeral = Some(true);
+            self.keep_out(&calls::start(codex, &trial).await?, &mut params);
+        }
         let opened = calls::resume(codex, id, &params).await?;
         // Newer versions give a resumed thread the sandbox it had before, even none at all. A mode
         // that names no sandbox must get what a new thread would.
@@ -236,7 +263,7 @@ impl ThreadPlan {
                 json!(own.to_string_lossy()),
             );
         }
-        let denials = denials::of_the_user(config, user, self.origin.as_ref());
+        let mut denials = denials::of_the_user(config, user, self.origin.as_ref());
         if self.keep {
             // A goal makes Codex begin turns of its own, without end, as soon as it is resumed.
             keys.insert("features.goals".to_owned(), json!(false));
@@ -244,6 +271,10 @@ impl ThreadPlan {
         match sandbox {
             Some(sandbox) if config.mode.is_strict() => {
                 keys.remove("sandbox_mode");
+                let forbidden = self.forbidden_folder.iter();
+                denials.extend(
+                    forbidden.map(|folder| (folder.to_string_lossy().into(), json!("deny"))),
+                );
                 keys.extend(sandbox::strict_profile(
                     &self.profile_name,
                     sandbox,

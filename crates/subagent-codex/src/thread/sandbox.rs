@@ -81,6 +81,12 @@ pub(super) fn strict_profile(
     ])
 }
 
+/// Whether `folder` is in the directory that `TMPDIR` names.
+pub(super) fn is_temporary(folder: &Path) -> bool {
+    let named = std::env::var_os("TMPDIR").and_then(|path| Path::new(&path).canonicalize().ok());
+    named.is_some_and(|temporary| folder.starts_with(temporary))
+}
+
 /// What Codex said that a thread may do.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Grant {
@@ -118,13 +124,14 @@ impl Grant {
         }
     }
 
-    fn can_write_in(&self, folder: &Path, workspace: &Path) -> bool {
+    pub(super) fn can_write_in(&self, folder: &Path, workspace: &Path) -> bool {
         let SandboxPolicy::WorkspaceWrite(policy) = &self.policy else {
             return self.sandbox() == Sandbox::FullAccess;
         };
         let mut roots = policy.writable_roots.iter().flatten().map(Path::new).chain([workspace]);
         roots.any(|root| folder.starts_with(root))
             || (folder.starts_with("/tmp") && policy.exclude_slash_tmp != Some(true))
+            || (is_temporary(folder) && policy.exclude_tmpdir_env_var != Some(true))
     }
 
     pub(super) fn compare(&self, config: &Config, workspace: &Path) -> Comparison {

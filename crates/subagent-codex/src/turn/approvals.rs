@@ -53,6 +53,10 @@ impl OpenApprovals {
         self.changes.push_front(Change { item_id: item.id.clone(), files, diff });
     }
 
+    fn subject(&self, question: &Question) -> String {
+        self.describe(&question.topic).map(|approval| approval.subject).unwrap_or_default()
+    }
+
     /// What to show the host. Nobody can approve what is not named, so that is refused.
     fn describe(&self, topic: &Topic) -> Option<Approval> {
         let mut approval;
@@ -109,12 +113,16 @@ impl Machine {
     pub(super) fn request(&mut self, id: RequestId, method: &str, params: Option<&RawValue>) {
         let refused = match Question::decode(id, method, params) {
             Ok(question) if self.options.mode == PermissionMode::Ask => return self.ask(question),
-            question => question.and_then(Question::refuse),
+            question => {
+                question.and_then(|it| Ok((self.turn.approvals.subject(&it), it.refuse()?)))
+            }
         };
         match refused {
-            Ok((line, denial)) => {
+            Ok((subject, (line, denial))) => {
                 self.act(Action::Send(line));
-                self.act(Action::Event(Event::permission(denial.request, false)));
+                self.act(Action::Event(
+                    Event::permission(denial.request, false).with_detail(subject),
+                ));
                 self.denied(denial);
             }
             Err(unanswerable) => {
@@ -155,8 +163,9 @@ impl Machine {
 
     fn answer(&mut self, question: Question, decision: Decision, by: DeniedBy) {
         let (request, allowed) = (question.label(), decision == Decision::Allow);
+        let subject = self.turn.approvals.subject(&question);
         self.act(Action::Send(question.answer(decision)));
-        self.act(Action::Event(Event::permission(request, allowed)));
+        self.act(Action::Event(Event::permission(request, allowed).with_detail(subject)));
         if !allowed {
             self.denied(Denial { request, by });
         }

@@ -12,6 +12,7 @@ pub(super) fn of_item(item: ThreadItem, finished: bool) -> Option<Event> {
     Some(match item {
         ThreadItem::CommandExecution(command) if finished => {
             Event::command_finished(command.id, status(command.status.tag()), command.exit_code)
+                .with_detail(command.aggregated_output.unwrap_or_default())
         }
         ThreadItem::CommandExecution(command) => {
             Event::command_started(command.id, command.command)
