@@ -27,6 +27,7 @@ mod worktree;
 
 pub use branch::Commit;
 pub use changes::{ChangeKind, Changes, FileChange, IgnoredFate};
+pub use collect::Preview;
 pub use diff::{Diff, Target};
 pub use error::{Error, ErrorKind};
 pub use sections::LineCount;

@@ -9,6 +9,7 @@ mod ignored;
 pub(crate) mod leftovers;
 mod modes;
 mod patch;
+mod preview;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 pub(crate) use self::ignored::{Survey, unrecorded};
+pub use self::preview::Preview;
 pub(crate) use self::scan::{bring_repositories_back, is_leaf, record_edits, repositories};
 use crate::apply::holds_markers;
 use crate::copy::Snapshot;
@@ -161,7 +163,18 @@ async fn find_edits(
     home: &Path,
     folder: PathBuf,
 ) -> Result<Saved, Error> {
-    let skipped: BTreeSet<_> = scan::record_edits(snapshot, aside).await?.into_iter().collect();
+    let skipped = scan::record_edits(snapshot, aside).await?;
+    edits_in_index(snapshot, &skipped, home, folder).await
+}
+
+/// The same, once our index has the files of the copy but for `skipped`.
+async fn edits_in_index(
+    snapshot: &Snapshot,
+    skipped: &[PathBuf],
+    home: &Path,
+    folder: PathBuf,
+) -> Result<Saved, Error> {
+    let skipped: BTreeSet<_> = skipped.iter().cloned().collect();
     let edits = read_diff(snapshot.git("diff-index").args(["--cached", &snapshot.tree])).await?;
     let written = || edits.iter().filter(|(_, edit)| edit.after.is_some()).map(|(path, _)| path);
     let is_unresolved =

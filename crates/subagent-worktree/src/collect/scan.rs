@@ -48,6 +48,18 @@ pub(crate) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     Ok(skipped)
 }
 
+/// Records the files of a copy that was described in `mark`, and changes nothing in it.
+pub(super) async fn record_untouched(snapshot: &Snapshot, mark: &Path) -> Result<(), Error> {
+    let scan = Scan { snapshot, included: snapshot.included.iter().map(|path| &**path).collect() };
+    doubt_hasty_edits(snapshot, mark).await?;
+    for _ in 0..2 {
+        let mut unrecorded = scan.unrecorded().await?;
+        unrecorded.retain(|path| !is_mount_point(&snapshot.root, path));
+        scan.record(unrecorded).await?;
+    }
+    Ok(())
+}
+
 /// The new files in submodules that those do not ignore themselves. A submodule has no `.git` in the
 /// copy, so any other listing lets the rules of the checkout reach into it.
 pub(super) async fn new_in_submodules(snapshot: &Snapshot) -> Result<BTreeSet<PathBuf>, Error> {
