@@ -5,12 +5,12 @@ use subagent_core::{ControlError, RequestError};
 
 use crate::kinds::AgentError;
 use crate::profile::ProfileError;
-use crate::records::RecordError;
+use crate::records::{NotTaken, RecordError};
 
 /// Why an order was not begun, or a job was not found or acted on. A run that fails is no error,
 /// but an [`Ending`](crate::Ending).
 ///
-/// `Refused`, `NeedsCopy`, `Full` and `Control` are fixed texts, safe to show to a parent model. The
+/// `Refused`, `NeedsCopy`, `Full`, `Control` and `NotTaken` are fixed texts, safe to show to a parent model. The
 /// others can name paths, and are for the operator.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -24,7 +24,10 @@ pub enum HostError {
     /// Too many jobs run and wait.
     #[error(transparent)]
     Full(#[from] JobError),
-    /// The agent did not take a text or an interrupt.
+    /// The run did not take a text or a decision.
+    #[error(transparent)]
+    NotTaken(#[from] NotTaken),
+    /// The agent did not take an interrupt.
     #[error(transparent)]
     Control(#[from] ControlError),
     /// The profile has no such provider or tool.

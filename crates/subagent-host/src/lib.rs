@@ -51,7 +51,8 @@ pub use outcome::{DelegationError, Edits, Fate, Hold, Outcome, Progress};
 pub use plan::Plan;
 pub use profile::{Profile, ProfileError, ProfileErrorKind, ServerSettings, ToolSettings};
 pub use records::{
-    Footprint, Record, RecordError, Recording, Records, Retention, RunState, Summary,
+    Footprint, NotTaken, Record, RecordError, Recording, Records, Retention, RunState, Summary,
+    UsageTotal, Waiting,
 };
 pub use review::{Change, Gate, sarif};
 pub use setup::Setup;

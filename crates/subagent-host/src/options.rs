@@ -57,6 +57,8 @@ options! {
     startup_timeout: Limit,
     /// How long a request for approval waits before it is denied. The default is 5m.
     approval_timeout: Limit,
+    /// With true, a request for approval that has no terminal waits for `subagent approve` or `deny`.
+    wait_for_approval: bool,
     /// The most input plus output tokens of a run.
     token_budget: NonZeroU64,
     /// A JSON Schema that the answer must match: a table, or a file beside the profile.
@@ -119,6 +121,7 @@ impl Options {
             images,
             attachments,
             // These are steps of the delegation: see `Checks` and `plan::resolve`.
+            wait_for_approval: _,
             setup: _,
             check: _,
             protect: _,
@@ -180,6 +183,7 @@ impl Options {
             idle_timeout: _,
             startup_timeout: _,
             approval_timeout: _,
+            wait_for_approval: _,
             token_budget,
             output_schema,
             persona,

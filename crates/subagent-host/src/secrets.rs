@@ -152,6 +152,16 @@ impl Secrets {
         around.map_or(start, |found| found.range.start)
     }
 
+    /// How many bytes at the start of `text` may be the end of a secret that was cut off.
+    pub(crate) fn cut_off_until(&self, text: &str) -> usize {
+        let ends = self.forms().filter_map(|(form, _)| {
+            (1..=form.len())
+                .rev()
+                .find(|&at| text.get(..at).is_some_and(|start| form.ends_with(start)))
+        });
+        ends.max().unwrap_or(0)
+    }
+
     /// `text` without secrets, and otherwise exactly as it is.
     pub(crate) fn hide(&self, text: &str) -> String {
         self.settings().hide(text)

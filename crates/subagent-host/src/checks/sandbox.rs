@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use subagent_core::child::Command;
 use subagent_core::{Origin, StartError};
-use subagent_worktree::Worktree;
+use subagent_worktree::{Store, Worktree};
 
 use super::no_sandbox;
 use super::shell::{self, Shell};
+use crate::records::Records;
 
 /// The variables through which common tools find a cache that they have to write.
 const CACHE_VARIABLES: [(&str, &str); 6] = [
@@ -114,13 +115,18 @@ pub(super) fn find_what_is_installed(command: &mut Command) {
 }
 
 /// Runs any set-up in an agent's new copy. What it makes there is no edit.
-pub(crate) async fn set_up_copy(shell: &Shell, worktree: &mut Worktree) -> Result<(), StartError> {
+pub(crate) async fn set_up_copy(
+    shell: &Shell,
+    store: &Store,
+    worktree: &mut Worktree,
+) -> Result<(), StartError> {
     let Some(line) = &shell.checks.setup else { return Ok(()) };
     let (origin, directory) = (worktree.origin(), worktree.workspace().path().to_owned());
     let [codex_home, cache] = ["codex", "cache"].map(|name| worktree.scratch().join(name));
     for folder in [&codex_home, &cache] {
         fs::create_dir_all(folder).map_err(|error| no_sandbox(&error.to_string()))?;
     }
+    let records = Records::new(store.clone(), Default::default()).real_folder();
     let place = InCopy {
         origin: &origin,
         directory: &directory,
@@ -128,7 +134,7 @@ pub(crate) async fn set_up_copy(shell: &Shell, worktree: &mut Worktree) -> Resul
         cache: &cache,
         network: true,
         writable: &[],
-        unreadable: &[],
+        unreadable: records.as_slice(),
     };
     shell.try_sandbox(place.command(shell, "exit 0")).await?;
     worktree.begin_setup()?;

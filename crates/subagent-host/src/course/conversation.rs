@@ -21,7 +21,7 @@ pub(super) type Release<'a> = &'a mut (dyn FnMut(&RunResult) -> Option<RunResult
 #[derive(Default)]
 pub(super) struct Trace {
     pub(super) was_ready: bool,
-    /// Whether any event came but for retries and warnings.
+    /// Whether any event came but for retries, warnings and the model's name.
     pub(super) has_acted: bool,
     /// The texts that it was steered with.
     pub(super) steering: Vec<String>,
@@ -44,7 +44,7 @@ impl Relay<'_> {
             let (events, controls) = (self.events.as_mut(), self.watch.controls.as_mut());
             tokio::select! {
                 biased;
-                Some(taken) = sent.next() => self.trace.steering.extend::<Option<String>>(taken),
+                Some(taken) = sent.next() => self.steered(taken),
                 Some(call) = async { controls?.recv().await } => sent.push(send(run, call)),
                 Some(event) = async { events?.next().await } => self.event(event),
                 else => return pending().await,
@@ -52,8 +52,16 @@ impl Relay<'_> {
         }
     }
 
+    fn steered(&mut self, taken: Option<String>) {
+        if let Some(text) = taken {
+            self.watch.event(Event::steered(text.clone()));
+            self.trace.steering.push(text);
+        }
+    }
+
     fn event(&mut self, event: Event) {
-        self.trace.has_acted |= !matches!(event, Event::Retry { .. } | Event::Warning { .. });
+        self.trace.has_acted |=
+            !matches!(event, Event::Retry { .. } | Event::Warning { .. } | Event::Model { .. });
         self.watch.event(event);
     }
 

@@ -62,7 +62,7 @@ pub(super) async fn in_turn(
     let second = match (second, obstacle(&outcome, reach, &trace, time_left)) {
         (Err(reason), _) => Err(reason),
         (Ok(_), Some(reason)) => Err(reason.to_owned()),
-        (Ok(second), None) => get_ready(second, trace.steering, time_left, terms).await,
+        (Ok(second), None) => get_ready(second, trace.steering, time_left, terms),
     };
     let reason = match second {
         Ok(second) => match take_over(second, &outcome, terms, watch).await {
@@ -129,7 +129,7 @@ fn obstacle(
 }
 
 /// Gives `second` what the first agent was steered with and the time that is left, and checks it.
-async fn get_ready(
+fn get_ready(
     mut second: Leg,
     steering: Vec<String>,
     time_left: Option<Duration>,
@@ -168,6 +168,7 @@ async fn take_over(
     watch.update(|summary| {
         summary.provider.clone_from(&name);
         summary.conversation = None;
+        summary.model = second.request.model().map(str::to_owned);
     });
 
     let release = &mut |result: &RunResult| Some(after(&first.result, result.clone(), &name));

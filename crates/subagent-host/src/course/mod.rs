@@ -8,11 +8,13 @@
 //! ```
 //!
 //! `steps` takes one provider through that, `fallback` tries two in turn, and `race` lets one of
-//! several courses win. `watch` only hears of it all, and decides nothing.
+//! several courses win. `watch` only hears of it all, and decides nothing. `mail` is its
+//! link to other processes.
 
 mod conversation;
 mod edits;
 mod fallback;
+mod mail;
 mod race;
 mod repair;
 mod steps;
@@ -20,6 +22,7 @@ mod watch;
 
 use std::future::pending;
 
+use futures_util::FutureExt;
 use subagent_core::CancellationToken;
 
 pub use self::edits::Isolation;
@@ -38,6 +41,12 @@ pub(crate) struct Course {
 }
 
 impl Course {
+    /// The first provider's leg, and that of the fallback unless it is passed over.
+    pub(crate) fn legs(&mut self) -> impl Iterator<Item = &mut Leg> {
+        let second = self.fallback.as_mut().and_then(|fallback| fallback.leg.as_mut().ok());
+        std::iter::once(&mut self.first).chain(second)
+    }
+
     /// Carries it out, ends its record, and returns once the agent is gone. Besides its request's
     /// own token, `stop` and its record can cancel it.
     pub(crate) async fn run(
@@ -45,14 +54,13 @@ impl Course {
         watch: &mut Watch,
         stop: CancellationToken,
     ) -> Result<Outcome, DelegationError> {
-        let mut tokens = vec![self.first.own_token()];
-        if let Some(Fallback { leg: Ok(second), .. }) = &mut self.fallback {
-            tokens.push(second.own_token());
-        }
-        let recording = watch.recording.clone();
+        let tokens: Vec<_> = self.legs().map(Leg::own_token).collect();
+        let (recording, remote) = (watch.recording.clone(), watch.remote.clone());
         let stopping = async {
             match &recording {
-                Some(recording) => _ = stop.run_until_cancelled(recording.stop_is_asked()).await,
+                Some(recording) => {
+                    _ = stop.run_until_cancelled(mail::attend(recording, &remote)).await
+                }
                 None => stop.cancelled().await,
             }
             for token in tokens {
@@ -66,11 +74,14 @@ impl Course {
         }
         // The future is large, and each caller that wrapped it would hold it once more.
         let working = Box::pin(fallback::in_turn(self.first, self.fallback, &self.terms, watch));
+        let mut stopping = std::pin::pin!(stopping);
         let outcome = tokio::select! {
             biased;
-            never = stopping => never,
+            never = &mut stopping => never,
             outcome = working => outcome,
         };
+        // A text that was taken in the very poll that ended the work is still to be confirmed.
+        stopping.now_or_never();
         // A refusal is recorded too, since somebody may have been given the run's number.
         watch.finish(&match &outcome {
             Ok(outcome) => Ending::from(outcome),

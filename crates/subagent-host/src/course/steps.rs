@@ -177,7 +177,7 @@ async fn prepare(
     };
     let shell = Shell::new(checks, request.cancellation(), request.timeout()).await?;
     if worktree.needs_setup() {
-        set_up_copy(&shell, worktree).await?;
+        set_up_copy(&shell, &isolation.store, worktree).await?;
     }
     *request = worktree.carry_on(request.clone()).await?;
     let (deadline, mut checker) = (shell.deadline, None);

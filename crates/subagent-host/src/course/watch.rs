@@ -1,13 +1,16 @@
 //! Who hears of an attempt's steps, its caller and its record, and how the caller reaches its agent.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use subagent_core::{CancellationToken, ControlError, Event, RunResult, StoredResult};
+use subagent_core::{
+    CancellationToken, ControlError, Event, RequestError, RunResult, StoredResult,
+};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::ending::Ending;
 use crate::outcome::Progress;
-use crate::records::{Recording, Summary};
+use crate::records::{NotTaken, Recording, Summary};
 
 /// How many controls may wait for an agent that is not ready yet.
 const CONTROL_QUEUE_LENGTH: usize = 16;
@@ -23,17 +26,32 @@ pub(crate) enum Control {
 pub(super) type Call = (Control, oneshot::Sender<Result<(), ControlError>>);
 
 /// The caller's end of an attempt's controls.
-pub(crate) struct Remote(mpsc::Sender<Call>);
+#[derive(Clone)]
+pub(crate) struct Remote {
+    controls: mpsc::Sender<Call>,
+    is_in_check: Arc<AtomicBool>,
+}
 
 impl Remote {
     /// Passes `control` on once there is an agent, and waits until that has taken it.
     pub(crate) async fn send(&self, control: Control) -> Result<(), ControlError> {
         let (ack, acked) = oneshot::channel();
-        self.0.try_send((control, ack)).map_err(|error| match error {
+        self.controls.try_send((control, ack)).map_err(|error| match error {
             mpsc::error::TrySendError::Full(_) => ControlError::Busy,
             mpsc::error::TrySendError::Closed(_) => ControlError::Ended,
         })?;
         acked.await.unwrap_or(Err(ControlError::Ended))
+    }
+
+    /// Sends `text`, and says in the caller's terms why it was not taken.
+    pub(crate) async fn steer(&self, text: String) -> Result<(), NotTaken> {
+        self.send(Control::Steer(text)).await.map_err(|error| match error {
+            ControlError::Refused(RequestError::Unsupported(_)) => NotTaken::Unsupported,
+            ControlError::Refused(_) => NotTaken::BadText,
+            _ if self.is_in_check.load(Ordering::Relaxed) => NotTaken::InCheck,
+            ControlError::Ended => NotTaken::Over,
+            _ => NotTaken::NotNow,
+        })
     }
 }
 
@@ -43,32 +61,32 @@ pub(crate) struct Watch {
     pub(crate) recording: Option<Arc<Recording>>,
     pub(crate) force_kill: CancellationToken,
     pub(super) controls: Option<mpsc::Receiver<Call>>,
+    pub(crate) remote: Remote,
 }
 
 impl Watch {
     /// A watch that tells nobody.
     pub(crate) fn new() -> Self {
+        let (sender, controls) = mpsc::channel(CONTROL_QUEUE_LENGTH);
         Self {
             observer: Box::new(|_| {}),
             listener: None,
             recording: None,
             force_kill: CancellationToken::new(),
-            controls: None,
+            controls: Some(controls),
+            remote: Remote { controls: sender, is_in_check: Arc::default() },
         }
-    }
-
-    /// Opens the attempt to controls.
-    pub(crate) fn remote(&mut self) -> Remote {
-        let (sender, controls) = mpsc::channel(CONTROL_QUEUE_LENGTH);
-        self.controls = Some(controls);
-        Remote(sender)
     }
 
     pub(super) fn wants_events(&self) -> bool {
         self.listener.is_some() || self.recording.is_some()
     }
 
-    pub(super) fn event(&mut self, event: Event) {
+    pub(crate) fn event(&mut self, event: Event) {
+        if let Event::CheckStarted { .. } | Event::CheckFinished { .. } = event {
+            let is_in_check = matches!(event, Event::CheckStarted { .. });
+            self.remote.is_in_check.store(is_in_check, Ordering::Relaxed);
+        }
         if let Some(recording) = &self.recording {
             recording.write_event(&event);
         }

@@ -3,15 +3,15 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use futures_util::future::{join_all, select_all};
-use subagent_core::{Diagnostic, RunResult, StoredResult, category};
+use futures_util::future::join_all;
+use subagent_core::{Diagnostic, Event, RunResult, StoredResult, category};
 
 use super::queue::Ticket;
 use crate::course::{Course, Race, Watch};
 use crate::ending::{Ending, choose};
 use crate::job::{End, JobEvent, Live};
 use crate::outcome::{Edits, Fate, Outcome, Progress};
-use crate::records::Recording;
+use crate::records::{POLL_INTERVAL, Recording};
 
 /// Waits for the job's turn, and runs its attempts side by side. Their records are whole on return.
 pub(super) async fn drive(
@@ -38,6 +38,7 @@ pub(super) async fn drive(
     for (index, (mut course, watch)) in courses.into_iter().zip(&mut watches).enumerate() {
         course.terms.entrant = has_rivals.then(|| race.entrant(index));
         report_to(live, index, has_rivals, watch);
+        watch.event(Event::run_started(live.runs[index], course.first.provider.name().to_owned()));
         running.push(course.run(watch, race.stop(index)));
     }
     let outcomes = join_all(running).await.into_iter();
@@ -49,12 +50,12 @@ pub(super) async fn drive(
 
 /// Resolves when another process has asked any attempt to end.
 async fn stop_is_asked(recordings: Vec<Arc<Recording>>) {
-    let asked: Vec<_> =
-        recordings.iter().map(|recording| Box::pin(recording.stop_is_asked())).collect();
-    if asked.is_empty() {
+    if recordings.is_empty() {
         return pending().await;
     }
-    select_all(asked).await;
+    while !recordings.iter().any(|recording| recording.is_asked_to_stop()) {
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
 }
 
 /// Has the attempt at `index` tell the job's handles of its steps and events.

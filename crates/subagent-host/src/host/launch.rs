@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use subagent_core::{CancellationToken, Capability, Request, RunResult, Workspace};
+use subagent_core::{CancellationToken, Request, RunResult, Workspace};
 use subagent_worktree::{ErrorKind, Store};
 use tokio::sync::watch;
 
 use super::Host;
 use super::drive::{LostIfDropped, conclude, drive};
-use crate::course::{Course, Fallback, Leg, Remote, Watch};
+use crate::course::{Course, Remote, Watch};
 use crate::error::{HostError, refuse};
 use crate::job::{Job, Live, State};
 use crate::outcome::Outcome;
 use crate::plan::{Plan, Recorded};
-use crate::records::{NewRun, Recording, Summary};
+use crate::records::{NewRun, Recording, Records, Summary};
 use crate::review::Change;
 
 /// A plan that nothing stands in the way of. Nothing is started or stored yet.
@@ -75,24 +75,18 @@ impl Host {
             if let Some(shape) = &plan.shape {
                 request = (shape.0)(request);
             }
-            let mut course = attempt.course(request, store.as_ref(), change.clone())?;
-            self.offer_approvals(&mut course.first);
-            if let Some(Fallback { leg: Ok(second), .. }) = &mut course.fallback {
-                self.offer_approvals(second);
-            }
+            let course = attempt.course(request, store.as_ref(), change.clone())?;
             course.first.check(&course.terms)?;
             courses.push(course);
         }
         Ok(Prepared { plan, courses, store, cancel })
     }
 
-    fn offer_approvals(&self, Leg { provider, request, .. }: &mut Leg) {
-        if let Some(approver) = self.approver.clone()
-            && provider.capabilities().contains(Capability::Approvals)
-            && !request.needs(Capability::Approvals)
-        {
-            *request = request.clone().with_approvals(move |approval| approver(approval));
-        }
+    /// `request` for an agent that is kept out of this host's records. A sandbox would put a file in
+    /// the place of a missing folder, so that is not named.
+    pub(super) fn kept_from_the_records(&self, request: Request) -> Request {
+        let folder = self.records.as_ref().and_then(Records::real_folder);
+        folder.into_iter().fold(request, Request::kept_out_of)
     }
 
     /// Ends any apply around `workspace` that a killed host has left half done, and says what it did.
@@ -104,7 +98,7 @@ impl Host {
 
     /// Queues the job, records it, and starts its task.
     pub(crate) async fn launch(&self, prepared: Prepared) -> Result<Job, HostError> {
-        let Prepared { mut plan, courses, store, cancel } = prepared;
+        let Prepared { mut plan, mut courses, store, cancel } = prepared;
         let ticket = self.queue.enter()?;
         let new_runs = plan.attempts.iter().zip(&courses);
         let new_runs = new_runs.map(|(attempt, course)| attempt.new_run(&course.first.request));
@@ -117,7 +111,7 @@ impl Host {
             let mut watch = Watch::new();
             watch.recording = recordings.next().map(Arc::new);
             runs.push(watch.recording.as_ref().map(|recording| recording.run()));
-            remotes.push(watch.remote());
+            remotes.push(watch.remote.clone());
             watches.push(watch);
         }
         summary.run = runs[0].unwrap_or_default();
@@ -127,6 +121,9 @@ impl Host {
         let live = Arc::new(Live { cancel, store, ..new_live(plan, summary, runs, remotes) });
         live.state.send_modify(|state| state.is_queued = ticket.is_waiting());
         self.shared.remember(&live);
+        for (index, (course, watch)) in courses.iter_mut().zip(&watches).enumerate() {
+            self.connect(course, &live, index, watch.recording.as_ref());
+        }
 
         let recordings = watches.iter().filter_map(|watch| watch.recording.as_ref());
         let tidyings: Vec<_> = recordings.map(|recording| recording.tidy()).collect();

@@ -1,5 +1,6 @@
 //! The one way from an order to a job, for the command, the MCP server and any embedder.
 
+mod approvals;
 mod drive;
 mod launch;
 mod queue;
@@ -28,7 +29,7 @@ use crate::handover::Handover;
 use crate::job::{Job, Live, Stored};
 use crate::kinds::{Announce, Overrides};
 use crate::order::Order;
-use crate::plan::{Plan, resolve};
+use crate::plan::{Plan, Recorded, resolve};
 use crate::profile::Profile;
 use crate::records::{Record, RecordError, Records};
 
@@ -99,7 +100,7 @@ impl Host {
     }
 
     /// Lets `handler` decide what an agent in the mode `ask` wants permission for. Without one, and
-    /// in a detached job, that is denied.
+    /// in a detached job, that is denied, unless the order has `wait_for_approval`.
     #[must_use]
     pub fn with_approvals<F>(self, handler: impl Fn(Approval) -> F + Send + Sync + 'static) -> Self
     where
@@ -157,7 +158,11 @@ impl Host {
             && !plan.setup().worktree
             && plan.setup().review.is_none()
         {
-            provider.warm_for(&plan.setup().request("", plan.workspace.clone()));
+            if let Some(records) = self.records.as_ref().filter(|_| plan.recorded != Recorded::No) {
+                records.make_folder();
+            }
+            let request = plan.setup().request("", plan.workspace.clone());
+            provider.warm_for(&self.kept_from_the_records(request));
         }
     }
 

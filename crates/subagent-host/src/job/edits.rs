@@ -1,11 +1,11 @@
 //! What can be done with the edits of a job.
 
 use subagent_core::{CancellationToken, RequestError};
-use subagent_worktree::{Changes, Commit, ErrorKind, Standing};
+use subagent_worktree::{Changes, Commit, ErrorKind, Preview, Standing};
 
 use super::Job;
 use crate::error::HostError;
-use crate::records::{Record, Summary};
+use crate::records::{Record, RunState, Summary};
 
 /// The most characters of a commit's first line, and of each task in its body.
 const SUBJECT_CHARACTERS: usize = 72;
@@ -29,6 +29,22 @@ impl Job {
         match store.open(&edits.id) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             changes => Ok(Some(changes?)),
+        }
+    }
+
+    /// The edits so far of the run of this job's own number, while that works in a copy.
+    ///
+    /// # Errors
+    ///
+    /// If the copy cannot be read.
+    pub async fn preview(&self) -> Result<Option<Preview>, HostError> {
+        let (Some(records), Some(run)) = (&self.records, self.number()) else { return Ok(None) };
+        let record = records.open(run)?;
+        match &record.summary().edits {
+            Some(id) if record.state() == RunState::Running && !record.has_answered() => {
+                Ok(records.store().preview(id).await?)
+            }
+            _ => Ok(None),
         }
     }
 

@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use futures_util::future::join_all;
 use futures_util::{Stream, stream};
-use subagent_core::{CancellationToken, ControlError, Event, StoredResult};
+use subagent_core::{CancellationToken, Event, StoredResult};
 use subagent_worktree::Store;
 use tokio::sync::watch;
 
 use super::events::JobEvent;
-use crate::course::{Control, Remote};
+use crate::course::Remote;
 use crate::ending::Ending;
 use crate::plan::Attempt;
 use crate::records::{MAX_WARNINGS, RunState, Summary};
@@ -124,14 +123,8 @@ impl Live {
         }
     }
 
-    /// Gives `control` to each attempt. It is taken only if every one took it that has not failed,
-    /// since any of those may be chosen.
-    pub(super) async fn send(&self, control: Control) -> Result<(), ControlError> {
-        let answers = join_all(self.remotes.iter().map(|remote| remote.send(control.clone())));
-        let answers = answers.await.into_iter().enumerate();
-        let failed = self.state.borrow().failed.clone();
-        let counted = answers.filter(|(index, answer)| answer.is_ok() || !failed.contains(index));
-        counted.map(|(_, answer)| answer).reduce(Result::and).unwrap_or(Err(ControlError::Ended))
+    pub(super) fn has_failed(&self, attempt: usize) -> bool {
+        self.state.borrow().failed.contains(&attempt)
     }
 
     /// Its warnings and its events, from the earliest that is kept until it is over.

@@ -6,19 +6,19 @@ mod fix;
 mod live;
 mod reply;
 mod stored;
+mod talk;
 
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use subagent_core::{ControlError, StoredResult, Workspace};
+use subagent_core::{StoredResult, Workspace};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
 pub use self::events::{JobEvent, JobEvents};
 pub(crate) use self::live::{End, Live, State};
 pub(crate) use self::stored::Stored;
-use crate::course::Control;
 use crate::ending::Ending;
 use crate::error::{HostError, refuse};
 use crate::options::Options;
@@ -184,34 +184,6 @@ impl Job {
             edits.refresh(&changes);
         }
         Ok(ending)
-    }
-
-    /// Adds `text` to the running turn of each attempt, and returns once they have taken it. It
-    /// waits for an agent that is not ready yet. A fallback gets the text with its task.
-    ///
-    /// # Errors
-    ///
-    /// If the job is over, is in its check, is in another process, or its agent cannot be steered.
-    pub async fn steer(&self, text: impl Into<String>) -> Result<(), HostError> {
-        self.control(Control::Steer(text.into())).await
-    }
-
-    /// Ends the running turn, and so the job, as `aborted`. Unlike [`stop`](Self::stop), it lets the
-    /// agent close the turn itself.
-    ///
-    /// # Errors
-    ///
-    /// As for [`steer`](Self::steer).
-    pub async fn interrupt(&self) -> Result<(), HostError> {
-        self.control(Control::Interrupt).await
-    }
-
-    async fn control(&self, control: Control) -> Result<(), HostError> {
-        match (&self.place, self.state()) {
-            (Place::Here { live, .. }, _) => Ok(live.send(control).await?),
-            (_, RunState::Running) => refuse("that job runs in another process"),
-            _ => Err(ControlError::Ended.into()),
-        }
     }
 
     /// Asks it to end, in whichever process, and does not wait.

@@ -5,7 +5,7 @@ use subagent_core::{Capability, RequestError, Sandbox};
 use crate::agent::Agent;
 use crate::error::{HostError, refuse};
 use crate::kinds::Overrides;
-use crate::rights::{Rights, Writing};
+use crate::rights::{Approvals, Rights, Writing};
 use crate::secrets::Secrets;
 use crate::setup::Setup;
 
@@ -77,6 +77,11 @@ impl Attempt {
         widest_sandbox(self.candidates())
     }
 
+    /// Whether one of its agents may ask, and is then to wait for another process.
+    pub(crate) fn waits_for_approval(&self) -> bool {
+        self.candidates().any(Candidate::waits_for_approval)
+    }
+
     /// What its agents are given that may be secret.
     pub(crate) fn secrets(&self) -> Secrets {
         self.first.agent.secrets()
@@ -119,6 +124,11 @@ impl Candidate {
         setup.rights = Some(Rights { tools_off: setup.options.tools_off(), ..rights });
         setup.overrides = agent.overrides.clone();
         Ok(Self { agent, setup })
+    }
+
+    pub(crate) fn waits_for_approval(&self) -> bool {
+        self.setup.options.wait_for_approval == Some(true)
+            && self.rights().approvals == Approvals::Operator
     }
 
     pub(crate) fn rights(&self) -> Rights {

@@ -29,12 +29,17 @@ pub(crate) fn resolve(profile: &Profile, order: &Order) -> Result<Plan, HostErro
     refuse_an_unfair_race(&attempts)?;
 
     let follows_a_record = order.earlier.as_ref().is_some_and(|it| it.thread.run.is_some());
+    let waits = attempts.iter().any(Attempt::waits_for_approval);
     let recorded = match (order.record && profile.records_runs(), order.is_detached) {
         _ if follows_a_record && !order.record => {
             return refuse("a reply to a recorded run is recorded too");
         }
         _ if follows_a_record => Recorded::Necessarily,
         (true, true) => Recorded::Necessarily,
+        (true, false) if waits => Recorded::Necessarily,
+        (false, false) if waits => {
+            return refuse("a request for approval can wait only in a record");
+        }
         (true, false) => Recorded::IfPossible,
         (false, true) => {
             return refuse("a detached run needs a record, which is all that is left of it");
@@ -44,7 +49,7 @@ pub(crate) fn resolve(profile: &Profile, order: &Order) -> Result<Plan, HostErro
     Ok(Plan {
         task: order.task.clone(),
         workspace: order.workspace.clone(),
-        warnings: without_effect(order, &attempts[0].first.setup),
+        warnings: without_effect(order, &attempts[0]),
         attempts,
         recorded,
         store: order.preset.as_ref().and_then(|preset| preset.store.clone()),
@@ -234,7 +239,8 @@ fn refuse_an_unfair_race(attempts: &[Attempt]) -> Result<(), HostError> {
 }
 
 /// What the order asks for that changes nothing. It is no reason to refuse, but the caller is told.
-fn without_effect(order: &Order, setup: &Setup) -> Vec<String> {
+fn without_effect(order: &Order, attempt: &Attempt) -> Vec<String> {
+    let setup = &attempt.first.setup;
     let mut asked = order.options.clone();
     asked.check.clone_from(&setup.options.check);
     asked.protect.clone_from(&setup.options.protect);
@@ -242,6 +248,9 @@ fn without_effect(order: &Order, setup: &Setup) -> Vec<String> {
     let idle = asked.idle_keys().into_iter();
     let mut warnings: Vec<_> =
         idle.map(|key| format!("{key} has no effect without a check")).collect();
+    if asked.wait_for_approval == Some(true) && !attempt.waits_for_approval() {
+        warnings.push("waitForApproval has no effect outside the mode ask".to_owned());
+    }
     if let Some(mode) = order.overrides.named_mode()
         && setup.read_only
         && mode != "read-only"

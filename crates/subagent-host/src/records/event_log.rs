@@ -45,6 +45,13 @@ impl EventLog {
         }
         self.write_message()?;
         let mut event = json!(event);
+        if let Some(Value::String(output)) = event.get_mut("output")
+            && output.len() >= MAYBE_CUT_BYTES
+            && let end @ 1.. = self.secrets.cut_off_until(output)
+        {
+            // An output is cut at its start.
+            output.replace_range(..end, MASK);
+        }
         mask_cuts(&mut event, &self.secrets);
         self.write(event)
     }
@@ -62,7 +69,10 @@ impl EventLog {
     }
 
     /// Writes the message so far, but for an end that may turn out to be the start of a secret.
-    fn write_message(&mut self) -> Result<(), RecordError> {
+    pub(super) fn write_message(&mut self) -> Result<(), RecordError> {
+        if self.message.is_empty() {
+            return Ok(());
+        }
         let safe: String = self.message.drain(..self.secrets.cut_off_at(&self.message)).collect();
         if safe.is_empty() { Ok(()) } else { self.write(json!(Event::message_delta(safe))) }
     }
@@ -115,6 +125,8 @@ mod tests {
         let mut log = EventLog::new(path.clone(), secrets);
         for event in [
             Event::command_started("1".to_owned(), "x".repeat(4088) + "sk-01234"),
+            Event::command_finished("1".to_owned(), subagent_core::Status::Completed, None)
+                .with_detail("sk-0123456789".to_owned() + &"x".repeat(4088)),
             Event::message_delta("It is sk-012".to_owned()),
             Event::warning("meanwhile".to_owned()),
             Event::message_delta("3456789, as".to_owned()),

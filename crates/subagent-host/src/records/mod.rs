@@ -7,12 +7,15 @@ mod asked;
 mod conversations;
 mod disk;
 mod event_log;
+mod inbox;
 mod masks;
 mod record;
 mod recording;
 mod reply;
 mod retention;
 mod summary;
+mod usage;
+mod waiting;
 
 use std::fs;
 use std::io::Write;
@@ -23,6 +26,8 @@ use subagent_worktree::Store;
 
 use self::disk::At;
 pub use self::disk::RecordError;
+pub(crate) use self::inbox::Message;
+pub use self::inbox::NotTaken;
 pub(crate) use self::record::POLL_INTERVAL;
 pub use self::record::Record;
 pub(crate) use self::recording::MAX_WARNINGS;
@@ -30,6 +35,8 @@ pub use self::recording::Recording;
 pub use self::retention::{Footprint, Retention};
 pub(crate) use self::summary::NewRun;
 pub use self::summary::{RunState, Summary};
+pub use self::usage::UsageTotal;
+pub use self::waiting::Waiting;
 
 /// The records of one user, beside the store of their edits. Any number of processes can share them.
 #[derive(Debug, Clone)]
@@ -48,6 +55,16 @@ impl Records {
     /// Where the runs' edits are.
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// The folder of the records, without links, if there is one yet.
+    pub(crate) fn real_folder(&self) -> Option<PathBuf> {
+        Workspace::open(&self.folder).ok().map(|folder| folder.path().to_owned())
+    }
+
+    /// Makes that folder ahead of the first run.
+    pub(crate) fn make_folder(&self) {
+        _ = disk::private_folder().recursive(true).create(&self.folder);
     }
 
     pub(crate) fn retention(&self) -> Retention {

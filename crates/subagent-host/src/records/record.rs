@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
-use subagent_core::{Diagnostic, Event, RunResult, StoredResult};
+use subagent_core::{Diagnostic, Event, RunResult, StopReason, StoredResult};
 use subagent_worktree::{Changes, ErrorKind};
 
 use super::asked::Asked;
@@ -50,8 +50,18 @@ impl Record {
                 && summary.edits.is_none()
                 && let Ok(ending) = disk::read_json::<Ending>(&answer)
             {
-                summary.end(&ending.result, disk::changed_at(&answer));
+                summary.end(&ending, disk::changed_at(&answer));
             }
+        }
+        if !is_live {
+            summary.waiting.clear();
+        }
+        // An earlier version has the category only in the result.
+        if let (Some(StopReason::Error), None, Some(at)) =
+            (summary.stop_reason, &summary.category, summary.ended_at)
+            && let Ok(ending) = disk::read_json::<Ending>(&folder.join(disk::ENDING))
+        {
+            summary.end(&ending, at);
         }
         let unended = if is_live { RunState::Running } else { RunState::Lost };
         let state = summary.stop_reason.map_or(unended, RunState::Ended);
@@ -213,6 +223,7 @@ impl Record {
         let lost = RunResult::from(Diagnostic::new("The run", "record", "lost").with_cause(CAUSE));
         let mut result = StoredResult::for_operator(&lost);
         result.conversation.clone_from(&self.summary.conversation);
+        result.usage = self.summary.usage;
         Ending::of(result)
     }
 

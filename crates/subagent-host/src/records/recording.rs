@@ -11,8 +11,9 @@ use subagent_core::{Event, RunResult, StoredResult};
 use super::asked::Asked;
 use super::disk::{self, RecordError};
 use super::event_log::EventLog;
-use super::record::POLL_INTERVAL;
+use super::inbox::{Inbox, Message, Receipt};
 use super::summary::{NewRun, Summary};
+use super::waiting::Desk;
 use super::{Records, masks};
 use crate::ending::Ending;
 use crate::secrets::Secrets;
@@ -56,14 +57,23 @@ impl Records {
             let lock = disk::lock_briefly(&folder.join(disk::LOCK))?;
             let asked = Asked::new(&task, &setup, fallback.as_ref(), &secrets);
             disk::write_json(&folder.join(disk::REQUEST), &asked)?;
+            let inbox = Inbox::create(&folder)?;
             disk::write_json(&folder.join(disk::SUMMARY), &summary)?;
-            Ok(lock)
+            Ok((lock, inbox))
         };
-        let lock =
+        let (lock, inbox) =
             write_first_files().inspect_err(|_: &RecordError| _ = fs::remove_dir_all(&folder))?;
 
         let events = EventLog::new(folder.join(disk::EVENTS), secrets.clone());
-        let state = State { summary, events, is_started: false, failure: None, conversation };
+        let state = State {
+            summary,
+            events,
+            inbox,
+            desk: Desk::default(),
+            is_started: false,
+            failure: None,
+            conversation,
+        };
         Ok(Recording { records: self.clone(), folder, secrets, state: state.into(), _lock: lock })
     }
 }
@@ -75,15 +85,17 @@ impl Records {
 pub struct Recording {
     records: Records,
     folder: PathBuf,
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
     state: Mutex<State>,
     _lock: File,
 }
 
 #[derive(Debug)]
-struct State {
+pub(super) struct State {
     summary: Summary,
     events: EventLog,
+    inbox: Inbox,
+    pub(super) desk: Desk,
     is_started: bool,
     /// The first write that failed.
     failure: Option<RecordError>,
@@ -128,6 +140,23 @@ impl Recording {
         let mut state = self.state();
         let written = state.events.push(event);
         state.note(written);
+        drop(state);
+        match event {
+            Event::Model { name, .. } => self.update(|it| it.model = Some(self.secrets.hide(name))),
+            Event::Usage { usage, .. } => self.update(|it| it.usage = Some(*usage)),
+            _ => {}
+        }
+    }
+
+    /// Writes the part of a message that has come so far, for whoever follows the run.
+    pub(crate) fn flush_events(&self) {
+        let mut state = self.state();
+        let written = state.events.write_message();
+        state.note(written);
+    }
+
+    pub(crate) fn take_messages(&self) -> Vec<(Message, Receipt)> {
+        self.state().inbox.take()
     }
 
     /// Writes how far the run has ended, after its events, and says whether that worked.
@@ -163,7 +192,7 @@ impl Recording {
         // First, so that whoever sees the end can reply at once.
         self.state().conversation = None;
         if self.write_ending(ending) {
-            self.update(|summary| summary.end(&ending.result, disk::now()));
+            self.update(|summary| summary.end(ending, disk::now()));
         }
         self.state().failure.take()
     }
@@ -174,14 +203,12 @@ impl Recording {
         self.records.clone().tidy(self.run())
     }
 
-    /// Resolves when another process has asked the run to end.
-    pub(crate) async fn stop_is_asked(&self) {
-        while !self.folder.join(disk::STOP).exists() {
-            tokio::time::sleep(POLL_INTERVAL).await;
-        }
+    /// Whether another process has asked the run to end.
+    pub(crate) fn is_asked_to_stop(&self) -> bool {
+        self.folder.join(disk::STOP).exists()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

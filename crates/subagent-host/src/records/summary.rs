@@ -3,9 +3,11 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use subagent_core::{ConversationId, StopReason, StoredResult, Usage, Workspace};
+use subagent_core::{ConversationId, StopReason, Usage, Workspace};
 
-use super::disk;
+use super::{Waiting, disk};
+use crate::checks::CheckRound;
+use crate::ending::Ending;
 use crate::secrets::Secrets;
 use crate::setup::Setup;
 
@@ -63,6 +65,18 @@ pub struct Summary {
     /// Whether it was the first of those attempts to pass the check.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_won: bool,
+    /// Its model, as the agent named it, or else as it was asked for.
+    pub model: Option<String>,
+    /// The way from its checkout's root to its workspace, if those differ.
+    pub subfolder: Option<String>,
+    /// The category of its failure, such as `timeout`.
+    pub category: Option<String>,
+    /// The rounds of its check, once it is over.
+    #[serde(default)]
+    pub checks: Vec<CheckRound>,
+    /// Its requests for approval that wait for an answer.
+    #[serde(default)]
+    pub waiting: Vec<Waiting>,
 }
 
 impl Summary {
@@ -76,6 +90,8 @@ impl Summary {
             provider: setup.provider.clone(),
             tool: setup.tool.clone(),
             label: setup.label.as_deref().map(short),
+            model: setup.options.model.as_deref().map(short),
+            subfolder: subfolder(workspace),
             reply_to: setup.reply_to,
             conversation: setup.resume.clone(),
             started_at: disk::now(),
@@ -83,11 +99,18 @@ impl Summary {
         }
     }
 
-    pub(super) fn end(&mut self, result: &StoredResult, at: u64) {
+    pub(super) fn end(&mut self, Ending { result, checks, .. }: &Ending, at: u64) {
         self.ended_at = Some(at);
         self.stop_reason = Some(result.stop_reason);
-        self.usage = result.usage;
+        self.usage = result.usage.or(self.usage);
+        self.category = result.failure.as_ref().map(|failure| failure.category.clone());
+        self.checks.clone_from(checks);
     }
+}
+
+fn subfolder(workspace: &Workspace) -> Option<String> {
+    let way = workspace.path().strip_prefix(workspace.checkout()?).ok()?;
+    Some(way.to_string_lossy().into_owned()).filter(|way| !way.is_empty())
 }
 
 /// How far a recorded run is.
