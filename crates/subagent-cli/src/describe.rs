@@ -10,17 +10,19 @@ use subagent_host::Profile;
 
 use crate::args::{Cli, Subject};
 use crate::exit::Exit;
-use crate::present::report::Report;
+use crate::present::report::{Line, Report};
 use crate::terminal::tell;
 
 pub(crate) fn schema(subject: Option<Subject>) -> Exit {
     let profile = Profile::json_schema();
-    let written = SchemaSettings::default().for_serialize().into_generator();
-    let result = written.into_root_schema_for::<Report>();
+    let written = || SchemaSettings::default().for_serialize().into_generator();
+    let result = written().into_root_schema_for::<Report>();
+    let event = written().into_root_schema_for::<Line<'_>>();
     let schema = match subject {
         Some(Subject::Profile) => profile,
         Some(Subject::Result) => result.to_value(),
-        None => json!({"profile": profile, "result": result}),
+        Some(Subject::Event) => event.to_value(),
+        None => json!({"profile": profile, "result": result, "event": event}),
     };
     print(format!("{schema:#}\n").as_bytes())
 }

@@ -24,6 +24,7 @@ impl Exit {
             (StopReason::Completed, _) => Self::Completed,
             (StopReason::Aborted, _) => Self::Cancelled,
             (_, Some(category::TIMEOUT | category::IDLE_TIMEOUT)) => Self::TimedOut,
+            (_, Some(category::REFUSED)) => Self::Usage,
             _ => Self::Failed,
         }
     }

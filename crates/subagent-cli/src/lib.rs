@@ -29,6 +29,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::Parser;
+use subagent_core::Decision;
 
 use crate::args::{Cli, Command};
 use crate::exit::Exit;
@@ -68,6 +69,10 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::List(args) => history::list(args).await,
             Command::Show(args) => history::show(args).await,
             Command::Wait(args) => history::wait(args).await,
+            Command::Steer(args) => history::steer(args).await,
+            Command::Approve(args) => history::decide(args, Decision::Allow).await,
+            Command::Deny(args) => history::decide(args, Decision::Deny).await,
+            Command::Usage(args) => history::usage(&args),
             Command::Stop(args) => history::stop(args).await,
             Command::Diff(args) => history::diff(args).await,
             Command::Check(args) => history::check(args).await,

@@ -51,6 +51,11 @@ impl RunRef {
         Ok(Host::default().with_records(records()?).job(self.job_number()?)?)
     }
 
+    /// The job of exactly that run. `last` is the latest attempt here, and not all of them.
+    pub(crate) fn attempt(&self) -> anyhow::Result<Job> {
+        Ok(Host::default().with_records(records()?).job(self.record()?.summary().run)?)
+    }
+
     /// The profile that the run was made under, as it is today.
     pub(crate) fn profile(&self) -> anyhow::Result<Profile> {
         Ok(Profile::load(self.job()?.setup()?.profile.as_deref())?)

@@ -82,6 +82,14 @@ pub(crate) struct OneJob {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub(crate) struct JobSteer {
+    /// Such as job-1.
+    pub(crate) job_id: String,
+    /// What the agent should know or do differently from now on.
+    pub(crate) text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub(crate) struct JobList {
     /// Also list the latest earlier calls in this project, foreground ones included.
     pub(crate) all: Option<bool>,

@@ -5,11 +5,12 @@ use serde_json::json;
 use subagent_core::{Capability, Sandbox};
 
 use crate::Tool;
-use crate::arguments::{Delegate, JobDiff, JobList, JobOutput, OneJob, schema};
+use crate::arguments::{Delegate, JobDiff, JobList, JobOutput, JobSteer, OneJob, schema};
 
 pub(crate) const JOB_OUTPUT: &str = "job_output";
 pub(crate) const JOB_KILL: &str = "job_kill";
 pub(crate) const JOB_LIST: &str = "job_list";
+pub(crate) const JOB_STEER: &str = "job_steer";
 pub(crate) const JOB_DIFF: &str = "job_diff";
 pub(crate) const JOB_APPLY: &str = "job_apply";
 
@@ -43,6 +44,13 @@ pub(crate) fn listings(tools: &[Tool]) -> Vec<Listing> {
         Listing::new(JOB_LIST, "List the background jobs and their status.", schema::<JobList>())
             .with_annotations(reading()),
     ]);
+    // A tool of the operator's may have had this name first.
+    if tools.iter().all(|tool| tool.name != JOB_STEER) {
+        let steer = "Add to the task of a job while it works. Returns once its agent has the text.";
+        listings.push(
+            Listing::new(JOB_STEER, steer, schema::<JobSteer>()).with_annotations(changing()),
+        );
+    }
     if tools.iter().any(Tool::proposes) {
         let apply = "Merge the edits that a job has proposed into the project, all or nothing.";
         listings.extend([

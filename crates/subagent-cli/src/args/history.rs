@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use subagent_host::Limit;
 
 use super::options::CommandArgs;
 use super::{LimitArgs, OutputArgs, ShapeArgs, WorkspaceArgs};
@@ -33,6 +34,43 @@ pub(crate) struct ListArgs {
     /// Print one JSON array
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct UsageArgs {
+    #[command(flatten)]
+    pub(crate) place: WorkspaceArgs,
+
+    /// Only the runs that began within this time, such as 7d
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) since: Option<Limit>,
+
+    /// Count the runs of every workspace
+    #[arg(long)]
+    pub(crate) all: bool,
+
+    /// Print one JSON array
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct SteerArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// What to add to its running turn, as one argument
+    pub(crate) text: String,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DecideArgs {
+    #[command(flatten)]
+    pub(crate) run: RunRef,
+
+    /// The request's number, which only a run's first may go without
+    #[arg(value_name = "N")]
+    pub(crate) request: Option<u32>,
 }
 
 #[derive(Debug, Args)]

@@ -14,7 +14,8 @@ use subagent_core::Workspace;
 use subagent_host::{Grace, Limit};
 
 pub(crate) use self::history::{
-    ApplyArgs, DiffArgs, ListArgs, RecheckArgs, ReplyArgs, RunRef, ShowArgs, WaitArgs,
+    ApplyArgs, DecideArgs, DiffArgs, ListArgs, RecheckArgs, ReplyArgs, RunRef, ShowArgs, SteerArgs,
+    UsageArgs, WaitArgs,
 };
 pub(crate) use self::options::{CheckArgs, LimitArgs, ShapeArgs, options};
 pub(crate) use self::review::{FixArgs, ReviewArgs};
@@ -51,9 +52,17 @@ pub(crate) enum Command {
     /// Wait for a run, print its result, and exit as `run` would have
     #[command(after_help = EXIT_CODES)]
     Wait(WaitArgs),
+    /// Add to the running turn of a run of any process
+    Steer(SteerArgs),
+    /// Allow the request that a run is waiting with
+    Approve(DecideArgs),
+    /// Deny the request that a run is waiting with
+    Deny(DecideArgs),
+    /// Sum this workspace's runs and tokens by provider and model
+    Usage(UsageArgs),
     /// End a run of any process, and return once its agent is gone
     Stop(RunRef),
-    /// Print a run's edits as a patch
+    /// Print a run's edits as a patch, also while it works
     Diff(DiffArgs),
     /// Check a run's edits again on today's checkout; no model is called
     #[command(after_help = "Exit codes: 0 passed, 1 failed or in conflict, 2 bad usage.")]
@@ -87,7 +96,7 @@ pub(crate) enum Command {
     Doctor(DoctorArgs),
     /// Run the provider's own login
     Login(LoginArgs),
-    /// Print the JSON Schemas of the profile and of the result, or one of them
+    /// Print the JSON Schemas of the profile, the result and an event, or one of them
     Schema { subject: Option<Subject> },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -97,6 +106,7 @@ pub(crate) enum Command {
 pub(crate) enum Subject {
     Profile,
     Result,
+    Event,
 }
 
 #[derive(Debug, Clone, Args)]

@@ -25,6 +25,10 @@ pub(crate) struct LimitArgs {
     #[arg(long, value_name = "DURATION")]
     pub(crate) approval_timeout: Option<Limit>,
 
+    /// Without a terminal, let a request of the mode `ask` wait for `subagent approve` or `deny`
+    #[arg(long)]
+    pub(crate) wait_for_approval: bool,
+
     /// End the run once input plus output tokens exceed N
     #[arg(long, value_name = "N")]
     pub(crate) token_budget: Option<NonZeroU64>,
@@ -138,8 +142,14 @@ pub(crate) fn options(
     shape: &ShapeArgs,
     checks: &CheckArgs,
 ) -> Result<Options, ValueError> {
-    let &LimitArgs { timeout, idle_timeout, startup_timeout, approval_timeout, token_budget } =
-        limits;
+    let &LimitArgs {
+        timeout,
+        idle_timeout,
+        startup_timeout,
+        approval_timeout,
+        wait_for_approval,
+        token_budget,
+    } = limits;
     let ShapeArgs {
         image,
         attach,
@@ -159,6 +169,7 @@ pub(crate) fn options(
         idle_timeout,
         startup_timeout,
         approval_timeout,
+        wait_for_approval: wait_for_approval.then_some(true),
         token_budget,
         output_schema: output_schema.as_deref().map(Schema::from_file).transpose()?,
         persona: persona.clone(),

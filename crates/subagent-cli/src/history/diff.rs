@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
-use subagent_worktree::{Changes, FileChange, LineCount};
+use subagent_worktree::{Changes, FileChange, LineCount, Preview};
 
 use crate::args::DiffArgs;
 use crate::describe;
@@ -11,7 +11,17 @@ use crate::present::ending::files_in_words;
 use crate::terminal::{plain, tell};
 
 pub(crate) async fn diff(DiffArgs { run, paths, stat }: DiffArgs) -> anyhow::Result<Exit> {
-    let Some(changes) = run.edits().await?.0 else {
+    let preview = match run.number()? {
+        Some(_) => run.attempt()?.preview().await?,
+        None => None,
+    };
+    let saved = if preview.is_some() {
+        tell("the run is still at work, so these are its edits so far");
+        None
+    } else {
+        run.edits().await?.0
+    };
+    let Some(changes) = saved.as_ref().or(preview.as_ref().map(Preview::changes)) else {
         tell("no file changed");
         return Ok(Exit::Completed);
     };
@@ -28,7 +38,7 @@ pub(crate) async fn diff(DiffArgs { run, paths, stat }: DiffArgs) -> anyhow::Res
         let counts = changes.write_patch(&files, &mut io::sink())?;
         return Ok(describe::print(table(&files, &counts).as_bytes()));
     }
-    Ok(match print_patch(&changes, &files) {
+    Ok(match print_patch(changes, &files) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Exit::after_telling(format_args!("cannot print the patch: {error}"))
         }

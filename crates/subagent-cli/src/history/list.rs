@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
-use subagent_core::CancellationToken;
+use subagent_core::{CancellationToken, category};
 use subagent_host::{Record, RunState};
 
 use crate::args::ListArgs;
 use crate::exit::Exit;
-use crate::terminal::{plain, tell};
+use crate::terminal::{plain, spelt_out, tell};
 use crate::{describe, lookup, recovery};
 
 const DEFAULT_LIMIT: usize = 50;
@@ -60,8 +60,8 @@ pub(crate) async fn list(args: ListArgs) -> anyhow::Result<Exit> {
         Exit::Completed
     } else {
         let heading = format!(
-            "{:>5}  {:<10} {:>5} {:>6} {:>8}  {:<22} TASK\n",
-            "RUN", "STATE", "AGE", "TOOK", "TOKENS", "EDITS"
+            "{:>5}  {:<10} {:>5} {:>6} {:>8}  {:<24} {:<7} {:<22} TASK\n",
+            "RUN", "STATE", "AGE", "TOOK", "TOKENS", "AGENT", "CHECK", "EDITS"
         );
         let lines: String = rows.iter().map(|row| line(row, args.all)).collect();
         describe::print((heading + &lines).as_bytes())
@@ -96,18 +96,50 @@ fn line(Row { record, copy_bytes }: &Row, with_workspace: bool) -> String {
         .chars()
         .take(TITLE_CHARACTERS)
         .collect();
+    if let Some(label) = &summary.label {
+        title = format!("[{}] {title}", one_line(label));
+    }
     if let Some(run) = summary.reply_to {
         title = format!("(reply to {run}) {title}");
     }
     if with_workspace {
-        title += &format!("  ({})", plain(&summary.workspace).replace('\n', " "));
+        title += &format!("  ({})", one_line(&summary.workspace));
+    } else if let Some(subfolder) = &summary.subfolder {
+        title += &format!("  (in {})", one_line(subfolder));
     }
-    let (run, state, age) = (summary.run, record.state(), span(summary.started_at, now()));
+    for request in &summary.waiting {
+        let subject = one_line(&spelt_out(&request.approval.subject));
+        title += &format!("\n{:7}request {} waits: {subject:.200}", "", request.number);
+    }
+    let agent = one_line(
+        &[Some(&*summary.provider), summary.model.as_deref()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("/"),
+    );
+    let check =
+        summary.checks.last().map_or("-", |last| if last.passed { "passed" } else { "failed" });
+    let (run, state, age) = (summary.run, state_in_words(record), span(summary.started_at, now()));
     format!(
-        "{run:>5}  {state:<10} {age:>5} {:>6} {tokens:>8}  {:<22} {title}\n",
+        "{run:>5}  {state:<10} {age:>5} {:>6} {tokens:>8}  {agent:<24} {check:<7} {:<22} {title}\n",
         duration(record),
         edits(record, *copy_bytes)
     )
+}
+
+fn one_line(text: &str) -> String {
+    plain(text).replace(['\n', '\t'], " ")
+}
+
+/// Its state, with a time-out told from an error and a wait for approval from work.
+pub(super) fn state_in_words(record: &Record) -> String {
+    let summary = record.summary();
+    match summary.category.as_deref() {
+        Some(category::TIMEOUT | category::IDLE_TIMEOUT) => "timed-out".to_owned(),
+        _ if !summary.waiting.is_empty() => "waiting".to_owned(),
+        _ => record.state().to_string(),
+    }
 }
 
 pub(super) fn duration(record: &Record) -> String {

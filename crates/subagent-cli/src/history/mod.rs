@@ -5,6 +5,8 @@ mod check;
 mod diff;
 mod list;
 mod show;
+mod talk;
+mod usage;
 
 use subagent_core::CancellationToken;
 use subagent_host::RecordError;
@@ -14,6 +16,8 @@ pub(crate) use self::check::check;
 pub(crate) use self::diff::diff;
 pub(crate) use self::list::{list, size_in_words};
 pub(crate) use self::show::show;
+pub(crate) use self::talk::{decide, steer};
+pub(crate) use self::usage::usage;
 use crate::args::{RunRef, WaitArgs};
 use crate::exit::Exit;
 use crate::lookup;

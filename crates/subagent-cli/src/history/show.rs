@@ -2,16 +2,20 @@
 
 use serde_json::json;
 use subagent_core::{Event, Status, StopReason};
-use subagent_host::{Ending, Record, RunState};
+use subagent_host::{Ending, Record, RunState, Summary, Waiting};
 
-use super::list::{duration, now, span, summary_json};
+use super::list::{duration, now, span, state_in_words, summary_json};
 use crate::args::ShowArgs;
 use crate::describe;
 use crate::exit::Exit;
 use crate::present::ending::{file_lines, ignored_lines};
 use crate::present::findings::for_terminal;
 use crate::present::report::{Report, last_line};
-use crate::terminal::{explain_failure, explain_notice, plain};
+use crate::present::request;
+use crate::terminal::{explain_failure, explain_notice, plain, spelt_out};
+
+/// How much of each message is shown among the activity, unless the run is followed.
+const SAID_CHARACTERS: usize = 100;
 
 pub(crate) async fn show(args: ShowArgs) -> anyhow::Result<Exit> {
     let mut record = args.run.record()?;
@@ -26,19 +30,23 @@ pub(crate) async fn show(args: ShowArgs) -> anyhow::Result<Exit> {
         )));
     }
 
-    let mut offset = 0;
+    let (mut offset, mut activity) = (0, Activity { is_whole: args.follow, said: None });
     loop {
         for event in record.events(&mut offset) {
             if args.events {
                 print(format!("{}\n", json!(event)));
             } else if for_people {
-                print(plain(&activity(&event).map(|line| indented(&line)).unwrap_or_default()));
+                print(plain(&activity.add(&event)));
             }
         }
         if !args.follow || record.state() != RunState::Running {
             break;
         }
         record = record.poll().await?;
+    }
+
+    if for_people {
+        print(activity.end_message() + &plain(&waiting(&record)));
     }
 
     let mut ending = None;
@@ -66,7 +74,7 @@ fn heading(record: &Record) -> String {
     let mut text = format!(
         "Run {}: {}, by {} in {}\n  started {} ago, took {}",
         summary.run,
-        record.state(),
+        state_in_words(record),
         summary.provider,
         summary.workspace,
         span(summary.started_at, now()),
@@ -74,6 +82,15 @@ fn heading(record: &Record) -> String {
     );
     if let Some(usage) = summary.usage {
         text += &format!(", {} tokens in and {} out", usage.input_tokens, usage.output_tokens);
+    }
+    if let Some(cost) = summary.usage.and_then(|usage| usage.cost) {
+        text += &format!(", for {cost}");
+    }
+    if let Some(model) = &summary.model {
+        text += &format!(", with the model {model}");
+    }
+    if let Some(label) = &summary.label {
+        text += &format!(", labelled {label:?}");
     }
     if let Some(run) = summary.reply_to {
         text += &format!(", in reply to run {run}");
@@ -91,13 +108,52 @@ fn heading(record: &Record) -> String {
     text + "\n"
 }
 
+fn waiting(record: &Record) -> String {
+    let Summary { run, waiting, .. } = record.summary();
+    let section = |Waiting { number, approval, .. }: &Waiting| {
+        let how = format!(
+            "`subagent approve {run} {number}` or `subagent deny {run} {number}` answers it"
+        );
+        format!(
+            "\nRequest {number} is waiting\n{}",
+            indented(&(request::in_words(approval) + &how))
+        )
+    };
+    waiting.iter().map(section).collect()
+}
+
+/// Turns events into lines. A message comes in pieces, which go on in one line.
+struct Activity {
+    /// Whether a message is shown whole, or only its start.
+    is_whole: bool,
+    /// How many characters of the current message there have been.
+    said: Option<usize>,
+}
+
+impl Activity {
+    fn add(&mut self, event: &Event) -> String {
+        let Event::MessageDelta { text, .. } = event else {
+            let line = line_of(event).map(|line| self.end_message() + &indented(&line));
+            return line.unwrap_or_default();
+        };
+        let (lead, said) = self.said.map_or(("  said: ", 0), |said| ("", said));
+        self.said = Some(said + text.chars().count());
+        if self.is_whole {
+            return format!("{lead}{}", text.replace('\n', "\n    "));
+        }
+        let start: String = text.chars().take(SAID_CHARACTERS.saturating_sub(said)).collect();
+        format!("{lead}{}", start.replace('\n', " "))
+    }
+
+    fn end_message(&mut self) -> String {
+        self.said.take().map_or("", |_| "\n").to_owned()
+    }
+}
+
 /// One line on an event that a person would want to see.
-fn activity(event: &Event) -> Option<String> {
+fn line_of(event: &Event) -> Option<String> {
     let word = |status: &Status| format!("{status:?}").to_lowercase();
     Some(match event {
-        Event::MessageDelta { text, .. } => {
-            format!("said: {}", text.trim().lines().next()?.chars().take(100).collect::<String>())
-        }
         Event::CommandStarted { command, .. } => format!("$ {command}"),
         Event::CommandFinished { status: Status::Completed, .. } => return None,
         Event::CommandFinished { exit_code: Some(code), .. } => format!("  exit code {code}"),
@@ -108,9 +164,14 @@ fn activity(event: &Event) -> Option<String> {
         Event::ToolCall { name, status, .. } if *status != Status::Running => {
             format!("tool ({}): {name}", word(status))
         }
-        Event::Permission { request, allowed, .. } => {
-            format!("{}: {request}", if *allowed { "allowed" } else { "denied" })
+        Event::Permission { request, allowed, subject, .. } => {
+            let subject = subject.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+            format!("{}: {request}{subject}", if *allowed { "allowed" } else { "denied" })
         }
+        Event::ApprovalWaiting { number, subject, .. } => {
+            format!("request {number}: {}", spelt_out(subject))
+        }
+        Event::Steered { text, .. } => format!("steered: {text}"),
         Event::Retry { message, .. } => format!("retry: {message}"),
         Event::Warning { message, .. } => format!("warning: {message}"),
         Event::CheckFinished { round, passed, .. } => {

@@ -17,6 +17,11 @@ const LISTED_FILES: usize = 100;
 pub(crate) async fn result(ending: &Ending, output: &mut Output) -> Exit {
     let (result, run, report) = (&ending.result, ending.run, Report::new(ending));
     let mut exit = Exit::of(result);
+    if exit == Exit::Usage {
+        // As after any other refusal, stdout stays empty.
+        tell(format_args!("error: {}", explain_failure(result).unwrap_or_default()));
+        return exit;
+    }
     if let Err(error) = output.finish(&report, result).await {
         tell(format_args!("error: cannot write to stdout: {error}"));
         exit.mark_failed();

@@ -4,3 +4,4 @@ pub(crate) mod ending;
 pub(crate) mod findings;
 pub(crate) mod output;
 pub(crate) mod report;
+pub(crate) mod request;

@@ -1,6 +1,5 @@
 //! Showing a job as it works.
 
-use serde_json::json;
 use subagent_core::Event;
 use subagent_host::{Ending, Job, JobEvent};
 
@@ -8,7 +7,8 @@ use super::status::StatusLine;
 use crate::exit::Exit;
 use crate::present::ending;
 use crate::present::output::{Format, Output};
-use crate::terminal::tell;
+use crate::present::report::Line;
+use crate::terminal::{spelt_out, tell};
 
 /// Shows the job's activity, its result and its edits, and gives the exit code.
 pub(super) async fn follow(
@@ -28,7 +28,12 @@ pub(super) async fn follow(
     let mut events = job.events();
     while let Some(event) = events.next().await {
         match event {
-            JobEvent::Agent { attempt, event, .. } => show(attempt, &event, output, status).await,
+            JobEvent::Agent { attempt, event, .. } => {
+                if let Event::ApprovalWaiting { number, subject, .. } = &event {
+                    tell_of_a_request(job, attempt, *number, subject);
+                }
+                show(attempt, &event, output, status).await;
+            }
             JobEvent::Warning(warning) => tell(warning),
             JobEvent::Ready => status.into_iter().for_each(StatusLine::show),
             JobEvent::Answered => {
@@ -54,6 +59,16 @@ pub(super) async fn follow(
     Ok(exit.or(afterwards))
 }
 
+fn tell_of_a_request(job: &Job, attempt: Option<usize>, number: u32, subject: &str) {
+    let summary = job.summary();
+    let run = attempt.and_then(|it| summary.attempts.get(it - 1)).unwrap_or(&summary.run);
+    tell(format_args!(
+        "the agent asks for: {}\n  `subagent show {run}` has the whole request; answer with \
+         `subagent approve {run} {number}` or `subagent deny {run} {number}`",
+        spelt_out(subject).replace('\n', "\n  | ")
+    ));
+}
+
 async fn show(
     attempt: Option<usize>,
     event: &Event,
@@ -63,12 +78,5 @@ async fn show(
     if let Some(status) = status {
         status.update(attempt, event);
     }
-    match attempt {
-        Some(attempt) => {
-            let mut line = json!(event);
-            line["attempt"] = attempt.into();
-            output.event(&line).await;
-        }
-        None => output.event(event).await,
-    }
+    output.event(&Line::Event { event, attempt }).await;
 }

@@ -72,7 +72,13 @@ pub(crate) async fn in_foreground(
     sarif: Option<PathBuf>,
 ) -> anyhow::Result<Exit> {
     let (signals, prompt) = (Signals::listen()?, Prompt::new(status.clone()));
-    let host = host.with_approvals(move |approval| prompt.clone().ask(approval));
+    let waits =
+        host.plan(&order).is_ok_and(|plan| plan.setup().options.wait_for_approval == Some(true));
+    let host = if waits && !Prompt::has_a_terminal() {
+        host
+    } else {
+        host.with_approvals(move |approval| prompt.clone().ask(approval))
+    };
     let mut output = Output::new(format, signals.first.clone());
     output.sarif = sarif;
     let Some(job) = signals.first.run_until_cancelled(host.start(order)).await else {

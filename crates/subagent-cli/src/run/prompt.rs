@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::sync::Arc;
 
-use subagent_core::{Approval, ApprovalKind, Decision};
+use subagent_core::{Approval, Decision};
 use tokio::sync::{Mutex, mpsc};
 
 use super::status::StatusLine;
-use crate::terminal::{spelt_out, tell};
+use crate::present::request;
+use crate::terminal::tell;
 
 /// Not stdin, which may have held the task.
 const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
@@ -24,6 +25,10 @@ pub(super) struct Prompt {
 impl Prompt {
     pub(super) fn new(status: Option<StatusLine>) -> Self {
         Self { keyboard: Arc::default(), status }
+    }
+
+    pub(super) fn has_a_terminal() -> bool {
+        io::stderr().is_terminal() && File::open(KEYBOARD).is_ok()
     }
 
     pub(super) async fn ask(self, approval: Approval) -> Decision {
@@ -58,7 +63,8 @@ impl<'a> OpenQuestion<'a> {
             status.clear();
         }
         keyboard.forget_typing();
-        _ = io::stderr().write_all(question(approval).as_bytes());
+        let question = request::in_words(approval) + "Allow? [y]es, [N]o, [q]uit the turn: ";
+        _ = io::stderr().write_all(question.as_bytes());
         Self { status, answered: false }
     }
 }
@@ -72,26 +78,6 @@ impl Drop for OpenQuestion<'_> {
             status.resume();
         }
     }
-}
-
-fn question(approval: &Approval) -> String {
-    let wish = match approval.kind {
-        ApprovalKind::Command => "run this command",
-        ApprovalKind::FileChange => "change these files",
-        ApprovalKind::Tool => "call a tool",
-        _ => "have these permissions",
-    };
-    let quote = |text: &str| spelt_out(text).replace('\n', "\n  | ");
-    let mut text = format!("The agent asks to {wish}:\n  | {}\n", quote(&approval.subject));
-    if let Some(diff) = &approval.diff {
-        text += &format!("  like this:\n  | {}\n", quote(diff.trim_end()));
-    }
-    for (label, value) in [("in", &approval.directory), ("its reason", &approval.reason)] {
-        if let Some(value) = value {
-            text += &format!("  {label}: {}\n", spelt_out(value).replace('\n', " "));
-        }
-    }
-    text + "Allow? [y]es, [N]o, [q]uit the turn: "
 }
 
 #[derive(Debug)]

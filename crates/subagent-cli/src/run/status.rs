@@ -49,6 +49,9 @@ impl StatusLine {
 
     /// Shows an event, and whose it is if there are several attempts.
     pub(super) fn update(&self, attempt: Option<usize>, event: &Event) {
+        if matches!(event, Event::Usage { .. } | Event::Model { .. }) {
+            return;
+        }
         let whose = attempt.map(|attempt| format!("attempt {attempt}: ")).unwrap_or_default();
         let detail = match event {
             Event::CommandStarted { command, .. } => Some(command.as_str()),

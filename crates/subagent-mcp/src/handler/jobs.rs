@@ -1,4 +1,4 @@
-//! `job_output`, `job_kill` and `job_list`.
+//! `job_output`, `job_steer`, `job_kill` and `job_list`.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::background::{Entry, is_over};
 use super::{CallError, Handler, logged};
-use crate::arguments::{JobList, JobOutput, OneJob};
+use crate::arguments::{JobList, JobOutput, JobSteer, OneJob};
 use crate::hosts::SHORT_LIMIT;
 use crate::reply::{Reply, job_name};
 
@@ -25,6 +25,22 @@ impl Handler {
         };
         self.background().mark_read(number);
         Ok(finished?.or_named(number).reply(arguments.page))
+    }
+
+    pub(super) async fn job_steer(
+        &self,
+        JobSteer { job_id, text }: JobSteer,
+    ) -> Result<Reply, CallError> {
+        let (number, entry) = self.find(&job_id)?;
+        if entry.job.state() == RunState::Queued {
+            return Err(CallError::Refused(
+                "that job has not begun; kill it and start a new one, or try later",
+            ));
+        }
+        let late =
+            CallError::Refused("that job's agent is not ready yet, and may still get the text");
+        timeout(SHORT_LIMIT, entry.job.steer(text)).await.map_err(|_| late)??;
+        Ok(Reply::text(format!("The agent of {} has the text.", job_name(number))))
     }
 
     pub(super) async fn job_kill(&self, OneJob { job_id }: OneJob) -> Result<Reply, CallError> {

@@ -20,7 +20,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use subagent_core::RequestError;
 use subagent_core::jobs::JobError;
-use subagent_host::{DetachError, HostError, Job, JobEvent, JobEvents, RecordError};
+use subagent_host::{DetachError, HostError, Job, JobEvent, JobEvents, NotTaken, RecordError};
 use tokio::time::timeout;
 
 use self::background::Background;
@@ -50,6 +50,8 @@ enum CallError {
     #[error("Refused: {0}.")]
     Request(#[from] RequestError),
     #[error("Refused: {0}.")]
+    NotTaken(NotTaken),
+    #[error("Refused: {0}.")]
     Refused(&'static str),
     /// No refusal: the host is to repeat the call.
     #[error("The host has to name its roots.")]
@@ -61,6 +63,7 @@ impl From<HostError> for CallError {
         match error {
             HostError::Refused(refusal) => Self::Request(refusal),
             HostError::NeedsCopy(refusal) => Self::Refused(refusal),
+            HostError::NotTaken(refusal) => Self::NotTaken(refusal),
             HostError::Full(refusal) => Self::Job(refusal),
             HostError::Record(RecordError::Running(_)) => {
                 Self::Refused("that job is still running")
@@ -120,6 +123,7 @@ impl Handler {
             Ok(Some(match &*call.name {
                 catalog::JOB_OUTPUT => self.job_output(parse(input)?).await?,
                 catalog::JOB_KILL => self.job_kill(parse(input)?).await?,
+                catalog::JOB_STEER => self.job_steer(parse(input)?).await?,
                 catalog::JOB_LIST => self.job_list(parse(input)?),
                 catalog::JOB_DIFF if proposes => self.job_diff(parse(input)?).await?,
                 catalog::JOB_APPLY if proposes => self.job_apply(parse(input)?).await?,
