@@ -12,6 +12,7 @@ pub mod real;
 pub mod repo;
 pub mod reviews;
 pub mod scripted;
+pub mod talk;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -7,4 +7,5 @@ mod features;
 mod modes;
 mod rig;
 mod settings;
+mod talk;
 mod workspace;

@@ -116,7 +116,8 @@ impl Project {
             Host::Codex => {
                 command = self.command(self.rig.codex.native());
                 let model = format!("model_providers.keyless.base_url={}", self.parent.base_url());
-                command.args(["exec", "-c", &model, "Work."]);
+                // A model that calls tools directly, so that the test sees what it is offered.
+                command.args(["exec", "-c", &model, "--model=fixture-model", "Work."]);
             }
             Host::Opencode => {
                 command = self.command(Program::Opencode.path());

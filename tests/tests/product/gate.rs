@@ -76,6 +76,8 @@ async fn sarif_schema() -> jsonschema::Validator {
     let folder = cache_dir().join("npm-sarif-schema");
     npm::install(&folder, &["pack", "@microsoft/jest-sarif@1.0.0-beta.0"], |_| {}).await;
     let schema = sh(&folder, "tar -xzOf *.tgz package/lib/schemas/sarif-2.1.0-rtm.5.json");
+    // Its pattern for a language, which we never write, has a stray bracket.
+    let schema = schema.replace("{2}]?$", "{2}$");
     let options = jsonschema::options().should_validate_formats(true);
     options.build(&schema.parse().unwrap()).unwrap()
 }

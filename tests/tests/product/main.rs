@@ -30,6 +30,7 @@ mod review;
 mod setups;
 mod spares;
 mod stopping;
+mod talk;
 mod versions;
 mod warm_threads;
 mod workspace;

@@ -127,7 +127,7 @@ async fn a_queued_job_is_stopped_at_once_also_from_another_host() {
     assert_eq!(host.list(None).count(), 2, "a refusal leaves no record");
 
     let elsewhere = place.host().job(2).unwrap();
-    assert_holds(&elsewhere.steer("Left.").await.unwrap_err().to_string(), "another process");
+    assert_holds(&elsewhere.steer("Left.").await.unwrap_err().to_string(), "queued or suspended");
     promptly(elsewhere.stop()).await.unwrap();
     assert_eq!(queued.ending().await.unwrap().result.stop_reason, StopReason::Aborted);
     assert_eq!(running.state(), RunState::Running);

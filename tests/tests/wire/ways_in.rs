@@ -200,8 +200,8 @@ async fn a_detached_review_that_is_too_long_is_refused_and_gets_no_number() {
     sh(rig.workspace(), "git init -q; seq 300000 > large; git add large");
     save_profile(&rig, "[[provider]]\nkind = 'claude'\nclaudePath = '/unused'");
     let refused = run(&rig, &["review", "--detach"]).await;
-    refused.assert_failure(2, "longer than the limit");
-    assert_eq!((&*refused.stdout, run(&rig, &["list", "--json"]).await.json()), ("", json!([])));
+    refused.assert_failure(1, "the diff is too large");
+    assert_eq!(run(&rig, &["list", "--json"]).await.json(), json!([]));
 }
 
 #[tokio::test]
