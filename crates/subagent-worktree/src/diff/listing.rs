@@ -64,7 +64,8 @@ impl Comparison {
         let mut comparison = Self { index, states, heading, entries: Vec::new() };
         let flags = ["-z", "--raw", "--numstat", "--no-abbrev", "--find-renames=100%", "--"];
         let listing = comparison.diff().args(flags).run().await?;
-        comparison.entries = entries(&listing)
+        let ends_on_disk = comparison.states.len() == 1;
+        comparison.entries = entries(&listing, ends_on_disk)
             .ok_or(Cause::Git("diff gave a list that cannot be read".to_owned()))?;
         Ok(comparison)
     }
@@ -75,20 +76,22 @@ impl Comparison {
 }
 
 /// Reads the output of `--raw`, and that of `--numstat` after it.
-fn entries(listing: &[u8]) -> Option<Vec<Entry>> {
+fn entries(listing: &[u8], ends_on_disk: bool) -> Option<Vec<Entry>> {
     let (mut entries, mut opaque) = (Vec::new(), BTreeSet::new());
     let mut fields = git::fields(listing);
     while let Some(field) = fields.next() {
         if let Some(facts) = field.strip_prefix(b":") {
             let facts: Vec<_> = facts.to_str().ok()?.split(' ').collect();
             let [old_mode, new_mode, old_id, new_id, status] = facts[..] else { return None };
+            // git may name a file on the disk by an id that is in no store.
+            let after =
+                if ends_on_disk { Content::OnDisk } else { Content::Object(new_id.to_owned()) };
+            let sides = [(old_mode, Content::Object(old_id.to_owned())), (new_mode, after)];
+            let files = sides.into_iter().filter(|(mode, _)| mode.starts_with("100"));
             let count = if status.starts_with('R') { 2 } else { 1 };
             entries.push(Entry {
                 paths: fields.by_ref().take(count).map(git::path).collect(),
-                sides: content(old_mode, old_id)
-                    .into_iter()
-                    .chain(content(new_mode, new_id))
-                    .collect(),
+                sides: files.map(|(_, content)| content).collect(),
                 is_unmerged: status == "U",
                 is_opaque: false,
             });
@@ -107,12 +110,6 @@ fn entries(listing: &[u8]) -> Option<Vec<Entry>> {
         entry.is_opaque = opaque.contains(entry.path());
     }
     Some(entries)
-}
-
-fn content(mode: &str, id: &str) -> Option<Content> {
-    let is_plain_file = mode.starts_with("100");
-    let has_id = id.bytes().any(|digit| digit != b'0');
-    is_plain_file.then(|| if has_id { Content::Object(id.to_owned()) } else { Content::OnDisk })
 }
 
 impl Status {
