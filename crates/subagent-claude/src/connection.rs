@@ -1,9 +1,11 @@
 //! One Claude Code process, and getting it ready.
 
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use subagent_core::child::{Child, FirstStep, error_chain};
 use subagent_core::{
-    CancellationToken, Diagnostic, FailureClass, Notice, NoticeKind, Remedy, Sandbox, category,
+    CancellationToken, Diagnostic, FailureClass, McpServer, Notice, NoticeKind, Remedy, Sandbox,
+    category,
 };
 
 use crate::failure::Stage;
@@ -71,8 +73,21 @@ impl Connection {
                 .with_remedy(Some(Remedy::PassEnv(name.to_owned()))));
         }
         notices.extend(variables::withheld(settings, account.api_provider.as_deref()));
+        self.lend(&plan.lent_servers).await?;
         notices.append(&mut plan.narrowing.notices);
         Ok(Opened { hello, notices })
+    }
+
+    /// Starts the host's servers. One that fails is named at the start of each turn, like the user's own.
+    async fn lend(&mut self, lent: &[McpServer]) -> Result<(), Diagnostic> {
+        if lent.is_empty() {
+            return Ok(());
+        }
+        let setting = |McpServer { name, command, args, env, .. }: &McpServer| {
+            (name.clone(), json!({"type": "stdio", "command": command, "args": args, "env": env}))
+        };
+        let servers = lent.iter().map(setting).collect();
+        self.call::<serde::de::IgnoredAny>(&Call::McpSetServers { servers }).await.map(drop)
     }
 
     /// If its sandbox would not hold, this starts it again without a shell.

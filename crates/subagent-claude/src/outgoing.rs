@@ -50,6 +50,10 @@ pub(crate) enum Call {
         json_schema: Option<serde_json::Value>,
     },
     ListPermissionRules,
+    /// Unlike `--mcp-config`, this keeps their variables off the command line.
+    McpSetServers {
+        servers: serde_json::Value,
+    },
     Interrupt {
         cancel_queued: bool,
     },

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use subagent_core::child::Command;
 use subagent_core::{
-    Capability, ConversationId, Diagnostic, Image, Origin, Request, RequestError, ToolKind,
-    Workspace,
+    Capability, ConversationId, Diagnostic, Image, McpServer, Origin, Request, RequestError,
+    ToolKind, Workspace,
 };
 
 use crate::config::Config;
@@ -37,6 +37,7 @@ pub(crate) struct Plan {
     pub(crate) mode: PermissionMode,
     pub(crate) workspace: Workspace,
     pub(crate) images: Vec<Image>,
+    pub(crate) lent_servers: Vec<McpServer>,
     /// What the agent is told before its first task.
     pub(crate) note: Option<String>,
     pub(crate) origin: Option<Origin>,
@@ -52,7 +53,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
+    pub(crate) fn new(mut config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
         let mode = if request.needs(Capability::ReadOnly) {
             PermissionMode::ReadOnly
         } else {
@@ -62,11 +63,15 @@ impl Plan {
         if sizes.map(|file| file.len()).sum::<u64>() > MAX_IMAGE_BYTES {
             return Err(RequestError::Invalid("Claude Code takes at most 8 MiB of images"));
         }
+        if !request.mcp_servers().is_empty() {
+            Arc::make_mut(&mut config).child.add_secrets_of(request);
+        }
         Ok(Self {
             config,
             mode,
             workspace: request.workspace().clone(),
             images: request.images().to_vec(),
+            lent_servers: request.mcp_servers().to_vec(),
             note: request.origin().map(Origin::note),
             origin: request.origin().cloned(),
             forbidden_folder: request.forbidden_folder().map(Into::into),

@@ -179,7 +179,7 @@ impl Provider for ClaudeProvider {
 
     fn capabilities(&self) -> Capabilities {
         use Capability::*;
-        Capabilities::from_iter([
+        let always = [
             Events,
             Usage,
             StructuredOutput,
@@ -194,7 +194,8 @@ impl Provider for ClaudeProvider {
             Approvals,
             Images,
             ReadOnly,
-        ])
+        ];
+        always.into_iter().chain((!self.0.mode.is_confined()).then_some(McpServers)).collect()
     }
 
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {

@@ -287,7 +287,7 @@ impl Provider for CodexProvider {
 
     fn capabilities(&self) -> Capabilities {
         use Capability::*;
-        Capabilities::from_iter([
+        let always = [
             Events,
             Usage,
             StructuredOutput,
@@ -303,11 +303,20 @@ impl Provider for CodexProvider {
             Images,
             ReadOnly,
             Review,
-        ])
+        ];
+        always
+            .into_iter()
+            .chain((self.config.mode != PermissionMode::ReadOnly).then_some(McpServers))
+            .collect()
     }
 
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
-        let (config, spares) = (self.config_for(request), Arc::downgrade(&self.spares));
+        let (mut config, mut spares) = (self.config_for(request), Arc::downgrade(&self.spares));
+        if !request.mcp_servers().is_empty() {
+            // A spare would not mask their variables.
+            Arc::make_mut(&mut config).child.add_secrets_of(request);
+            spares = std::sync::Weak::new();
+        }
         Ok(Box::new(CodexSession::new(config, spares, request)?))
     }
 

@@ -38,10 +38,12 @@ pub enum Capability {
     ReadOnly,
     /// [`Request::as_review`](crate::Request::as_review).
     Review,
+    /// [`Request::with_mcp_server`](crate::Request::with_mcp_server). It depends on the mode.
+    McpServers,
 }
 
 impl Capability {
-    pub(crate) const ALL: [Self; 16] = [
+    pub(crate) const ALL: [Self; 17] = [
         Self::InheritsContext,
         Self::Events,
         Self::Usage,
@@ -58,6 +60,7 @@ impl Capability {
         Self::Images,
         Self::ReadOnly,
         Self::Review,
+        Self::McpServers,
     ];
 }
 
@@ -86,6 +89,7 @@ impl Capability {
             Self::Images => "images",
             Self::ReadOnly => "a run that is certain to be read-only",
             Self::Review => "a reviewer of its own",
+            Self::McpServers => "a host's MCP servers in its mode",
         }
     }
 }

@@ -57,7 +57,12 @@ impl Provider for FakeProvider {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let lacking = [Capability::InheritsContext, Capability::Steer, Capability::Interrupt];
+        let lacking = [
+            Capability::InheritsContext,
+            Capability::Steer,
+            Capability::Interrupt,
+            Capability::McpServers,
+        ];
         Capability::ALL.into_iter().filter(|capability| !lacking.contains(capability)).collect()
     }
 

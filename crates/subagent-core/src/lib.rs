@@ -18,6 +18,7 @@ pub mod jobs;
 #[doc(hidden)]
 pub mod json;
 pub mod lifecycle;
+mod mcp_server;
 mod notice;
 #[cfg(feature = "npm")]
 #[doc(hidden)]
@@ -50,6 +51,7 @@ pub use error::{ControlError, RequestError, StartError};
 pub use event::{Emitter, Event, Events, PlanStep, Status};
 pub use fake::FakeProvider;
 pub use image::{Image, ImageError};
+pub use mcp_server::McpServer;
 pub use notice::{Notice, NoticeKind, Sandbox};
 pub use origin::Origin;
 pub use provider::Provider;

@@ -10,7 +10,7 @@ use crate::jobs::JobLink;
 use crate::session::Spending;
 use crate::{
     Approval, CancellationToken, Capabilities, Capability, ConversationId, Decision, Emitter,
-    Events, Image, Origin, RequestError, ToolKind, Workspace,
+    Events, Image, McpServer, Origin, RequestError, ToolKind, Workspace,
 };
 
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,6 +25,7 @@ const DEFAULT_APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Request {
     pub(crate) task: Vec<String>,
     images: Vec<Image>,
+    mcp_servers: Vec<McpServer>,
     workspace: Workspace,
     origin: Option<Origin>,
     pub(crate) cancel: CancellationToken,
@@ -71,6 +72,7 @@ impl Request {
             task: blocks.into_iter().map(Into::into).collect(),
             workspace,
             images: Vec::new(),
+            mcp_servers: Vec::new(),
             origin: None,
             cancel: CancellationToken::new(),
             job: None,
@@ -115,6 +117,13 @@ impl Request {
     /// Shows the agent an image with the task.
     pub fn with_image(mut self, image: Image) -> Self {
         self.images.push(image);
+        self
+    }
+
+    /// Lends the agent the tools of `server`. A mode that is read-only, or that keeps the agent from all
+    /// MCP servers, refuses this. Give it again to a resumed conversation.
+    pub fn with_mcp_server(mut self, server: McpServer) -> Self {
+        self.mcp_servers.push(server);
         self
     }
 
@@ -279,6 +288,11 @@ impl Request {
         &self.images
     }
 
+    /// The MCP servers that the host lends it.
+    pub fn mcp_servers(&self) -> &[McpServer] {
+        &self.mcp_servers
+    }
+
     /// Where the agent works.
     pub fn workspace(&self) -> &Workspace {
         &self.workspace
@@ -384,6 +398,7 @@ impl Request {
             (Capability::Images, !self.images.is_empty()),
             (Capability::ReadOnly, self.read_only),
             (Capability::Review, self.review),
+            (Capability::McpServers, !self.mcp_servers.is_empty()),
         ]
         .into_iter()
         .filter_map(|(capability, needed)| needed.then_some(capability))
@@ -392,7 +407,10 @@ impl Request {
     pub(crate) fn check(&self, offered: Capabilities) -> Result<(), RequestError> {
         match self.needed().find(|&needed| !offered.contains(needed)) {
             Some(missing) => Err(RequestError::Unsupported(missing)),
-            None => Ok(()),
+            None if self.read_only && !self.mcp_servers.is_empty() => {
+                Err(RequestError::Unsupported(Capability::McpServers))
+            }
+            None => crate::mcp_server::check(&self.mcp_servers),
         }
     }
 }

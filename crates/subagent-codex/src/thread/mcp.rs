@@ -1,10 +1,12 @@
-//! Waiting for the user's MCP servers. A turn that begins without one never gets its tools.
+//! Lending MCP servers, and waiting for them and for the user's. A turn that begins without one never gets its tools.
 
 use std::time::Duration;
 
-use subagent_core::{Diagnostic, Notice, NoticeKind, Remedy};
+use serde_json::{Value, json};
+use subagent_core::{Diagnostic, McpServer, Notice, NoticeKind, Remedy};
 use tokio::time::timeout;
 
+use crate::PermissionMode;
 use crate::connection::Connection;
 use crate::failure::Stage;
 use crate::user_config::{Mentions, UserConfig};
@@ -12,6 +14,31 @@ use crate::user_config::{Mentions, UserConfig};
 /// How long the servers of a project get to be announced. Codex cannot be asked for their names
 /// without naming the project, and it announces them right after it has opened the thread.
 const ANNOUNCEMENT_LIMIT: Duration = Duration::from_millis(250);
+
+/// The name that `server` goes by. Under that of one of the user's own, Codex would merge the two.
+pub(super) fn free_name(server: &McpServer, user: &UserConfig) -> String {
+    let mut name = server.name.clone();
+    while !user.get(&["mcp_servers", &name]).is_null() {
+        name.insert_str(0, "host_");
+    }
+    name
+}
+
+/// The key and the value that give a thread `server`. Where nobody can be asked, Codex would refuse
+/// most calls, and the host that lends it has allowed them.
+pub(super) fn setting(
+    server: &McpServer,
+    mode: PermissionMode,
+    user: &UserConfig,
+) -> (String, Value) {
+    let approval = match mode {
+        PermissionMode::Ask | PermissionMode::ApproveForMe => "auto",
+        _ => "approve",
+    };
+    let McpServer { command, args, env, .. } = server;
+    let table = json!({"command": command, "args": args, "env": env, "default_tools_approval_mode": approval});
+    (format!("mcp_servers.{}", free_name(server, user)), table)
+}
 
 /// Returns once every server is ready or has failed, or after `limit` with a notice for each other.
 pub(super) async fn wait(

@@ -15,8 +15,8 @@ use std::time::Duration;
 use codex_appserver_proto::types::{ThreadInjectItemsParams, ThreadStartParams};
 use serde_json::{Map, Value, json};
 use subagent_core::{
-    Capability, ConversationId, Diagnostic, FailureClass, Notice, NoticeKind, Origin, Remedy,
-    Request, RequestError, Sandbox, Workspace,
+    Capability, ConversationId, Diagnostic, FailureClass, McpServer, Notice, NoticeKind, Origin,
+    Remedy, Request, RequestError, Sandbox, Workspace,
 };
 
 use self::calls::{Opened, Profile};
@@ -46,6 +46,7 @@ pub(crate) struct ThreadPlan {
     review_keys: Map<String, Value>,
     resume: Option<String>,
     keep: bool,
+    lent_servers: Vec<McpServer>,
     mcp_limit: Duration,
     /// The name of our profile of permissions. It is random, so that no settings can add to it.
     profile_name: String,
@@ -84,6 +85,7 @@ impl ThreadPlan {
             switches: switches::keys(request.disabled_tools())?,
             resume: request.resumes().map(thread_id).transpose()?,
             keep: request.needs(Capability::Resume),
+            lent_servers: request.mcp_servers().to_vec(),
             mcp_limit: config.mcp_startup_timeout.min(start_limit / 2),
             profile_name: format!("subagent-{:08x}", fastrand::u32(..)),
             config,
@@ -92,7 +94,7 @@ impl ThreadPlan {
 
     /// Whether it can be known before its task comes. A copy is made for its task.
     pub(crate) fn can_start_ahead(&self) -> bool {
-        self.resume.is_none() && self.origin.is_none()
+        self.resume.is_none() && self.origin.is_none() && self.lent_servers.is_empty()
     }
 
     /// Whether a thread of the same provider that was opened for `other` would serve as well.
@@ -108,6 +110,7 @@ impl ThreadPlan {
             review_keys,
             resume,
             keep,
+            lent_servers: _,
             mcp_limit: _,
             profile_name: _,
         } = self;
@@ -172,6 +175,9 @@ impl ThreadPlan {
                     .with_remedy(Remedy::PassEnv(name)),
             );
         }
+        for server in &self.lent_servers {
+            codex.startup.mcp_servers.entry(mcp::free_name(server, &user)).or_insert(false);
+        }
         notices.extend(mcp::wait(codex, &user, &mentions, self.mcp_limit).await?);
         notices.append(&mut codex.startup.notices);
         let confinement = opened.grant.confinement();
@@ -220,7 +226,8 @@ impl ThreadPlan {
             return calls::start(codex, &params).await;
         };
 
-        if self.may_be_exposed() {
+        // Only Codex itself names the profile of a thread.
+        if self.may_be_exposed() && codex.offers_raw_events() {
             // A thread is resumed only once, so a new one has to show what the settings grant.
             let mut trial = params.clone();
             trial.ephemeral = Some(true);
@@ -251,6 +258,7 @@ impl ThreadPlan {
         let mut keys = config.profile.0.clone();
         keys.extend(self.switches.clone());
         keys.extend(self.review_keys.clone());
+        keys.extend(self.lent_servers.iter().map(|server| mcp::setting(server, config.mode, user)));
         if let Some(origin) = &self.origin {
             keys.extend(trust::for_copy(user, origin));
         }

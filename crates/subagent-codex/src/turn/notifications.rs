@@ -160,7 +160,7 @@ impl Machine {
                 if let Some(text) = self.turn.answer.offer(message) {
                     self.act(Action::Answer(text));
                 }
-                return;
+                return self.act(Action::Event(Event::message_ended()));
             }
             ThreadItem::CommandExecution(ref command)
                 if command.status == CommandExecutionStatus::Declined =>

@@ -10,7 +10,7 @@ use std::time::Duration;
 use strip_ansi_escapes::strip_str;
 
 use super::{Command, StderrSink, secrets};
-use crate::depth;
+use crate::{Request, depth};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(3);
 const MAX_GRACE_MS: u128 = i32::MAX as u128;
@@ -60,6 +60,14 @@ impl Settings {
     /// Has [`mask`](Self::mask) hide a credential that the child gets in another way than `set_env`.
     pub fn add_secret(&mut self, secret: impl Into<String>) {
         self.secrets.push(secret.into());
+    }
+
+    /// Has `mask` treat the variables of the MCP servers of `request` like those of `set_env`.
+    pub fn add_secrets_of(&mut self, request: &Request) {
+        let variables = request.mcp_servers().iter().flat_map(|server| &server.env);
+        let secret =
+            variables.filter(|(name, value)| secrets::may_be_secret(name.as_ref(), value.as_ref()));
+        self.secrets.extend(secret.map(|(_, value)| value.clone()));
     }
 
     /// Sets the wait between SIGTERM and SIGKILL. The default is 3 s.

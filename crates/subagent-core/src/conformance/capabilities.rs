@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
 use super::{Outcome, Suite, Violations, expect};
+use crate::session::Ready;
 use crate::{
-    Capability, Decision, Event, Image, Provider, Request, Run, RunResult, StopReason, ToolKind,
-    Workspace, category,
+    Capability, ControlError, Decision, Event, Image, McpServer, Provider, Request, RequestError,
+    Run, RunResult, StartError, StopReason, ToolKind, Workspace, category,
 };
 
 /// A PNG of one pixel.
@@ -17,6 +20,8 @@ const PIXEL: &[u8] =
     \0\0\0\nIDATx\x9cc\x60\0\0\0\x02\0\x01\x48\xaf\xa4\x71\0\0\0\0IEND\xae\x42\x60\x82";
 
 /// Uses every capability that `provider` declares, one after another, each within two minutes.
+///
+/// One that its agent says at its start that it [lacks](Ready::lacks) must be refused instead.
 ///
 /// Give it a provider that can run commands and, if it declares approvals, is in a mode that asks.
 /// Its model must obey every [`Cue`](super::Cue), and report some usage. `model_requests` gives
@@ -31,7 +36,11 @@ pub async fn check_capabilities(
     is_gone: &(dyn Fn() -> bool + Sync),
     model_requests: &(dyn Fn() -> Vec<String> + Sync),
 ) -> Result<(), Violations> {
-    let checks = Checks { suite: Suite { provider, workspace, is_gone }, model_requests };
+    let checks = Checks {
+        suite: Suite { provider, workspace, is_gone },
+        model_requests,
+        ready: OnceCell::new(),
+    };
     let mut failed = Vec::new();
     for capability in provider.capabilities().iter() {
         if let Err(reason) = checks.suite.judge(checks.exercise(capability)).await {
@@ -44,10 +53,15 @@ pub async fn check_capabilities(
 struct Checks<'a> {
     suite: Suite<'a>,
     model_requests: &'a (dyn Fn() -> Vec<String> + Sync),
+    ready: OnceCell<Ready>,
 }
 
 impl Checks<'_> {
     async fn exercise(&self, capability: Capability) -> Outcome {
+        let ready = self.readiness().await?;
+        if ready.lacks.contains(capability) {
+            return self.is_refused(capability).await;
+        }
         match capability {
             // The suite has no conversation of its own to inherit.
             Capability::InheritsContext => Ok(()),
@@ -58,7 +72,9 @@ impl Checks<'_> {
                 self.passes_on("a-pirate", |request| request.with_persona("a-pirate")).await
             }
             Capability::Model => {
-                self.passes_on("some-model", |request| request.with_model("some-model")).await
+                let model = ready.models.last().map_or("some-model", String::as_str);
+                let without_vendor = model.rsplit('/').next().unwrap_or(model);
+                self.passes_on(without_vendor, |request| request.with_model(model)).await
             }
             Capability::Effort => {
                 self.passes_on(":\"low\"", |request| request.with_effort("low")).await
@@ -70,12 +86,57 @@ impl Checks<'_> {
             Capability::Resume => self.resume().await,
             Capability::Approvals => self.approvals().await,
             Capability::Images => self.images().await,
+            Capability::McpServers => self.mcp_servers().await,
             Capability::ReadOnly => self.read_only().await,
             Capability::Review => self
                 .answers(self.suite.request("answer Prose.").as_review(), "Prose.")
                 .await
                 .map(drop),
         }
+    }
+
+    /// What the agent says at its start. It is asked once.
+    async fn readiness(&self) -> Outcome<&Ready> {
+        let asking = async || {
+            let run = self.suite.provider.start(self.suite.request("answer Ready.")).await?;
+            let ready = run.ready().clone();
+            ends_with(run, "Ready.").await.map(|()| ready)
+        };
+        self.ready.get_or_try_init(asking).await
+    }
+
+    async fn is_refused(&self, lack: Capability) -> Outcome {
+        let (request, refusal) =
+            (self.suite.request("hang unsent"), RequestError::Unsupported(lack));
+        let request = match lack {
+            Capability::Resume => request.keep(),
+            Capability::Model => request.with_model("some-model"),
+            Capability::Images => request.with_image(self.image()?),
+            Capability::Steer => {
+                let run = self.suite.hanging().await?;
+                let steered = run.steer("Left.").await;
+                run.dispose().await?;
+                return expect(steered == Err(ControlError::Refused(refusal)), steered);
+            }
+            _ => return Err("no agent is known to lack this only at its start".into()),
+        };
+        let started = self.suite.provider.start(request).await;
+        expect(matches!(&started, Err(StartError::Refused(why)) if *why == refusal), &started)?;
+        expect(!self.model_saw(&["hang unsent"]), "the task was sent all the same")
+    }
+
+    /// The server only shows that it was started with its variable.
+    async fn mcp_servers(&self) -> Outcome {
+        let proof = self.suite.workspace.path().join("lent");
+        let place = proof.to_string_lossy();
+        let script = ["-c", "echo \"$WORD\" > \"$0\"", &place];
+        let server = McpServer::new("lent", "/bin/sh").args(script).env("WORD", "plum");
+        let run =
+            self.suite.provider.start(self.suite.request("hang").with_mcp_server(server)).await?;
+        while !fs::read_to_string(&proof).is_ok_and(|word| word == "plum\n") {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(run.dispose().await?)
     }
 
     /// Whether one request to the model held all of `texts`.
@@ -234,10 +295,14 @@ impl Checks<'_> {
         Ok(())
     }
 
-    async fn images(&self) -> Outcome {
+    fn image(&self) -> Outcome<Image> {
         let path = self.suite.workspace.path().join("pixel.png");
         fs::write(&path, PIXEL)?;
-        let image = Image::open(path)?;
+        Ok(Image::open(path)?)
+    }
+
+    async fn images(&self) -> Outcome {
+        let image = self.image()?;
         // Every PNG begins so in base64.
         self.passes_on("iVBORw0KGgo", |request| request.with_image(image)).await
     }

@@ -14,6 +14,9 @@ use crate::{StopReason, Usage};
 ///
 /// Events hold the agent's own text: commands, paths, and whatever it read. A text is cut at
 /// 4,096 bytes and a list at 64 entries; a longer message delta is split, not cut.
+///
+/// The model, usage, the end of a message, a command's output and a permission's subject are details:
+/// only a subscriber that asks for them gets them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -123,6 +126,9 @@ pub enum Event {
         /// Its exit code, if it exited.
         exit_code: Option<i32>,
     },
+    /// A message is whole, so the next piece begins another. Not every agent says so.
+    #[non_exhaustive]
+    MessageEnded {},
     /// A host began a run. This is its first event.
     #[non_exhaustive]
     RunStarted {
@@ -257,6 +263,11 @@ impl Event {
         Self::Warning { message }
     }
 
+    /// An [`Event::MessageEnded`].
+    pub fn message_ended() -> Self {
+        Self::MessageEnded {}
+    }
+
     /// An [`Event::RunStarted`].
     pub fn run_started(run: Option<u64>, provider: String) -> Self {
         Self::RunStarted { run, provider }
@@ -305,6 +316,7 @@ impl Event {
             Self::RunStarted { .. } => "starting",
             Self::ApprovalWaiting { .. } => "waiting for the user's approval",
             Self::CheckFinished { .. }
+            | Self::MessageEnded { .. }
             | Self::Model { .. }
             | Self::Usage { .. }
             | Self::Steered { .. }

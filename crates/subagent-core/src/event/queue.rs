@@ -34,6 +34,7 @@ impl Event {
             }
             Self::Permission { subject, .. } => subject.iter_mut().for_each(clip_text),
             Self::Usage { .. }
+            | Self::MessageEnded { .. }
             | Self::TurnEnded { .. }
             | Self::Missed { .. }
             | Self::CheckStarted { .. }
@@ -66,17 +67,32 @@ fn clip_list<T>(list: &mut Vec<T>, clip: impl Fn(&mut T)) {
 /// The run never waits for its consumer. The latest 1,024 events are kept, and a consumer that
 /// falls further behind gets an [`Event::Missed`]. Dropping this leaves the run alone.
 #[derive(Debug)]
-pub struct Events(broadcast::Receiver<Event>);
+pub struct Events {
+    queue: broadcast::Receiver<Event>,
+    has_details: bool,
+}
 
 impl Events {
     /// The next event, or `None` once the run's last turn is over. With follow-ups, that is only
     /// at its disposal, so watch for [`Event::TurnEnded`]. Cancel-safe.
     pub async fn next(&mut self) -> Option<Event> {
-        match self.0.recv().await {
-            Ok(event) => Some(event),
-            Err(broadcast::error::RecvError::Lagged(count)) => Some(Event::Missed { count }),
-            Err(broadcast::error::RecvError::Closed) => None,
+        loop {
+            return match self.queue.recv().await {
+                Ok(event) if self.has_details => Some(event),
+                Ok(Event::Model { .. } | Event::Usage { .. } | Event::MessageEnded { .. }) => {
+                    continue;
+                }
+                Ok(event) => Some(event.with_detail("")),
+                Err(broadcast::error::RecvError::Lagged(count)) => Some(Event::Missed { count }),
+                Err(broadcast::error::RecvError::Closed) => None,
+            };
         }
+    }
+
+    /// The same events with the details that a user interface needs; see [`Event`].
+    #[must_use]
+    pub fn with_details(self) -> Self {
+        Self { has_details: true, ..self }
     }
 }
 
@@ -101,7 +117,7 @@ impl EventSink {
     }
 
     pub(crate) fn subscribe(&self) -> Events {
-        Events(self.0.subscribe())
+        Events { queue: self.0.subscribe(), has_details: false }
     }
 
     /// Sending fails only when nobody listens any more, which is the consumer's right.

@@ -16,7 +16,9 @@ use tokio::sync::mpsc;
 pub use self::reporter::Reporter;
 pub(crate) use self::reporter::Spending;
 use crate::run::Ack;
-use crate::{CancellationToken, ControlError, ConversationId, Diagnostic, Notice, Sandbox};
+use crate::{
+    CancellationToken, Capabilities, ControlError, ConversationId, Diagnostic, Notice, Sandbox,
+};
 
 /// One agent, from start to teardown.
 #[async_trait]
@@ -69,6 +71,10 @@ pub struct Ready {
     pub conversation: Option<ConversationId>,
     /// Whether the agent cannot write, unasked, in the folder that it is [kept out of](crate::Request::kept_out_of).
     pub is_kept_out: bool,
+    /// Those of its provider's capabilities that this agent has turned out to lack.
+    pub lacks: Capabilities,
+    /// The models that it offers, if it lists them.
+    pub models: Vec<String>,
 }
 
 /// How the agent ended a turn.

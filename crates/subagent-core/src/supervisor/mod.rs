@@ -58,6 +58,8 @@ pub(crate) async fn start<P: Provider + ?Sized>(
     let span = tracing::info_span!("run", run = %id, provider = provider.name());
     let ready = open(&mut *session, &request).instrument(span.clone()).await?;
 
+    let capabilities = capabilities.iter().filter(|&it| !ready.lacks.contains(it)).collect();
+
     let (commands, command_queue) = mpsc::channel(QUEUE_LENGTH);
     let (turn_result, latest_turn) = watch::channel(None);
     let (settle, settled) = watch::channel(Settled { latest_turn, teardown: None });

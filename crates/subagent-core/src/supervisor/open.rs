@@ -16,7 +16,7 @@ const NOT_KEPT_OUT: &str = "no sandbox keeps this agent from the folder through 
 
 /// How the wait for the agent ended.
 enum Opening {
-    Ready(Ready),
+    Ready(Box<Ready>),
     Failed(Diagnostic),
     Panicked,
     Late,
@@ -32,7 +32,7 @@ pub(super) async fn open(
         Opening::Ready(ready) if request.must_be_kept_out && !ready.is_kept_out => {
             Some(Diagnostic::refused(RequestError::Invalid(NOT_KEPT_OUT)))
         }
-        Opening::Ready(ready) => return Ok(ready),
+        Opening::Ready(ready) => return Ok(*ready),
         Opening::Failed(failure) => Some(failure),
         Opening::Panicked => Some(panicked(session)),
         Opening::Late => {
@@ -64,7 +64,7 @@ async fn wait_until_ready(
         biased;
         () = cancel.cancelled() => Opening::Cancelled,
         opened = unless_it_panics(session.open()) => match opened {
-            Some(Ok(ready)) => Opening::Ready(ready),
+            Some(Ok(ready)) => Opening::Ready(Box::new(ready)),
             Some(Err(failure)) => Opening::Failed(failure),
             None => Opening::Panicked,
         },
