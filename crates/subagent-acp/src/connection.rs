@@ -11,11 +11,11 @@ use agent_client_protocol::{
 };
 use serde_json::Value;
 use subagent_core::child::{Broken, Child, Settings};
-use subagent_core::{Diagnostic, FailureClass, category};
+use subagent_core::{Decision, Diagnostic, FailureClass, category};
 
+use crate::auth;
 use crate::decode::{Line, decode};
-use crate::permission::Ruling;
-use crate::{Permission, auth};
+use crate::permission::Question;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -41,39 +41,38 @@ impl Stage {
 
 /// One line from the agent.
 pub(crate) enum Incoming {
-    /// To our latest request.
-    Reply(Result<Value, RawJsonRpcError>),
+    /// To our request of that id.
+    Reply(i64, Result<Value, RawJsonRpcError>),
     Notification {
         method: std::sync::Arc<str>,
         params: Value,
     },
-    /// A request for permission, which has been answered.
-    Ruled(Ruling),
+    /// A request for permission, which is to be [answered](Connection::answer).
+    Question(Box<Question>),
     /// Meant as a message, and not one, for this reason.
     Malformed(String),
-    /// A stale reply, a request that was refused, or no message at all.
+    /// A stray reply, a request that was refused, or no message at all.
     Other,
 }
 
 pub(crate) struct Connection {
     pub(crate) child: Child,
-    permission: Permission,
-    /// The protocol wants every request for permission cancelled once the turn is.
-    pub(crate) interrupted: bool,
     last_id: i64,
 }
 
 impl Connection {
-    pub(crate) fn new(settings: Settings, permission: Permission) -> Self {
-        Self { child: Child::new(settings), permission, interrupted: false, last_id: 0 }
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self { child: Child::new(settings), last_id: 0 }
     }
 
-    pub(crate) fn request(&mut self, request: &impl JsonRpcRequest) {
+    /// Sends `request`, and gives its id.
+    pub(crate) fn request(&mut self, request: &impl JsonRpcRequest) -> i64 {
         self.last_id += 1;
         let message = request.to_untyped_message();
         self.send(
             message.and_then(|m| RawJsonRpcMessage::request(m.method, m.params, self.last_id)),
         );
+        self.last_id
     }
 
     pub(crate) fn notify(&mut self, notification: &impl JsonRpcNotification) {
@@ -89,17 +88,17 @@ impl Connection {
     /// Cancel-safe.
     pub(crate) async fn next(&mut self) -> Result<Incoming, Broken> {
         let line = self.child.recv().await?;
-        let ours = RawJsonRpcId::Number(self.last_id);
         Ok(match decode(line) {
             Line::Message(RawJsonRpcMessage::Response(response)) => match response {
-                RawJsonRpcResponse::Result { id, result } if id == ours => {
-                    Incoming::Reply(Ok(result))
+                RawJsonRpcResponse::Result { id: RawJsonRpcId::Number(id), result } => {
+                    Incoming::Reply(id, Ok(result))
+                }
+                RawJsonRpcResponse::Error { id: RawJsonRpcId::Number(id), error } => {
+                    Incoming::Reply(id, Err(*error))
                 }
                 // An agent that could not read a request cannot name it.
-                RawJsonRpcResponse::Error { id, error }
-                    if id == ours || id == RawJsonRpcId::Null =>
-                {
-                    Incoming::Reply(Err(*error))
+                RawJsonRpcResponse::Error { id: RawJsonRpcId::Null, error } => {
+                    Incoming::Reply(self.last_id, Err(*error))
                 }
                 _ => Incoming::Other,
             },
@@ -109,7 +108,7 @@ impl Connection {
                     params: value(notification.params),
                 }
             }
-            Line::Message(RawJsonRpcMessage::Request(request)) => self.answer(request),
+            Line::Message(RawJsonRpcMessage::Request(request)) => self.question(request),
             Line::Malformed(why) => Incoming::Malformed(format!("a message is malformed: {why}")),
             Line::Noise => {
                 tracing::warn!(bytes = line.len(), "skipped a line that is no message");
@@ -118,38 +117,45 @@ impl Connection {
         })
     }
 
-    /// We offer no file system and no terminal, so permission is all that may be asked for.
-    fn answer(&mut self, RawJsonRpcRequest { id, method, params }: RawJsonRpcRequest) -> Incoming {
-        let (response, incoming) =
-            match RequestPermissionRequest::parse_message(&method, &value(params)) {
-                Ok(request) => {
-                    let (response, ruling) = self.permission.answer(&request, self.interrupted);
-                    (response.into_json(&method), Incoming::Ruled(ruling))
-                }
-                Err(error) => (Err(error), Incoming::Other),
-            };
-        self.send(Ok(RawJsonRpcMessage::response(id, response)));
-        incoming
+    /// Like [`next`](Self::next), where nothing can be allowed.
+    pub(crate) async fn next_outside_a_turn(&mut self) -> Result<Incoming, Broken> {
+        Ok(match self.next().await? {
+            Incoming::Question(question) => {
+                self.answer(*question, None);
+                Incoming::Other
+            }
+            incoming => incoming,
+        })
     }
 
-    /// The typed reply, or why there is none.
-    pub(crate) fn decode<R: JsonRpcResponse>(
-        &self,
-        stage: Stage,
-        method: &str,
-        reply: Result<Value, RawJsonRpcError>,
-    ) -> Result<R, Diagnostic> {
-        let failure = |category, cause: String| {
-            stage.diagnostic(category).with_cause(self.child.settings().mask(&cause))
-        };
-        let result = reply.map_err(|error| {
-            let data = error.data.value().map(|data| format!(" ({data})")).unwrap_or_default();
-            let (category, class) = classify(error.code.into());
-            failure(category, format!("{method}: {}{data}", error.message)).with_class(class)
-        })?;
-        R::from_json(method, result).map_err(|error| {
-            failure(category::UNKNOWN, format!("the reply to {method} is malformed: {error}"))
-        })
+    /// We offer no file system and no terminal, so permission is all that may be asked for.
+    fn question(
+        &mut self,
+        RawJsonRpcRequest { id, method, params }: RawJsonRpcRequest,
+    ) -> Incoming {
+        match RequestPermissionRequest::parse_message(&method, &value(params)) {
+            Ok(request) => Incoming::Question(Box::new(Question { id, request })),
+            Err(error) => {
+                self.send(Ok(RawJsonRpcMessage::response(id, Err(error))));
+                Incoming::Other
+            }
+        }
+    }
+
+    /// Gives the agent `decision`, or cancels without one, and says whether that allows it.
+    pub(crate) fn answer(&mut self, question: Question, decision: Option<Decision>) -> bool {
+        let (reply, allowed) = question.reply(decision);
+        let reply = reply.into_json(question.request.method());
+        self.send(Ok(RawJsonRpcMessage::response(question.id, reply)));
+        allowed
+    }
+
+    /// The agent's `error` in reply to `method`.
+    pub(crate) fn failure(&self, stage: Stage, method: &str, error: RawJsonRpcError) -> Diagnostic {
+        let data = error.data.value().map(|data| format!(" ({data})")).unwrap_or_default();
+        let (category, class) = classify(error.code.into());
+        let cause = self.child.settings().mask(&format!("{method}: {}{data}", error.message));
+        stage.diagnostic(category).with_cause(cause).with_class(class)
     }
 }
 

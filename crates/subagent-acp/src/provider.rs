@@ -149,8 +149,15 @@ impl Provider for AcpProvider {
         &self.0.name
     }
 
+    /// All that an agent may offer. What this one [lacks](subagent_core::session::Ready::lacks) is
+    /// found out at its start.
     fn capabilities(&self) -> Capabilities {
-        Capabilities::from_iter([Capability::Events, Capability::FollowUp, Capability::Interrupt])
+        use Capability::*;
+        let asks = (self.0.permission == Permission::Ask).then_some(Approvals);
+        [Events, FollowUp, Interrupt, Steer, Resume, Images, Model, McpServers]
+            .into_iter()
+            .chain(asks)
+            .collect()
     }
 
     /// ACP has no way to ask, so these are the files of the common agents.
@@ -166,9 +173,6 @@ impl Provider for AcpProvider {
     }
 
     fn session(&self, request: &Request) -> Result<Box<dyn Session>, RequestError> {
-        if request.workspace().path().to_str().is_none() {
-            return Err(RequestError::Invalid("ACP cannot name a workspace that is not UTF-8"));
-        }
-        Ok(Box::new(AcpSession::new(Arc::clone(&self.0), request)))
+        Ok(Box::new(AcpSession::new(Arc::clone(&self.0), request)?))
     }
 }

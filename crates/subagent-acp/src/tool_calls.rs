@@ -2,11 +2,15 @@
 
 use std::collections::VecDeque;
 
-use agent_client_protocol::v1::schema::{ToolCallId, ToolCallStatus, ToolCallUpdate, ToolKind};
+use agent_client_protocol::v1::schema::{
+    ContentBlock, ToolCallContent, ToolCallId, ToolCallStatus, ToolCallUpdate, ToolKind,
+};
 use subagent_core::{Event, Status};
 
 /// How many unfinished calls are remembered. The end of an older one has no name.
 const MAX_OPEN: usize = 32;
+/// How much of the end of a call's output is remembered, which is what an event holds.
+const MAX_OUTPUT_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct ToolCalls(VecDeque<(ToolCallId, Call)>);
@@ -16,6 +20,8 @@ struct Call {
     kind: ToolKind,
     title: String,
     paths: Vec<String>,
+    /// Its latest text, which for a command is its output.
+    output: String,
     started: bool,
 }
 
@@ -32,6 +38,12 @@ impl ToolCalls {
             call.paths = locations.iter().map(|place| place.path.display().to_string()).collect();
         }
 
+        if let Some(text) = fields.content.into_iter().flatten().filter_map(text_of).next_back() {
+            call.output = text
+                [text.ceil_char_boundary(text.len().saturating_sub(MAX_OUTPUT_BYTES))..]
+                .to_owned();
+        }
+
         let starts = !call.started && fields.status.is_some_and(|s| s != ToolCallStatus::Pending);
         call.started |= starts;
         let start = starts.then(|| call.event(&id, Status::Running)).flatten();
@@ -46,6 +58,19 @@ impl ToolCalls {
         };
         start.into_iter().chain(end)
     }
+
+    pub(crate) fn complete(&self, update: &mut ToolCallUpdate) {
+        if let Some((_, call)) = self.0.iter().find(|(id, _)| *id == update.tool_call_id) {
+            update.fields.kind.get_or_insert(call.kind);
+            update.fields.title.get_or_insert_with(|| call.title.clone());
+        }
+    }
+}
+
+fn text_of(content: ToolCallContent) -> Option<String> {
+    let ToolCallContent::Content(content) = content else { return None };
+    let ContentBlock::Text(block) = content.content else { return None };
+    Some(block.text)
 }
 
 impl Call {
@@ -53,7 +78,9 @@ impl Call {
         let (id, title) = (id.to_string(), self.title.clone());
         Some(match (self.kind, status) {
             (ToolKind::Execute, Status::Running) => Event::command_started(id, title),
-            (ToolKind::Execute, _) => Event::command_finished(id, status, None),
+            (ToolKind::Execute, _) => {
+                Event::command_finished(id, status, None).with_detail(&self.output)
+            }
             (ToolKind::Edit | ToolKind::Delete | ToolKind::Move, Status::Running) => return None,
             (ToolKind::Edit | ToolKind::Delete | ToolKind::Move, _) => {
                 Event::file_change(self.paths.clone(), status)

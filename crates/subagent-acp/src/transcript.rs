@@ -9,6 +9,7 @@ use serde_json::Value;
 use subagent_core::session::Reporter;
 use subagent_core::{Event, PlanStep, Status};
 
+use crate::permission::Question;
 use crate::tool_calls::ToolCalls;
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -62,6 +63,11 @@ impl<'a> Transcript<'a> {
             return Err(format!("a message is over the limit of {} MiB", MAX_ANSWER_BYTES >> 20));
         }
         Ok(())
+    }
+
+    /// Fills in what `question` leaves out, since an earlier update of its call has said it.
+    pub(crate) fn complete(&self, question: &mut Question) {
+        self.tool_calls.complete(&mut question.request.tool_call);
     }
 
     fn update(&mut self, update: SessionUpdate) {

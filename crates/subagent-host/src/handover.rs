@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use subagent_core::{Capabilities, Workspace, delegation_depth};
+use subagent_core::{Capabilities, McpServer, Workspace, delegation_depth};
 use subagent_worktree::Store;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
@@ -68,8 +68,10 @@ struct HandedCandidate {
     pass_env: Vec<String>,
     dispose_grace: Option<Grace>,
     setup: Setup,
-    /// The variables of `setup`.
+    /// The variables and the servers of `setup`.
     env: Vec<(String, OsString)>,
+    #[serde(default)]
+    mcp_servers: Vec<McpServer>,
 }
 
 /// The owner's one line.
@@ -198,11 +200,23 @@ impl HandedCandidate {
             dispose_grace: agent.dispose_grace,
             setup: setup.clone(),
             env: setup.overrides.env.clone(),
+            mcp_servers: setup.mcp_servers.clone(),
         })
     }
 
     fn open(self) -> Result<Candidate, Failure> {
-        let Self { name, kind, keys, row_env, pass_env, dispose_grace, mut setup, env } = self;
+        let Self {
+            name,
+            kind,
+            keys,
+            row_env,
+            pass_env,
+            dispose_grace,
+            mut setup,
+            env,
+            mcp_servers,
+        } = self;
+        setup.mcp_servers = mcp_servers;
         let entry = KINDS.iter().find(|entry| entry.name == kind);
         let entry = entry.ok_or_else(|| format!("the owner was built without the kind {kind}"))?;
         setup.overrides.env = env;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use subagent_core::{ConversationId, Request, Workspace};
+use subagent_core::{ConversationId, McpServer, Request, Workspace};
 use subagent_worktree::{Store, Target};
 
 use crate::agent::Agent;
@@ -32,6 +32,8 @@ pub struct Order {
     /// The permission mode, variables and keys for the provider. A mode that is named here bounds
     /// any fallback and any reply too. `stderr` and `on_install` are always the host's own.
     pub overrides: Overrides,
+    /// MCP servers to lend the agent. A record has only their names, so a reply to it needs them again.
+    pub mcp_servers: Vec<McpServer>,
     /// Whether the agent may write nothing, whatever its mode.
     pub read_only: bool,
     /// The change to review, which makes it read-only.
@@ -97,6 +99,7 @@ impl Order {
             tool: None,
             options: Options::default(),
             overrides: Overrides::default(),
+            mcp_servers: Vec::new(),
             read_only: false,
             review: None,
             review_paths: Vec::new(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use subagent_core::{ConversationId, Request, Workspace};
+use subagent_core::{ConversationId, McpServer, Request, Workspace};
 use subagent_worktree::Target;
 
 use crate::rights::Rights;
@@ -49,6 +49,11 @@ pub struct Setup {
     pub copy: Option<String>,
     /// The run that this one replies to.
     pub reply_to: Option<u64>,
+    /// The MCP servers that are lent to its agent, and their names, which are all that is stored of them.
+    #[serde(skip)]
+    pub(crate) mcp_servers: Vec<McpServer>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mcp_server_names: Vec<String>,
     /// What its agent may do, once a plan has settled that. A reply under a named mode gets no more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rights: Option<Rights>,
@@ -95,6 +100,7 @@ impl Setup {
 
     /// Gives a plain request all that this asks for.
     pub(crate) fn apply_to(&self, request: Request) -> Request {
+        let request = self.mcp_servers.iter().cloned().fold(request, Request::with_mcp_server);
         let mut request = self.options.apply_to(request);
         if self.read_only {
             request = request.read_only();

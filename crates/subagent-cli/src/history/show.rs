@@ -132,6 +132,9 @@ struct Activity {
 
 impl Activity {
     fn add(&mut self, event: &Event) -> String {
+        if let Event::MessageEnded { .. } = event {
+            return self.end_message();
+        }
         let Event::MessageDelta { text, .. } = event else {
             let line = line_of(event).map(|line| self.end_message() + &indented(&line));
             return line.unwrap_or_default();

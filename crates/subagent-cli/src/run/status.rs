@@ -49,7 +49,7 @@ impl StatusLine {
 
     /// Shows an event, and whose it is if there are several attempts.
     pub(super) fn update(&self, attempt: Option<usize>, event: &Event) {
-        if matches!(event, Event::Usage { .. } | Event::Model { .. }) {
+        if matches!(event, Event::Usage { .. } | Event::Model { .. } | Event::MessageEnded { .. }) {
             return;
         }
         let whose = attempt.map(|attempt| format!("attempt {attempt}: ")).unwrap_or_default();

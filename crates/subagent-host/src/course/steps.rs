@@ -68,7 +68,7 @@ pub(super) async fn carry_out(
         && relay.watch.wants_events()
         && provider.capabilities().contains(Capability::Events)
     {
-        relay.events = Some(request.subscribe());
+        relay.events = Some(request.subscribe().with_details());
     }
     let outcome = match (&terms.review, &terms.isolation) {
         // A review writes nothing, so it needs no copy.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subagent_acp::AcpProvider;
-use subagent_core::session::async_trait;
+use subagent_core::session::{Ready, async_trait};
 use subagent_core::{CancellationToken, Provider, Request, category};
 use tokio::time::timeout;
 
@@ -34,29 +34,36 @@ pub(super) struct AcpSettings {
 enum Permission {
     Reject,
     Allow,
+    Ask,
 }
 
-fn refuse_a_mode(overrides: &Overrides) -> Result<(), AgentError> {
-    if overrides.permission_mode.is_some() {
-        let key = "permissionMode".to_owned();
-        return Err(AgentError::ForeignKey { key, owner: "codex or claude", kind: "acp" });
+impl AcpSettings {
+    /// Of the modes, only `ask` has a meaning for an agent whose sandbox is its own affair.
+    fn permission(&self, overrides: &Overrides) -> Result<Permission, AgentError> {
+        match overrides.permission_mode.as_deref() {
+            None => Ok(self.permission.unwrap_or(Permission::Reject)),
+            Some("ask") => Ok(Permission::Ask),
+            Some(_) => {
+                let key = "permissionMode".to_owned();
+                Err(AgentError::ForeignKey { key, owner: "codex or claude", kind: "acp" })
+            }
+        }
     }
-    Ok(())
 }
 
 #[async_trait]
 impl Kind for AcpSettings {
     fn build(&self, launch: &Launch<'_>) -> Result<Arc<dyn Provider>, AgentError> {
-        let Self { command, args, permission, auth_method } = self;
-        refuse_a_mode(launch.overrides)?;
+        let Self { command, args, permission: _, auth_method } = self;
         let mut builder = AcpProvider::builder(command)
             .name(launch.name)
             .args(args)
             .envs(launch.env.clone())
             .stderr(launch.overrides.stderr.clone())
-            .permission(match permission {
-                Some(Permission::Allow) => subagent_acp::Permission::Allow,
-                Some(Permission::Reject) | None => subagent_acp::Permission::Reject,
+            .permission(match self.permission(launch.overrides)? {
+                Permission::Allow => subagent_acp::Permission::Allow,
+                Permission::Ask => subagent_acp::Permission::Ask,
+                Permission::Reject => subagent_acp::Permission::Reject,
             });
         if let Some(id) = auth_method {
             builder = builder.auth_method(id);
@@ -73,10 +80,10 @@ impl Kind for AcpSettings {
 
     /// Nothing makes such an agent ask before it writes.
     fn rights(&self, overrides: &Overrides, _: &RowEnv) -> Result<Rights, AgentError> {
-        refuse_a_mode(overrides)?;
-        let approvals = match self.permission {
-            Some(Permission::Allow) => Approvals::Automatic,
-            Some(Permission::Reject) | None => Approvals::Nobody,
+        let approvals = match self.permission(overrides)? {
+            Permission::Allow => Approvals::Automatic,
+            Permission::Ask => Approvals::Operator,
+            Permission::Reject => Approvals::Nobody,
         };
         Ok(Rights::new(Writing::Uncertain, approvals))
     }
@@ -102,7 +109,20 @@ impl Kind for AcpSettings {
             checks.push(Check::of_containment(ready.containment));
         }
         let advice = "check command and args, and log in with the agent's own command";
-        checks.push(Check::of("agent", ready.map(|_| "opens a session".to_owned()), advice));
+        checks.push(Check::of("agent", ready.map(in_words), advice));
         Ok(checks)
     }
+}
+
+fn in_words(ready: Ready) -> String {
+    let mut words = "opens a session".to_owned();
+    for (lead, names) in [
+        ("it lacks", ready.lacks.iter().map(|lack| lack.to_string()).collect()),
+        ("its models are", ready.models),
+    ] {
+        if !names.is_empty() {
+            words += &format!("; {lead} {}", names.join(", "));
+        }
+    }
+    words
 }

@@ -84,7 +84,14 @@ impl Attempt {
 
     /// What its agents are given that may be secret.
     pub(crate) fn secrets(&self) -> Secrets {
-        self.first.agent.secrets()
+        let mut secrets = self.first.agent.secrets();
+        for server in &self.first.setup.mcp_servers {
+            secrets.add_arguments(&server.args);
+            for (name, value) in &server.env {
+                secrets.add_variable(name, value.as_ref());
+            }
+        }
+        secrets
     }
 }
 

@@ -105,6 +105,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
     let Order {
         options,
         overrides,
+        mcp_servers,
         read_only,
         review,
         review_paths,
@@ -148,6 +149,10 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
     setup.overrides = overrides.over(&setup.overrides);
     // A provider with keys or variables of its own serves no other job.
     setup.overrides.single_run |= is_detached || !order.overrides.is_empty();
+    if !mcp_servers.is_empty() {
+        setup.mcp_server_names = mcp_servers.iter().map(|server| server.name.clone()).collect();
+        setup.mcp_servers = mcp_servers;
+    }
     setup.options = options.over(&setup.options);
     if tool.is_some() || is_detached {
         setup.options.timeout.get_or_insert(UNATTENDED_TIMEOUT);
@@ -248,6 +253,13 @@ fn without_effect(order: &Order, attempt: &Attempt) -> Vec<String> {
     let idle = asked.idle_keys().into_iter();
     let mut warnings: Vec<_> =
         idle.map(|key| format!("{key} has no effect without a check")).collect();
+    if setup.mcp_servers.is_empty() {
+        let names = setup.mcp_server_names.iter();
+        warnings
+            .extend(names.map(|name| {
+                format!("the MCP server {name} of the earlier run is not given again")
+            }));
+    }
     if asked.wait_for_approval == Some(true) && !attempt.waits_for_approval() {
         warnings.push("waitForApproval has no effect outside the mode ask".to_owned());
     }
