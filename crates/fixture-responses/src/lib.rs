@@ -4,6 +4,7 @@ mod claude_home;
 mod codex_home;
 mod error;
 mod fixture;
+mod gemini;
 mod log;
 mod messages;
 mod reply;

@@ -10,6 +10,7 @@ use serde_json::Value;
 pub(crate) enum Api {
     Responses,
     Messages,
+    Gemini,
 }
 
 /// One request that a client sent to the model. Clones share its body.
@@ -21,16 +22,23 @@ pub struct Request {
 }
 
 impl Request {
-    pub(crate) fn parse(api: Api, headers: &HeaderMap, body: &[u8]) -> serde_json::Result<Self> {
+    pub(crate) fn parse(
+        api: Api,
+        model: Option<&str>,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> serde_json::Result<Self> {
         let bearer = headers
             .get(AUTHORIZATION)
             .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "))
-            .or_else(|| headers.get("x-api-key")?.to_str().ok())
+            .or_else(|| headers.get("x-api-key").or(headers.get("x-goog-api-key"))?.to_str().ok())
             .map(str::to_owned);
-        Ok(Self { api, bearer, body: Arc::new(Value::Object(serde_json::from_slice(body)?)) })
+        let mut body: serde_json::Map<_, _> = serde_json::from_slice(body)?;
+        body.extend(model.map(|model| ("model".to_owned(), model.into())));
+        Ok(Self { api, bearer, body: Arc::new(body.into()) })
     }
 
-    /// The key in the `Authorization: Bearer` header, or else in `x-api-key`.
+    /// The key in the `Authorization: Bearer` header, or else in `x-api-key` or `x-goog-api-key`.
     pub fn bearer(&self) -> Option<&str> {
         self.bearer.as_deref()
     }
@@ -40,7 +48,7 @@ impl Request {
         self.body["model"].as_str().unwrap_or_default()
     }
 
-    /// The whole JSON body.
+    /// The whole JSON body, with the `model` where the API has that in the path.
     pub fn body(&self) -> &Value {
         &self.body
     }
@@ -52,7 +60,10 @@ impl Request {
             Value::String(text) => vec![text],
             input => elements(input)
                 .filter(|item| item["role"] == "user")
-                .flat_map(|item| texts(&item["content"]))
+                .flat_map(|item| {
+                    let parts = elements(&item["parts"]).filter_map(|part| part["text"].as_str());
+                    texts(&item["content"]).into_iter().chain(parts)
+                })
                 .collect(),
         }
     }
@@ -72,6 +83,12 @@ impl Request {
                     })
                 })
                 .collect(),
+            Api::Gemini => {
+                let responses = items.flat_map(function_responses);
+                responses
+                    .map(|it| it["output"].as_str().map_or(it.to_string(), str::to_owned))
+                    .collect()
+            }
             Api::Messages => {
                 let blocks =
                     Vec::from_iter(items.flat_map(|message| elements(&message["content"])));
@@ -89,7 +106,9 @@ impl Request {
     /// Whether the conversation ends with what a tool returned, and not with a task.
     pub fn follows_a_tool_call(&self) -> bool {
         let last = elements(self.conversation()).last().unwrap_or(&Value::Null);
-        is_output(last) || elements(&last["content"]).any(|block| block["type"] == "tool_result")
+        is_output(last)
+            || function_responses(last).next().is_some()
+            || elements(&last["content"]).any(|block| block["type"] == "tool_result")
     }
 
     /// The tools on offer. A namespace is followed by its members, and a tool without a name, such
@@ -118,17 +137,21 @@ impl Request {
     }
 
     /// Codex lists the tools of its later models in the conversation.
-    fn tools(&self) -> impl Iterator<Item = &Value> {
+    fn tools<'a>(&'a self) -> impl Iterator<Item = &'a Value> {
         let added = elements(self.conversation()).filter(|item| item["type"] == "additional_tools");
         let lists =
             [&*self.body].into_iter().chain(added).flat_map(|list| elements(&list["tools"]));
-        lists.flat_map(|tool| std::iter::once(tool).chain(elements(&tool["tools"])))
+        let members = |tool: &'a Value| {
+            elements(&tool["tools"]).chain(elements(&tool["functionDeclarations"]))
+        };
+        lists.flat_map(move |tool| std::iter::once(tool).chain(members(tool)))
     }
 
     fn conversation(&self) -> &Value {
         match self.api {
             Api::Responses => &self.body["input"],
             Api::Messages => &self.body["messages"],
+            Api::Gemini => &self.body["contents"],
         }
     }
 }
@@ -147,6 +170,11 @@ impl fmt::Debug for Request {
 
 fn is_output(item: &Value) -> bool {
     item["type"] == "function_call_output" || item["type"] == "custom_tool_call_output"
+}
+
+/// What the tools returned, in one of Gemini's contents.
+fn function_responses(content: &Value) -> impl Iterator<Item = &Value> {
+    elements(&content["parts"]).filter_map(|part| part["functionResponse"].get("response"))
 }
 
 fn elements(array: &Value) -> impl Iterator<Item = &Value> {
@@ -171,7 +199,8 @@ mod tests {
     use super::*;
 
     fn request(body: Value) -> Request {
-        Request::parse(Api::Responses, &HeaderMap::new(), body.to_string().as_bytes()).unwrap()
+        Request::parse(Api::Responses, None, &HeaderMap::new(), body.to_string().as_bytes())
+            .unwrap()
     }
 
     #[test]

@@ -167,6 +167,13 @@ impl Transcript for Response {
                 }
                 return self.call(namespace, &name, &arguments.to_string());
             }
+            // This is opencode's name for it.
+            Part::Shell { command, .. }
+                if self.request.tool_names().iter().any(|it| it == "bash") =>
+            {
+                let arguments = json!({"command": command, "description": "Run a command"});
+                return self.call(None, "bash", &arguments.to_string());
+            }
             Part::Shell { command, escalated } => {
                 let mut arguments = json!({"cmd": command, "yield_time_ms": YIELD_TIME_MS});
                 if escalated {

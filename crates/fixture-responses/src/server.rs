@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
@@ -21,6 +21,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::gemini::Candidate;
 use crate::log::{self, Log};
 use crate::messages::Message;
 use crate::reply::{Ending, Panicked, Part};
@@ -40,12 +41,13 @@ pub(crate) struct Shared {
 /// Serves until dropped. Unlike `axum::serve` it owns its connections, so they end with it.
 pub(crate) async fn serve(mut listener: TcpListener, shared: Arc<Shared>) {
     let endpoint = |api| {
-        post(move |shared, headers, body| respond(api, shared, headers, body))
+        post(move |shared, headers, body| respond(api, None, shared, headers, body))
             .fallback(unknown_route)
     };
     let router = Router::new()
         .route("/v1/responses", endpoint(Api::Responses))
         .route("/v1/messages", endpoint(Api::Messages))
+        .route("/v1beta/models/{call}", post(generate_content))
         .fallback(unknown_route)
         .layer(DefaultBodyLimit::max(log::MAX_BYTES))
         .with_state(shared);
@@ -66,8 +68,22 @@ async fn unknown_route(State(shared): State<Arc<Shared>>, method: Method, uri: U
     shared.refuse(StatusCode::NOT_FOUND, &format!("no such route: {method} {}", uri.path()))
 }
 
+/// Google's API has the model in the path.
+async fn generate_content(
+    Path(call): Path<String>,
+    shared: State<Arc<Shared>>,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    match call.strip_suffix(":streamGenerateContent") {
+        Some(model) => respond(Api::Gemini, Some(model), shared, headers, body).await,
+        None => shared.refuse(StatusCode::NOT_FOUND, &format!("no such call: {call}")),
+    }
+}
+
 async fn respond(
     api: Api,
+    model: Option<&str>,
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
@@ -81,7 +97,7 @@ async fn respond(
         // A client that is cancelled in mid-upload has not departed from the script.
         Err(rejection) => return rejection.into_response(),
     };
-    let request = match Request::parse(api, &headers, &body) {
+    let request = match Request::parse(api, model, &headers, &body) {
         Ok(request) => request,
         Err(error) => {
             let problem = format!("a request body is not a JSON object: {error}");
@@ -161,6 +177,7 @@ impl Playback {
                 let response = responses::Response::new(number, &self.request);
                 self.stream(Box::new(response), first)
             }
+            Api::Gemini => self.stream(Box::new(Candidate::new()), first),
             Api::Messages => {
                 let message = Message::new(number, model);
                 match self.request.body()["stream"].as_bool() {
