@@ -1,5 +1,7 @@
 //! The one table of blocked and innocent commands, for every agent, version and way of calling tools.
 
+use std::time::Duration;
+
 use fixture_responses::{Reply, Request};
 use serde_json::json;
 
@@ -32,7 +34,8 @@ pub fn model(request: &Request) -> Reply {
         Some(task) if request.tool_outputs().len() < tasks.len() => {
             Reply::shell_call(task.split("# task").next().unwrap())
         }
-        _ => Reply::answer("Done."),
+        // Codex tells of a command's end 100 ms late, and no real model answers sooner than that.
+        _ => Reply::answer("Done.").after(tokio::time::sleep(Duration::from_millis(300))),
     }
 }
 

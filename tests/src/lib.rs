@@ -5,6 +5,7 @@ mod api;
 pub mod blocks;
 pub mod checks;
 pub mod conformance;
+pub mod lent;
 pub mod mcp;
 pub mod npm;
 pub mod processes;

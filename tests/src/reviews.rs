@@ -50,7 +50,7 @@ const STATES: [(&str, &str, Expected); 30] = [
     ("echo ONE > c; seq 200000 | tee Cargo.lock > gen.js; head -c 99 /dev/zero > d.png", "", LeftOut("Cargo.lock lock-file, d.png binary, gen.js generated", 0)),
     ("echo 'big linguist-generated' > .gitattributes; seq 200000 > big", "", LeftOut("big too-large", 1)),
     ("head -c 99 /dev/zero > pkg/a; head -c 99 /dev/zero > d.png", "", LeftOut("d.png binary", 0)),
-    ("head -c 99 /dev/zero > d.png", "", LeftOut("d.png binary", 1)),
+    ("rm pkg/a; head -c 99 /dev/zero > d.png", "--path d.png", LeftOut("d.png binary", 1)),
     ("echo ONE > c; git init -q inner; touch inner/x", "", LeftOut("inner other-repository", 1)),
     ("git clone -q . m; git add m 2>&1; git commit -qm m; echo ONE | tee c > m/pkg/a", "", LeftOut("m other-repository", 1)),
     ("$BRANCHES; git merge -q side || true; touch c; git add c", "--staged", LeftOut("pkg/a unmerged", 1)),

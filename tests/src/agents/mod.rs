@@ -15,7 +15,7 @@ use crate::{cache_dir, npm};
 /// Set for a test that already runs in its network namespace.
 const INSIDE: &str = "SUBAGENT_TEST_OFFLINE";
 
-/// A pinned agent's native binary.
+/// A pinned agent's program.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Program {
     /// Claude Code.
@@ -24,6 +24,10 @@ pub enum Program {
     Opencode,
     /// Zed's ACP adapter for Codex.
     ZedCodex,
+    /// The ACP project's adapter for Codex.
+    CodexAcp,
+    /// Gemini CLI.
+    Gemini,
 }
 
 /// An npm project that installs one or more programs.
@@ -46,6 +50,8 @@ impl Program {
         match self {
             Self::ClaudeCode => claude_runtime().executable(),
             Self::Opencode => module("opencode-linux-x64/bin/opencode"),
+            Self::CodexAcp => module(".bin/codex-acp"),
+            Self::Gemini => module(".bin/gemini"),
             Self::ZedCodex => module("@zed-industries/codex-acp-linux-x64/bin/codex-acp"),
         }
     }
@@ -104,8 +110,9 @@ pub async fn offline(programs: &[Program], test: impl Future<Output = ()>) {
 /// The variables that keep opencode in the home of `rig` and point it at `model`.
 pub fn opencode_variables(rig: &Rig, model: &Fixture) -> Vec<(String, String)> {
     let options = json!({"baseURL": model.base_url(), "apiKey": CodexHome::KEY});
-    let provider = json!({"npm": "@ai-sdk/openai", "options": options, "models": {"m": {}}});
-    let config = json!({"provider": {"fixture": provider}, "model": "fixture/m", "permission": {"bash": "ask"}});
+    let seeing = json!({"modalities": {"input": ["text", "image"], "output": ["text"]}});
+    let provider = json!({"npm": "@ai-sdk/openai", "options": options, "models": {"m": seeing, "other-model": seeing}});
+    let config = json!({"provider": {"fixture": provider}, "enabled_providers": ["fixture"], "model": "fixture/m", "permission": {"bash": "ask"}});
     let home = rig.env().into_iter().map(|(name, value)| (name, value.into_string().unwrap()));
     let switches = ["OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_AUTOUPDATE"];
     home.chain(switches.map(|name| (name.to_owned(), "1".to_owned())))

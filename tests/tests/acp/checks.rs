@@ -1,8 +1,6 @@
 //! Checked edits, made by opencode.
 
-use std::collections::BTreeMap;
-
-use serde_json::json;
+use fixture_responses::Reply;
 use subagent_tests::checks;
 use subagent_tests::real::Rig;
 
@@ -13,12 +11,9 @@ subagent_tests::check_scenarios!(on_opencode);
 async fn on_opencode(scenario: impl AsyncFnOnce(Rig)) {
     offline(async {
         let agent = Agent::Opencode;
-        let rig = agent.rig(checks::model(move |command| agent.asking_to_run(command))).await;
-        let (command, args) = agent.command();
-        let env: BTreeMap<_, _> = agent.variables(&rig).into_iter().collect();
-        let provider =
-            json!({"kind": "acp", "command": command, "args": args, "env": env, "permission": "allow"});
-        rig.save_profile(toml::to_string(&json!({"provider": [provider]})).unwrap());
+        let rig = agent.rig(checks::model(|command| Reply::shell_call(command))).await;
+        // Of several opencodes that make a new home's database at once, all but one can fail.
+        rig.save_profile(agent.profile(&rig, "allow") + "OPENCODE_DB = ':memory:'");
         scenario(rig).await;
     })
     .await;

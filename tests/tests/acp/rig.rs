@@ -12,11 +12,13 @@ use subagent_tests::real::Rig;
 pub enum Agent {
     Opencode,
     ZedCodex,
+    CodexAcp,
+    Gemini,
 }
 
-/// Runs `test` where both agents are installed and can reach only loopback.
+/// Runs `test` where all agents are installed and can reach only loopback.
 pub async fn offline(test: impl Future<Output = ()>) {
-    agents::offline(&[Program::Opencode, Program::ZedCodex], test).await;
+    agents::offline(&[Program::Opencode], test).await;
 }
 
 impl Agent {
@@ -24,6 +26,8 @@ impl Agent {
         match self {
             Self::Opencode => (Program::Opencode.path(), &["acp"]),
             Self::ZedCodex => (Program::ZedCodex.path(), &[]),
+            Self::CodexAcp => (Program::CodexAcp.path(), &[]),
+            Self::Gemini => (Program::Gemini.path(), &["--acp"]),
         }
     }
 
@@ -40,17 +44,32 @@ impl Agent {
             .await
             .unwrap(),
         );
+        let rig = rig.await.configure("approval_policy = 'on-request'");
+        let gemini = json!({
+            "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}},
+            "privacy": {"usageStatisticsEnabled": false},
+            "model": {"name": "gemini-2.5-pro"},
+        });
+        std::fs::create_dir(rig.home().join(".gemini")).unwrap();
+        std::fs::write(rig.home().join(".gemini/settings.json"), gemini.to_string()).unwrap();
         // Zed's adapter would put a warning about an unknown model into the answer.
-        rig.await.configure("model = 'gpt-5.4'\napproval_policy = 'on-request'")
+        if self == Self::ZedCodex { rig.configure("model = 'gpt-5.4'") } else { rig }
     }
 
     pub fn variables(self, rig: &Rig) -> Vec<(String, String)> {
         let folders = ["CONFIG", "DATA", "CACHE", "STATE"]
             .map(|kind| (format!("XDG_{kind}_HOME"), rig.home().join(kind).display().to_string()));
-        // Of several opencodes that make a new home's database at once, all but one can fail.
-        let database = ("OPENCODE_DB".to_owned(), ":memory:".to_owned());
+        let others = [
+            ("GEMINI_API_KEY", "dummy-key"),
+            ("GOOGLE_GEMINI_BASE_URL", rig.model.origin()),
+            ("GEMINI_CLI_NO_RELAUNCH", "true"),
+            ("INITIAL_AGENT_MODE", "workspace-write"),
+        ];
         let own = agents::opencode_variables(rig, &rig.model);
-        own.into_iter().chain(folders).chain([database]).collect()
+        own.into_iter()
+            .chain(folders)
+            .chain(others.map(|(name, value)| (name.into(), value.into())))
+            .collect()
     }
 
     pub fn provider(self, rig: &Rig) -> Builder {
@@ -61,13 +80,11 @@ impl Agent {
             .stderr(StderrSink::discard())
     }
 
-    /// A call that makes the agent ask before it runs `command`.
-    pub fn asking_to_run(self, command: &str) -> Reply {
-        match self {
-            Self::Opencode => {
-                Reply::tool_call("bash", json!({"command": command, "description": "Run"}))
-            }
-            Self::ZedCodex => Reply::escalated_shell_call(command),
-        }
+    /// A profile with this agent, which answers its requests with `permission`.
+    pub fn profile(self, rig: &Rig, permission: &str) -> String {
+        let (command, args) = self.command();
+        let env: std::collections::BTreeMap<_, _> = self.variables(rig).into_iter().collect();
+        let row = json!({"kind": "acp", "command": command, "args": args, "env": env, "permission": permission});
+        toml::to_string(&json!({"provider": [row]})).unwrap()
     }
 }

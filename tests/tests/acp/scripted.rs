@@ -213,3 +213,40 @@ async fn a_program_that_is_no_agent_gives_a_clear_error_and_leaves_nothing() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_banner_and_a_late_history_are_no_part_of_the_answer() {
+    let hello = json!({"protocolVersion": 1, "agentCapabilities": {"loadSession": true}});
+    let script = Script::new().expect("initialize").step(reply("initialize", hello));
+    let script = script.expect("session/load").send(chunk(None, "History."));
+    // One write, so that no pause of this process can come between the two.
+    let loaded = json!({"jsonrpc": "2.0", "id": 2, "result": null});
+    let script = script.stdout(format!("{loaded}\n{}\n", chunk(None, "Banner.")));
+    let rig = stopping(script.expect("session/prompt").send(chunk(None, "Done.")), "end_turn");
+    let request = rig.request().resume(subagent_core::ConversationId::new("acp1-ours"));
+    assert_eq!(run_as(&rig, agent(&rig), request).await.to_string(), "Done.");
+}
+
+#[tokio::test]
+async fn what_an_agent_lacks_is_refused_before_its_task_is_sent() {
+    let opened = || {
+        let script = Script::new().expect("initialize");
+        let script = script.step(reply("initialize", json!({"protocolVersion": 1})));
+        script.expect("session/new").step(reply("session/new", json!({"sessionId": "ours"}))).hang()
+    };
+    for (flag, words) in [("--keep", "keeping and resuming"), ("--model=m", "choosing the model")] {
+        let rig = Rig::new(opened());
+        let (program, folder) = (binary("scripted-app-server"), rig.file(""));
+        let profile = format!(
+            "[[provider]]\nkind = 'acp'\ncommand = {program:?}\nenv.{FOLDER_VARIABLE} = {folder:?}"
+        );
+        std::fs::write(rig.file("profile.toml"), profile).unwrap();
+        let mut command = subagent(&folder);
+        command.current_dir(rig.workspace()).args(["run", "--json", flag, "Go.", "--config"]);
+        let outcome =
+            subagent_tests::real::Outcome::of(command.arg(rig.file("profile.toml"))).await;
+        outcome.assert_failure(2, words);
+        assert_eq!(outcome.stdout, "");
+        rig.assert_no_process();
+    }
+}

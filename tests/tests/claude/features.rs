@@ -198,3 +198,22 @@ async fn options_outrank_the_users_and_none_is_passed_over_in_silence() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_tool_of_the_hosts_is_called_unless_the_mode_is_confined() {
+    use subagent_claude::PermissionMode;
+    use subagent_tests::lent;
+
+    offline(async {
+        let rig = crate::rig::respond(lent::model).await;
+        let provider = |mode| provider(&rig, mode).build().unwrap();
+        lent::is_called_and_ends_with_the_run(&provider(PermissionMode::Ask), &rig).await;
+        for mode in [PermissionMode::ReadOnly, PermissionMode::WorkspaceWrite] {
+            assert!(
+                provider(mode).check(&rig.request("Go.").with_mcp_server(lent::server())).is_err()
+            );
+        }
+        rig.finish().await;
+    })
+    .await;
+}

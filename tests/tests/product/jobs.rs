@@ -70,7 +70,10 @@ async fn without_a_record_a_job_is_approved_interrupted_and_replied_to_in_its_co
     let reply = host.start(job.reply("Go on.").await.unwrap()).await.unwrap();
     promptly(reply.apply()).await.unwrap();
     assert_eq!(fs::read_to_string(rig.workspace().join("new")).unwrap(), "one\ntwo\n");
-    assert_eq!(reply.steer("Late.").await.unwrap_err().to_string(), "the run has ended");
+    assert_eq!(
+        reply.steer("Late.").await.unwrap_err().to_string(),
+        "that run is over; reply to it if it was kept, or start a new one"
+    );
 
     host.shutdown().await;
     assert_eq!((host.list(None).count(), copies(store.path()).len()), (0, 0));

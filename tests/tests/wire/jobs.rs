@@ -82,7 +82,8 @@ async fn a_job_is_applied_and_undone_with_a_record_or_without() {
         assert_eq!(place.read("answer").as_deref(), Some("1"));
         assert!(job.ending().await.unwrap().edits.unwrap().changes.applied);
         let events: Vec<_> = job.events().collect().await;
-        assert_eq!(events, [JobEvent::Ready, JobEvent::Answered]);
+        let of_the_job = events.iter().filter(|event| !matches!(event, JobEvent::Agent { .. }));
+        assert_eq!(Vec::from_iter(of_the_job), [&JobEvent::Ready, &JobEvent::Answered]);
         job.undo().await.unwrap();
         assert_eq!(place.read("answer"), None);
         assert_eq!(place.host().list(None).count(), usize::from(record));
@@ -139,7 +140,7 @@ async fn a_queued_job_is_stopped_at_once_also_from_another_host() {
 async fn dropping_a_host_and_its_jobs_ends_them() {
     let place = Place::new();
     let job = place.host().start(place.order(&never_answering())).await.unwrap();
-    assert_eq!(job.events().next().await, Some(JobEvent::Ready));
+    assert!(job.events().any(async |event| event == JobEvent::Ready).await);
     let watched = place.host().job(1).unwrap();
     drop(job);
     let ending = promptly(watched.ending()).await.unwrap();

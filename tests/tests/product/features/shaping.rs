@@ -101,3 +101,18 @@ async fn a_script_cannot_reach_a_shell_that_is_switched_off() {
     let request = rig.finish().await.remove(1);
     assert!(request.is_in_code_mode() && request.tool_outputs()[0].starts_with("Script failed"));
 }
+
+#[tokio::test]
+async fn a_tool_of_the_hosts_is_called_unless_the_mode_is_read_only() {
+    use subagent_codex::PermissionMode::{Ask, Never, ReadOnly, WorkspaceWrite};
+    use subagent_tests::lent;
+
+    let rig = Rig::respond(lent::model).await;
+    let provider = |mode| rig.provider().permission_mode(mode).build().unwrap();
+    for mode in [Never, WorkspaceWrite, Ask] {
+        lent::is_called_and_ends_with_the_run(&provider(mode), &rig).await;
+    }
+    let request = rig.request("Go.").with_mcp_server(lent::server());
+    assert!(subagent_core::Provider::check(&provider(ReadOnly), &request).is_err());
+    rig.finish().await;
+}

@@ -14,7 +14,7 @@ async fn success_is_the_answer_alone_and_progress_has_no_content() {
     let first = Reply::commentary("private").and(Reply::shell_call("echo private"));
     let rig = Rig::start([first, Reply::answer(" The answer.\n")]).await;
     let mut host = rig.serve(&rig.provider_row()).await;
-    assert_eq!(host.tool_names().await, [TOOL, "job_output", "job_kill", "job_list"]);
+    assert_eq!(host.tool_names().await, [TOOL, "job_output", "job_kill", "job_list", "job_steer"]);
     assert_eq!(host.call(TOOL, prompt("Go.")).await.success(), " The answer.\n");
     assert_eq!(host.call("job_list", json!({})).await.success(), "There are no jobs.");
 
