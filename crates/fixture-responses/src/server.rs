@@ -77,6 +77,10 @@ async fn generate_content(
 ) -> Response {
     match call.strip_suffix(":streamGenerateContent") {
         Some(model) => respond(Api::Gemini, Some(model), shared, headers, body).await,
+        // It is asked for before an image is sent, and takes no reply of the script.
+        None if call.ends_with(":countTokens") => {
+            json_response(StatusCode::OK, json!({"totalTokens": 1}).to_string())
+        }
         None => shared.refuse(StatusCode::NOT_FOUND, &format!("no such call: {call}")),
     }
 }

@@ -6,6 +6,7 @@ use agent_client_protocol::v1::schema::{
     SessionNotification, SessionUpdate, ToolCallUpdate,
 };
 use serde_json::Value;
+use subagent_core::child::Settings;
 use subagent_core::session::Reporter;
 use subagent_core::{Event, PlanStep, Status};
 
@@ -24,11 +25,14 @@ pub(crate) struct Transcript<'a> {
     opening: (Option<MessageId>, String),
     /// A permission was denied, and the agent has said nothing since.
     pub(crate) silenced: bool,
+    /// The agent's words on its failure, once it has said that the turn has failed.
+    pub(crate) failure: Option<String>,
     tool_calls: ToolCalls,
+    settings: Settings,
 }
 
 impl<'a> Transcript<'a> {
-    pub(crate) fn new(session: SessionId, reporter: &'a Reporter) -> Self {
+    pub(crate) fn new(session: SessionId, reporter: &'a Reporter, settings: Settings) -> Self {
         Self {
             session,
             reporter,
@@ -36,6 +40,8 @@ impl<'a> Transcript<'a> {
             answer_bytes: 0,
             opening: Default::default(),
             silenced: false,
+            failure: None,
+            settings,
             tool_calls: ToolCalls::default(),
         }
     }
@@ -47,6 +53,13 @@ impl<'a> Transcript<'a> {
         }
         self.reporter.progress();
         let update = &params["update"];
+        // The ACP project's adapter for Codex ends a failed turn normally, with the error as a message.
+        // Only this mark, which comes before that, tells it from an answer.
+        if update["_meta"]["codex"]["threadStatus"]["type"] == "systemError"
+            && params["sessionId"] == *self.session.0
+        {
+            self.failure.get_or_insert_default();
+        }
         match SessionNotification::parse_message(method, params) {
             Ok(notification) if notification.session_id == self.session => {
                 self.update(notification.update);
@@ -80,6 +93,9 @@ impl<'a> Transcript<'a> {
                 self.tool_call(call.into());
             }
             SessionUpdate::ToolCallUpdate(update) => self.tool_call(update),
+            SessionUpdate::Notice(notice) => {
+                self.reporter.event(Event::warning(self.settings.mask(&notice.title)));
+            }
             SessionUpdate::Plan(plan) => {
                 self.reporter.event(Event::plan(plan.entries.into_iter().map(step).collect()));
             }
@@ -89,6 +105,9 @@ impl<'a> Transcript<'a> {
 
     fn chunk(&mut self, chunk: ContentChunk) {
         let ContentBlock::Text(content) = chunk.content else { return };
+        if let Some(failure) = &mut self.failure {
+            return *failure = content.text;
+        }
         let is_blank = content.text.trim().is_empty();
         self.silenced &= is_blank;
         if chunk.message_id == self.message {

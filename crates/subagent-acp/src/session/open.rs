@@ -163,7 +163,12 @@ impl AcpSession {
 
     async fn initialize(&mut self) -> Result<InitializeResponse, Diagnostic> {
         let client = Implementation::new("subagent", env!("CARGO_PKG_VERSION"));
-        let hello = InitializeRequest::new(ProtocolVersion::V1).client_info(client);
+        // Otherwise an agent puts its warnings into its messages.
+        let notices = acp::ClientSessionCapabilities::new().notices(acp::NoticeCapabilities::new());
+        let offered = acp::ClientCapabilities::new().session(notices);
+        let hello = InitializeRequest::new(ProtocolVersion::V1)
+            .client_info(client)
+            .client_capabilities(offered);
         let reply = self.call(hello).await.map_err(|failure| {
             let (command, cause) = (self.config.command.display(), failure.operator_cause());
             let cause =

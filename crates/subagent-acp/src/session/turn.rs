@@ -56,7 +56,11 @@ impl AcpSession {
         (self.in_turn, self.denial) = (true, None);
 
         let turn = &mut Prompting {
-            transcript: Transcript::new(session.clone(), &reporter),
+            transcript: Transcript::new(
+                session.clone(),
+                &reporter,
+                self.agent.child.settings().clone(),
+            ),
             session,
             reporter: &reporter,
             is_interrupted: false,
@@ -203,6 +207,7 @@ impl AcpSession {
         match reason {
             StopReason::Cancelled => Ending::Interrupted,
             _ if turn.is_interrupted => Ending::Interrupted,
+            _ if let Some(cause) = &turn.transcript.failure => Ending::Failed(self.unknown(cause)),
             // What it said before it was stopped is an announcement, not an answer.
             StopReason::EndTurn if turn.transcript.silenced => {
                 Ending::Failed(self.unknown("the agent gave up when a permission was denied"))
