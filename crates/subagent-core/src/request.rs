@@ -272,7 +272,13 @@ impl Request {
     /// The events of the run that this request will start.
     pub fn subscribe(&mut self) -> Events {
         self.subscribed = true;
-        self.events.get_or_insert_with(EventSink::new).subscribe()
+        self.events.get_or_insert_default().subscribe(false)
+    }
+
+    /// The same with the [details](crate::Event) that a user interface needs.
+    pub fn subscribe_in_detail(&mut self) -> Events {
+        self.subscribed = true;
+        self.events.get_or_insert_default().subscribe(true)
     }
 }
 

@@ -63,7 +63,7 @@ async fn is_refused_or_allowed(agent: Agent) {
     let rig = rig.await;
     for (permission, allowed) in [(Permission::Reject, false), (Permission::Allow, true)] {
         let mut request = rig.request("Go.");
-        let mut events = request.subscribe().with_details();
+        let mut events = request.subscribe_in_detail();
         let provider = agent.provider(&rig).permission(permission).build().unwrap();
         let result = promptly(provider.run(request)).await.unwrap();
         let mut seen = Vec::new();
@@ -150,7 +150,7 @@ async fn has_a_checked_edit_and_a_reply(agent: Agent) {
         if request.follows_a_tool_call() {
             return Reply::answer(format!("Wrote {word}.")).usage(9, 2, 4, 1);
         }
-        Reply::shell_call(format!("echo {word} >> new"))
+        Reply::escalated_shell_call(format!("echo {word} >> new"))
     });
     let rig = rig.await;
     sh(&rig.workspace(), DIRTY);

@@ -1,5 +1,7 @@
 //! The bounded way from a run to whoever watches it.
 
+use std::sync::{Arc, OnceLock};
+
 use tokio::sync::broadcast;
 
 use super::Event;
@@ -67,32 +69,17 @@ fn clip_list<T>(list: &mut Vec<T>, clip: impl Fn(&mut T)) {
 /// The run never waits for its consumer. The latest 1,024 events are kept, and a consumer that
 /// falls further behind gets an [`Event::Missed`]. Dropping this leaves the run alone.
 #[derive(Debug)]
-pub struct Events {
-    queue: broadcast::Receiver<Event>,
-    has_details: bool,
-}
+pub struct Events(broadcast::Receiver<Event>);
 
 impl Events {
     /// The next event, or `None` once the run's last turn is over. With follow-ups, that is only
     /// at its disposal, so watch for [`Event::TurnEnded`]. Cancel-safe.
     pub async fn next(&mut self) -> Option<Event> {
-        loop {
-            return match self.queue.recv().await {
-                Ok(event) if self.has_details => Some(event),
-                Ok(Event::Model { .. } | Event::Usage { .. } | Event::MessageEnded { .. }) => {
-                    continue;
-                }
-                Ok(event) => Some(event.with_detail("")),
-                Err(broadcast::error::RecvError::Lagged(count)) => Some(Event::Missed { count }),
-                Err(broadcast::error::RecvError::Closed) => None,
-            };
+        match self.0.recv().await {
+            Ok(event) => Some(event),
+            Err(broadcast::error::RecvError::Lagged(count)) => Some(Event::Missed { count }),
+            Err(broadcast::error::RecvError::Closed) => None,
         }
-    }
-
-    /// The same events with the details that a user interface needs; see [`Event`].
-    #[must_use]
-    pub fn with_details(self) -> Self {
-        Self { has_details: true, ..self }
     }
 }
 
@@ -108,30 +95,45 @@ impl Emitter {
 }
 
 /// The sending end. The events end when its last clone is dropped.
-#[derive(Debug, Clone)]
-pub(crate) struct EventSink(broadcast::Sender<Event>);
+#[derive(Debug, Clone, Default)]
+pub(crate) struct EventSink(Arc<Queues>);
+
+/// Each is made for its first subscriber.
+#[derive(Debug, Default)]
+struct Queues {
+    plain: OnceLock<broadcast::Sender<Event>>,
+    detailed: OnceLock<broadcast::Sender<Event>>,
+}
 
 impl EventSink {
-    pub(crate) fn new() -> Self {
-        Self(broadcast::Sender::new(QUEUE_LENGTH))
+    pub(crate) fn subscribe(&self, in_detail: bool) -> Events {
+        let queue = if in_detail { &self.0.detailed } else { &self.0.plain };
+        Events(queue.get_or_init(|| broadcast::Sender::new(QUEUE_LENGTH)).subscribe())
     }
 
-    pub(crate) fn subscribe(&self) -> Events {
-        Events { queue: self.0.subscribe(), has_details: false }
-    }
-
-    /// Sending fails only when nobody listens any more, which is the consumer's right.
     pub(crate) fn send(&self, event: Event) {
         match &event {
             Event::MessageDelta { text } if text.len() > MAX_TEXT_BYTES => {
                 let mut rest = text.as_str();
                 while !rest.is_empty() {
                     let (piece, tail) = rest.split_at(rest.floor_char_boundary(MAX_TEXT_BYTES));
-                    _ = self.0.send(Event::MessageDelta { text: piece.to_owned() });
+                    self.queue(Event::MessageDelta { text: piece.to_owned() });
                     rest = tail;
                 }
             }
-            _ => _ = self.0.send(event.clipped()),
+            _ => self.queue(event.clipped()),
+        }
+    }
+
+    /// Sending fails only when nobody listens any more, which is the consumer's right.
+    fn queue(&self, event: Event) {
+        if let Some(detailed) = self.0.detailed.get() {
+            _ = detailed.send(event.clone());
+        }
+        let is_a_detail =
+            matches!(event, Event::Model { .. } | Event::Usage { .. } | Event::MessageEnded { .. });
+        if let Some(plain) = self.0.plain.get().filter(|_| !is_a_detail) {
+            _ = plain.send(event.with_detail(""));
         }
     }
 }

@@ -45,7 +45,7 @@ pub(super) async fn in_turn(
     let first_name = first.provider.name().to_owned();
     let deadline = first.request.timeout().and_then(|limit| Instant::now().checked_add(limit));
     let reach = Reach::of(&first, terms);
-    let events = (reach == Reach::Observable).then(|| first.request.subscribe().with_details());
+    let events = (reach == Reach::Observable).then(|| first.request.subscribe_in_detail());
 
     // The second request keeps a caller's events open, so it goes as soon as it is not needed.
     let mut waiting = Some(leg);

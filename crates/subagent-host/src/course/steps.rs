@@ -68,7 +68,7 @@ pub(super) async fn carry_out(
         && relay.watch.wants_events()
         && provider.capabilities().contains(Capability::Events)
     {
-        relay.events = Some(request.subscribe().with_details());
+        relay.events = Some(request.subscribe_in_detail());
     }
     let outcome = match (&terms.review, &terms.isolation) {
         // A review writes nothing, so it needs no copy.
