@@ -1,4 +1,4 @@
-//! The queue of lines for the host, and the task that writes them.
+//! The queue of lines for the client, and the task that writes them.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 const WRITE_BYTES: usize = 64 << 10;
 
 /// The queue has no bound of its own: its user watches [`unread`](Self::unread).
-pub(super) struct Output {
+pub(crate) struct Output {
     lines: mpsc::UnboundedSender<Vec<u8>>,
     queued: u64,
     /// The running total of bytes written. It closes when a write fails.
@@ -21,7 +21,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(output: impl AsyncWrite + Send + Unpin + 'static) -> Self {
+    pub(crate) fn new(output: impl AsyncWrite + Send + Unpin + 'static) -> Self {
         let (lines, queue) = mpsc::unbounded_channel();
         let (total, written) = watch::channel(0);
         let mut writer = JoinSet::new();
@@ -29,7 +29,7 @@ impl Output {
         Self { lines, queued: 0, written, _writer: writer }
     }
 
-    pub(super) fn push(&mut self, message: &impl Serialize) {
+    pub(crate) fn push(&mut self, message: &impl Serialize) {
         match serde_json::to_vec(message) {
             Ok(mut line) => {
                 line.push(b'\n');
@@ -37,22 +37,22 @@ impl Output {
                 // `progress` tells of a writer that has failed.
                 _ = self.lines.send(line);
             }
-            Err(error) => tracing::error!(%error, "a message for the host could not be encoded"),
+            Err(error) => tracing::error!(%error, "a message for the client could not be encoded"),
         }
     }
 
     /// How many bytes are queued and not yet written.
-    pub(super) fn unread(&self) -> usize {
+    pub(crate) fn unread(&self) -> usize {
         usize::try_from(self.queued - *self.written.borrow()).unwrap_or(usize::MAX)
     }
 
-    /// Waits until more has been written. Fails if the host has closed its end. Cancel-safe.
-    pub(super) async fn progress(&mut self) -> Result<(), watch::error::RecvError> {
+    /// Waits until more has been written. Fails if the client has closed its end. Cancel-safe.
+    pub(crate) async fn progress(&mut self) -> Result<(), watch::error::RecvError> {
         self.written.changed().await
     }
 
     /// Waits until all that is queued now has been written, or cannot be.
-    pub(super) fn flushed(&self) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn flushed(&self) -> impl Future<Output = ()> + use<> {
         let (mut written, goal) = (self.written.clone(), self.queued);
         async move { _ = written.wait_for(|&total| total >= goal).await }
     }

@@ -1,19 +1,19 @@
-//! The host's bytes, split into frames that wait to be handled.
+//! The client's bytes, split into frames that wait to be handled.
 
 use std::collections::VecDeque;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
-use super::outline::Outline;
+use crate::outline::Outline;
 
 /// The longest message, without its newline.
-pub(super) const MAX_FRAME_BYTES: usize = 16 << 20;
+pub(crate) const MAX_FRAME_BYTES: usize = 16 << 20;
 /// Once the waiting frames hold this much, no more is read.
 const MAX_WAITING_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 64 << 10;
 
-/// One line from the host.
-pub(super) enum Frame {
+/// One line from the client.
+pub(crate) enum Frame {
     Whole(Vec<u8>),
     /// Only what a refusal needs is kept.
     TooLong(Box<Outline>),
@@ -41,7 +41,7 @@ impl Frame {
     }
 }
 
-pub(super) struct Input<R> {
+pub(crate) struct Input<R> {
     reader: BufReader<R>,
     /// The frame whose newline has not come yet.
     partial: Frame,
@@ -51,7 +51,7 @@ pub(super) struct Input<R> {
 }
 
 impl<R: AsyncRead + Unpin> Input<R> {
-    pub(super) fn new(reader: R) -> Self {
+    pub(crate) fn new(reader: R) -> Self {
         Self {
             reader: BufReader::with_capacity(READ_BYTES, reader),
             partial: Frame::Whole(Vec::new()),
@@ -61,25 +61,25 @@ impl<R: AsyncRead + Unpin> Input<R> {
         }
     }
 
-    pub(super) fn can_read(&self) -> bool {
+    pub(crate) fn can_read(&self) -> bool {
         !self.has_ended && self.waiting_bytes < MAX_WAITING_BYTES
     }
 
     /// Whether the input has ended, and its last frame has been taken.
-    pub(super) fn is_exhausted(&self) -> bool {
+    pub(crate) fn is_exhausted(&self) -> bool {
         self.has_ended && self.waiting.is_empty()
     }
 
-    pub(super) fn pop(&mut self) -> Option<Frame> {
+    pub(crate) fn pop(&mut self) -> Option<Frame> {
         let frame = self.waiting.pop_front()?;
         self.waiting_bytes -= frame.bytes();
         Some(frame)
     }
 
     /// Reads once. A failure counts as the end, and the last line needs no newline. Cancel-safe.
-    pub(super) async fn read(&mut self) {
+    pub(crate) async fn read(&mut self) {
         let bytes = self.reader.fill_buf().await.unwrap_or_else(|error| {
-            tracing::error!(%error, "the host's input could not be read");
+            tracing::error!(%error, "the client's input could not be read");
             &[]
         });
         let length = bytes.len();

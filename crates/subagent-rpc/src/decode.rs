@@ -1,22 +1,25 @@
 //! From a frame to a message, or to the error that answers it.
 
-use rmcp::ErrorData;
-use rmcp::model::ClientJsonRpcMessage;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use subagent_core::json::{MAX_VALUES, count_values, replace_lone_surrogates};
 
-use super::input::{Frame, MAX_FRAME_BYTES};
-use super::outline::Outline;
+use crate::input::{Frame, MAX_FRAME_BYTES};
+use crate::outline::Outline;
+
+const PARSE_ERROR: i32 = -32700;
+pub(crate) const INVALID_REQUEST: i32 = -32600;
+pub(crate) const INTERNAL_ERROR: i32 = -32603;
 
 /// An estimate of the memory that one parsed value takes, apart from its text.
 const VALUE_BYTES: usize = 256;
 /// The most requests of a batch that are each refused by their id.
 const MAX_BATCH_ERRORS: usize = 1024;
 
-pub(super) enum Decoded {
+pub(crate) enum Decoded<M> {
     Message {
-        message: Box<ClientJsonRpcMessage>,
+        message: M,
         /// About how much memory it holds.
         bytes: usize,
     },
@@ -26,12 +29,12 @@ pub(super) enum Decoded {
     Ignored,
 }
 
-pub(super) fn decode(frame: Frame) -> Decoded {
+pub(crate) fn decode<M: DeserializeOwned>(frame: Frame) -> Decoded<M> {
     let mut line = match frame {
         Frame::Whole(line) => line,
         Frame::TooLong(outline) => {
             let why = format!("the message is over the limit of {} MiB", MAX_FRAME_BYTES >> 20);
-            return refuse(*outline, ErrorData::invalid_request(why, None));
+            return refuse(*outline, INVALID_REQUEST, &why);
         }
     };
     replace_lone_surrogates(&mut line);
@@ -42,7 +45,7 @@ pub(super) fn decode(frame: Frame) -> Decoded {
     let values = count_values(line);
     if values > MAX_VALUES {
         let why = format!("the message is over the limit of {MAX_VALUES} JSON values");
-        return refuse(Outline::of(line), ErrorData::invalid_request(why, None));
+        return refuse(Outline::of(line), INVALID_REQUEST, &why);
     }
     if line.starts_with(b"[")
         && let Ok(batch) = serde_json::from_slice(line)
@@ -58,34 +61,35 @@ pub(super) fn decode(frame: Frame) -> Decoded {
             }
             let why = "expected `jsonrpc` \"2.0\", a string or integer `id`, a string `method`, \
                        and an object as `params`";
-            refuse(outline, ErrorData::invalid_request(why, None))
+            refuse(outline, INVALID_REQUEST, why)
         }
         Err(error) => {
             let why = format!("the message is not JSON in UTF-8: {error}");
-            refuse(Outline::of(line), ErrorData::parse_error(why, None))
+            refuse(Outline::of(line), PARSE_ERROR, &why)
         }
     }
 }
 
-fn refuse(outline: Outline, error: ErrorData) -> Decoded {
-    // The id of a reply is not the host's, and answering errors could go back and forth for ever.
+fn refuse<M>(outline: Outline, code: i32, why: &str) -> Decoded<M> {
+    // The id of a reply is not the client's, and answering errors could go back and forth for ever.
     if outline.is_reply() {
         return Decoded::Ignored;
     }
-    Decoded::Refused(reply(outline.into_id(), &error))
+    Decoded::Refused(error_reply(outline.into_id(), code, why))
 }
 
-/// MCP has dropped batches. Each request gets its own error, since its sender waits for that id.
-fn refuse_batch(batch: Vec<&RawValue>) -> Decoded {
-    let error = ErrorData::invalid_request("batches are not supported", None);
+/// Neither protocol has batches. Each request gets its own error, since its sender waits for that id.
+fn refuse_batch<M>(batch: Vec<&RawValue>) -> Decoded<M> {
+    let reply = |id| error_reply(id, INVALID_REQUEST, "batches are not supported");
     let outlines = batch.iter().map(|message| Outline::of(message.get().as_bytes()));
     let ids = outlines.filter(|outline| !outline.is_reply()).filter_map(Outline::into_id);
-    let replies: Vec<_> = ids.take(MAX_BATCH_ERRORS).map(|id| reply(Some(id), &error)).collect();
-    Decoded::Refused(if replies.is_empty() { reply(None, &error) } else { replies.into() })
+    let replies: Vec<_> = ids.take(MAX_BATCH_ERRORS).map(|id| reply(Some(id))).collect();
+    Decoded::Refused(if replies.is_empty() { reply(None) } else { replies.into() })
 }
 
 /// MCP leaves out an id that is not known, where plain JSON-RPC has `null`.
-fn reply(id: Option<Value>, error: &ErrorData) -> Value {
+pub(crate) fn error_reply(id: Option<Value>, code: i32, why: &str) -> Value {
+    let error = json!({"code": code, "message": why});
     match id {
         Some(id) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
         None => json!({"jsonrpc": "2.0", "error": error}),

@@ -10,7 +10,7 @@ const MAX_MEMBER_BYTES: usize = 1024;
 
 /// What the top level of a message shows, however long or malformed the rest is.
 #[derive(Default)]
-pub(super) struct Outline {
+pub(crate) struct Outline {
     lexer: Lexer,
     depth: usize,
     /// The start of the top-level member that is being read.
@@ -22,13 +22,13 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    pub(super) fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         let mut outline = Self::default();
         outline.extend(bytes);
         outline
     }
 
-    pub(super) fn extend(&mut self, bytes: &[u8]) {
+    pub(crate) fn extend(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             let depth_before = self.depth;
             let is_outside = self.lexer.is_outside(byte);
@@ -59,15 +59,15 @@ impl Outline {
     }
 
     /// The id, if it is one that a reply can carry.
-    pub(super) fn into_id(self) -> Option<Value> {
+    pub(crate) fn into_id(self) -> Option<Value> {
         self.id
     }
 
-    pub(super) fn is_notification(&self) -> bool {
+    pub(crate) fn is_notification(&self) -> bool {
         self.has_method && !self.has_id
     }
 
-    pub(super) fn is_reply(&self) -> bool {
+    pub(crate) fn is_reply(&self) -> bool {
         self.has_outcome && !self.has_method
     }
 }
