@@ -6,11 +6,11 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use schemars::generate::SchemaSettings;
 use serde_json::json;
-use subagent_host::Profile;
+use subagent_host::{Profile, Report};
 
 use crate::args::{Cli, Subject};
 use crate::exit::Exit;
-use crate::present::report::{Line, Report};
+use crate::present::line::Line;
 use crate::terminal::tell;
 
 pub(crate) fn schema(subject: Option<Subject>) -> Exit {
@@ -22,7 +22,10 @@ pub(crate) fn schema(subject: Option<Subject>) -> Exit {
         Some(Subject::Profile) => profile,
         Some(Subject::Result) => result.to_value(),
         Some(Subject::Event) => event.to_value(),
-        None => json!({"profile": profile, "result": result, "event": event}),
+        Some(Subject::Acp) => subagent_acp_server::schema(),
+        None => {
+            json!({"profile": profile, "result": result, "event": event, "acp": subagent_acp_server::schema()})
+        }
     };
     print(format!("{schema:#}\n").as_bytes())
 }

@@ -3,6 +3,7 @@
 //! This is a library only so that the workspace's tests can build the same program. It has no API.
 
 mod abandonment;
+mod acp;
 mod args;
 mod demo;
 mod describe;
@@ -46,7 +47,7 @@ pub fn main() -> ExitCode {
 
 /// An error is the caller's: bad usage, configuration or task. All else is an [`Exit`].
 fn execute(command: Command) -> anyhow::Result<Exit> {
-    let _log = log::start(matches!(command, Command::Mcp(_)))?;
+    let _log = log::start(matches!(command, Command::Mcp(_) | Command::Acp(_)))?;
     #[cfg(unix)]
     if matches!(command, Command::Run(_) | Command::Review(_) | Command::Fix(_) | Command::Reply(_))
     {
@@ -80,6 +81,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Undo(args) => history::undo(args).await,
             Command::Remove(args) => history::remove(args).await,
             Command::Mcp(args) => mcp::serve(args).await,
+            Command::Acp(args) => acp::serve(args).await,
             Command::Init => Ok(init::init()),
             Command::Doctor(args) => doctor::doctor(args).await,
             Command::Login(args) => login::login(args).await,

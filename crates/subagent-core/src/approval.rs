@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 /// What kind of thing the agent wants to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ApprovalKind {
@@ -25,6 +26,7 @@ pub enum ApprovalKind {
 
 /// A request for permission. Its texts come from the agent: do not trust them, or print them raw.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Approval {
     /// What kind of thing is asked for.

@@ -21,6 +21,7 @@ mod outcome;
 mod plan;
 mod profile;
 mod records;
+mod report;
 mod review;
 mod rights;
 mod secrets;
@@ -54,6 +55,7 @@ pub use records::{
     Footprint, NotTaken, Record, RecordError, Recording, Records, Retention, RunState, Summary,
     UsageTotal, Waiting,
 };
+pub use report::Report;
 pub use review::{Change, Gate, sarif};
 pub use setup::Setup;
 pub use text::{TextError, read_text};

@@ -54,6 +54,10 @@ pub struct Order {
     pub resume: Option<ConversationId>,
     /// A few words that name the job.
     pub label: Option<String>,
+    /// The caller's own name for its conversation, by which it can find the job's record again.
+    pub session: Option<String>,
+    /// A `[[tool]]` of the profile that bounds it: it is refused if it could do more than that.
+    pub within_tool: Option<String>,
     /// Whether it is recorded, if the host keeps records. The default is true.
     pub record: bool,
     /// Whether a parent model has called `tool`. The tool then decides if edits are applied, and
@@ -110,6 +114,8 @@ impl Order {
             keep: false,
             resume: None,
             label: None,
+            session: None,
+            within_tool: None,
             record: true,
             from_parent: false,
             is_detached: false,

@@ -22,6 +22,9 @@ pub struct Setup {
     pub tool: Option<String>,
     /// A few words of the caller's that name the run.
     pub label: Option<String>,
+    /// The caller's own name for its conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     /// What is laid over the provider's keys.
     pub overrides: Overrides,
     /// The options, with those of the provider and the tool.

@@ -23,7 +23,7 @@ pub(crate) use self::review::{FixArgs, ReviewArgs};
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 the run failed, 2 bad usage, configuration or \
                           task, 3 a review has findings, 124 timed out, 130 cancelled by a signal.";
 
-/// Hand a task to OpenAI Codex and get back one answer
+/// Hand a task to Codex, Claude Code or any ACP agent, with copies, checks, reviews and records
 #[derive(Debug, Parser)]
 #[command(name = "subagent", version, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
@@ -82,6 +82,8 @@ pub(crate) enum Command {
     },
     /// Serve the profile's tools over MCP, on stdin and stdout
     Mcp(McpArgs),
+    /// Serve as an agent of the Agent Client Protocol, on stdin and stdout, for editors and the clients
+    Acp(AcpArgs),
     /// Write a starter profile if there is none, and print how to set up MCP hosts
     Init,
     /// Run real Codex and its real sandbox against a scripted local model; no key needed
@@ -96,7 +98,7 @@ pub(crate) enum Command {
     Doctor(DoctorArgs),
     /// Run the provider's own login
     Login(LoginArgs),
-    /// Print the JSON Schemas of the profile, the result and an event, or one of them
+    /// Print the JSON Schemas of the profile, the result, an event and our additions to ACP, or one of them
     Schema { subject: Option<Subject> },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -107,6 +109,7 @@ pub(crate) enum Subject {
     Profile,
     Result,
     Event,
+    Acp,
 }
 
 #[derive(Debug, Clone, Args)]
@@ -173,6 +176,25 @@ pub(crate) struct McpArgs {
     /// Keep no record of the calls. Their edits are kept all the same
     #[arg(long)]
     pub(crate) no_record: bool,
+
+    /// Show the agents' stderr as it comes
+    #[arg(short, long)]
+    pub(crate) verbose: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct AcpArgs {
+    /// The profile [default: subagent/config.toml in your config directory]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+
+    /// The provider of a session that chooses none
+    #[arg(long, value_name = "NAME", conflicts_with = "tool")]
+    pub(crate) provider: Option<String>,
+
+    /// Make each session one of this tool of the profile, whose rights the client can only narrow
+    #[arg(long, value_name = "NAME")]
+    pub(crate) tool: Option<String>,
 
     /// Show the agents' stderr as it comes
     #[arg(short, long)]

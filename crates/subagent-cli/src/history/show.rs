@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use subagent_core::{Event, Status, StopReason};
-use subagent_host::{Ending, Record, RunState, Summary, Waiting};
+use subagent_host::{Ending, Record, Report, RunState, Summary, Waiting};
 
 use super::list::{duration, now, span, state_in_words, summary_json};
 use crate::args::ShowArgs;
@@ -10,7 +10,7 @@ use crate::describe;
 use crate::exit::Exit;
 use crate::present::ending::{file_lines, ignored_lines};
 use crate::present::findings::for_terminal;
-use crate::present::report::{Report, last_line};
+use crate::present::line::last_line;
 use crate::present::request;
 use crate::terminal::{explain_failure, explain_notice, plain, spelt_out};
 

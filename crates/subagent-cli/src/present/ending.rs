@@ -1,12 +1,11 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
 use subagent_core::{Sandbox, StopReason};
-use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold};
+use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold, Report};
 use subagent_worktree::IgnoredFate;
 
 use super::findings;
 use super::output::{Format, Output};
-use super::report::Report;
 use crate::exit::Exit;
 use crate::terminal::{explain_failure, explain_notice, tell};
 

@@ -2,6 +2,6 @@
 
 pub(crate) mod ending;
 pub(crate) mod findings;
+pub(crate) mod line;
 pub(crate) mod output;
-pub(crate) mod report;
 pub(crate) mod request;

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 use subagent_core::{CancellationToken, StoredResult};
+use subagent_host::Report;
 use tokio::io::AsyncWriteExt;
 
 use super::findings::for_terminal;
-use super::report::{Report, last_line};
+use super::line::last_line;
 use crate::args::OutputArgs;
 use crate::terminal;
 

@@ -6,8 +6,8 @@ use subagent_host::{Ending, Job, JobEvent};
 use super::status::StatusLine;
 use crate::exit::Exit;
 use crate::present::ending;
+use crate::present::line::Line;
 use crate::present::output::{Format, Output};
-use crate::present::report::Line;
 use crate::terminal::{spelt_out, tell};
 
 /// Shows the job's activity, its result and its edits, and gives the exit code.

@@ -81,6 +81,16 @@ impl Job {
         }
     }
 
+    /// The same with its model, its tokens and its end as they are now, if it is recorded.
+    pub fn summary_now(&self) -> Summary {
+        let record = self
+            .records
+            .as_ref()
+            .zip(self.number())
+            .and_then(|(records, run)| records.open(run).ok());
+        record.as_ref().map_or(self.summary(), Record::summary).clone()
+    }
+
     /// The options and the isolation of its first provider. Those of a record are masked.
     ///
     /// # Errors

@@ -4,6 +4,7 @@
 //! its fallback. A plan holds all that its job needs, so nobody reads the profile again.
 
 mod attempt;
+mod bound;
 mod resolve;
 #[cfg(all(test, feature = "acp", feature = "claude", feature = "codex"))]
 mod tests;

@@ -3,7 +3,7 @@
 use std::num::NonZeroU8;
 use std::time::Duration;
 
-use super::{Attempt, Plan, Recorded};
+use super::{Attempt, Plan, Recorded, bound};
 use crate::agent::Agent;
 use crate::error::{HostError, refuse};
 use crate::options::MAX_ATTEMPTS;
@@ -27,6 +27,10 @@ pub(crate) fn resolve(profile: &Profile, order: &Order) -> Result<Plan, HostErro
         attempts.extend(std::iter::repeat_n(Attempt::new(&agent, setup)?, count.into()));
     }
     refuse_an_unfair_race(&attempts)?;
+    if let Some(tool) = &order.within_tool {
+        let plain = Order { tool: Some(tool.clone()), ..Order::new("", order.workspace.clone()) };
+        bound::refuse_more_than(&resolve(profile, &plain)?.attempts[0], &attempts)?;
+    }
 
     let follows_a_record = order.earlier.as_ref().is_some_and(|it| it.thread.run.is_some());
     let waits = attempts.iter().any(Attempt::waits_for_approval);
@@ -116,6 +120,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         keep,
         resume,
         label,
+        session,
         tool,
         from_parent,
         is_detached,
@@ -126,6 +131,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         task: _,
         workspace: _,
         record: _,
+        within_tool: _,
         shape: _,
     } = order.clone();
 
@@ -166,6 +172,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         keep: keep || setup.keep,
         resume: resume.or(setup.resume),
         label: label.or(setup.label),
+        session: session.or(setup.session),
         tool: tool.filter(|_| from_parent).or(setup.tool),
         ..setup
     })

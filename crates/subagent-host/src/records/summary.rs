@@ -40,6 +40,9 @@ pub struct Summary {
     pub tool: Option<String>,
     /// A few words of the caller's that name it.
     pub label: Option<String>,
+    /// The caller's own name for its conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     /// The run that it replies to.
     pub reply_to: Option<u64>,
     /// When it began.
@@ -92,6 +95,7 @@ impl Summary {
             label: setup.label.as_deref().map(short),
             model: setup.options.model.as_deref().map(short),
             subfolder: subfolder(workspace),
+            session: setup.session.clone(),
             reply_to: setup.reply_to,
             conversation: setup.resume.clone(),
             started_at: disk::now(),

@@ -2,13 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use subagent_core::{Event, StopReason, StoredResult, Usage};
-use subagent_host::{ChangesReport, CheckRound, Ending};
+use subagent_core::{StopReason, StoredResult, Usage};
+
+use crate::{ChangesReport, CheckRound, Ending};
 
 /// The outcome of a delegation.
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename = "RunResult")]
-pub(crate) struct Report {
+pub struct Report {
     /// The run's number, if it was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     run: Option<u64>,
@@ -25,7 +26,7 @@ pub(crate) struct Report {
 }
 
 /// One of several attempts.
-#[derive(Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename = "Attempt", rename_all = "camelCase")]
 struct AttemptReport {
     run: Option<u64>,
@@ -43,7 +44,8 @@ impl AttemptReport {
 }
 
 impl Report {
-    pub(crate) fn new(ending: &Ending) -> Self {
+    /// What `subagent run --json` prints for `ending`. It has none of the operator's causes.
+    pub fn new(ending: &Ending) -> Self {
         let changes = ending.edits.as_ref().map(|edits| edits.changes.clone());
         Self {
             run: ending.run,
@@ -53,29 +55,4 @@ impl Report {
             attempts: ending.attempts.iter().map(AttemptReport::new).collect(),
         }
     }
-}
-
-/// One line of `--events`.
-#[derive(Serialize, JsonSchema)]
-#[serde(rename = "Event", untagged)]
-pub(crate) enum Line<'a> {
-    Event {
-        #[serde(flatten)]
-        event: &'a Event,
-        /// Whose it is, from 1, if there are several attempts.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        attempt: Option<usize>,
-    },
-    Last(LastLine<'a>),
-}
-
-#[derive(Serialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "kebab-case")]
-pub(crate) enum LastLine<'a> {
-    Result(&'a Report),
-}
-
-/// The line that ends the output of `--events`.
-pub(crate) fn last_line(report: &Report) -> String {
-    serde_json::to_string(&Line::Last(LastLine::Result(report))).unwrap_or_default()
 }
