@@ -1,47 +1,25 @@
-// Delegates one read-only task from TypeScript: node harness.mts TASK.
-// Before Node 22.18, compile it first with `npx tsc`.
+// Six tasks, two at a time, on Codex and Claude Code. Run it in a git checkout.
+import { type Approval, Cancelled, Subagent } from "subagent";
+import { z } from "zod";
 
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { text } from "node:stream/consumers";
-
-/** The part of `subagent schema result` that is used here. */
-interface Result {
-  stopReason: string;
-  output: { text: string }[];
-  diagnostic?: string;
-  notices?: string[];
+const onApproval = async (request: Approval) => request.subject.includes("touch approved");
+const agents = await Subagent.connect({ provider: "codex" });
+const [plain, typed] = await Promise.all([
+  agents.run("Say hello."),
+  agents.run("Count the files.", { provider: "claude", output: z.object({ files: z.number() }) }),
+]);
+const steered = await agents.start("Wait for a word, and repeat it.");
+const cancelled = await agents.start("Think for ever.", { provider: "claude" });
+await Promise.all([steered.steer("The word is plum."), cancelled.cancel()]);
+await cancelled.answer().then(console.log, (error) => {
+  if (!(error instanceof Cancelled)) throw error;
+});
+console.log(plain.text, typed.value.files, (await steered.answer()).text);
+const [approved, edit] = await Promise.all([
+  agents.run("Run: touch approved", { provider: "claude", permissionMode: "ask", onApproval }),
+  agents.run("Run: echo 42 > answer", { permissionMode: "workspace-write", worktree: true }),
+]);
+if ((await agents.check(edit.run, "grep 42 answer")).passed) {
+  console.log(approved.text, (await agents.apply(edit.run)).changes.written);
 }
-
-/** Its message is safe to show to a parent model. */
-class DelegationError extends Error {}
-
-/** Gives the answer, and after it the label of any notice. */
-async function delegate(task: string): Promise<string> {
-  const flags = ["--json", "--permission-mode=read-only", "--timeout=10m"];
-  // The task goes through stdin, where it cannot be taken for a flag.
-  // Stderr, which has the real cause of a failure, stays with the operator.
-  const child = spawn("subagent", ["run", ...flags], { stdio: ["pipe", "pipe", "inherit"] });
-  // A command that refuses its flags does not read the task.
-  child.stdin.on("error", () => {}).end(task);
-  const [json] = await Promise.all([text(child.stdout), once(child, "close")]);
-  if (json === "") {
-    throw new DelegationError("The task was refused.");
-  }
-  const result: Result = JSON.parse(json);
-  if (result.stopReason !== "completed") {
-    throw new DelegationError(result.diagnostic ?? result.stopReason);
-  }
-  const notices = (result.notices ?? []).map((label) => `Notice: ${label}`);
-  return [...result.output.map((block) => block.text), ...notices].join("\n\n");
-}
-
-try {
-  console.log(await delegate(process.argv[2] ?? ""));
-} catch (error) {
-  if (!(error instanceof DelegationError)) {
-    throw error;
-  }
-  console.log(error.message);
-  process.exitCode = 1;
-}
+await agents.close();

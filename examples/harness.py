@@ -1,39 +1,48 @@
-"""Delegates one read-only task from Python: python3 harness.py TASK."""
+"""Six tasks, two at a time, on Codex and Claude Code. Run it in a git checkout."""
 
-import json
-import subprocess
-import sys
+import asyncio
+from contextlib import suppress
 
-
-class DelegationError(Exception):
-    """Its text is safe to show to a parent model."""
-
-
-def delegate(task: str) -> str:
-    """Gives the answer, and after it the label of any notice."""
-    command = ["subagent", "run", "--json", "--permission-mode=read-only"]
-    # The task goes through stdin, where it cannot be taken for a flag.
-    # Stderr, which has the real cause of a failure, stays with the operator.
-    done = subprocess.run(
-        [*command, "--timeout=10m"],
-        input=task,
-        stdout=subprocess.PIPE,
-        encoding="utf-8",
-        check=False,
-    )
-    if not done.stdout:
-        raise DelegationError("The task was refused.")
-    result = json.loads(done.stdout)
-    if result["stopReason"] != "completed":
-        raise DelegationError(result.get("diagnostic", result["stopReason"]))
-    answer: list[str] = [block["text"] for block in result["output"]]
-    notices = [f"Notice: {label}" for label in result.get("notices", [])]
-    return "\n\n".join(answer + notices)
+from pydantic import BaseModel
+from subagent import Cancelled, Subagent
+from subagent.types import Approval
 
 
-if __name__ == "__main__":
-    try:
-        print(delegate(" ".join(sys.argv[1:])))
-    except DelegationError as error:
-        print(error)
-        sys.exit(1)
+class Count(BaseModel):
+    files: int
+
+
+async def allow(request: Approval) -> bool:
+    return "touch approved" in request.subject
+
+
+async def main() -> None:
+    async with Subagent(provider="codex") as agents:
+        plain, typed = await asyncio.gather(
+            agents.run("Say hello."),
+            agents.run("Count the files.", provider="claude", output=Count),
+        )
+        steered = await agents.start("Wait for a word, and repeat it.")
+        cancelled = await agents.start("Think for ever.", provider="claude")
+        await asyncio.gather(steered.steer("The word is plum."), cancelled.cancel())
+        with suppress(Cancelled):
+            print(await cancelled.answer())
+        print(plain.text, typed.value.files, (await steered.answer()).text)
+        approved, edit = await asyncio.gather(
+            agents.run(
+                "Run: touch approved",
+                provider="claude",
+                permission_mode="ask",
+                on_approval=allow,
+            ),
+            agents.run(
+                "Run: echo 42 > answer",
+                permission_mode="workspace-write",
+                worktree=True,
+            ),
+        )
+        if (await agents.check(edit.run, "grep 42 answer")).passed:
+            print(approved.text, (await agents.apply(edit.run)).changes.written)
+
+
+asyncio.run(main())

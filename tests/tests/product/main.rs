@@ -16,7 +16,6 @@ mod features;
 mod first_start;
 mod gate;
 mod group;
-mod harnesses;
 mod host;
 mod indexing;
 mod install;
