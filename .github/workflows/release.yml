@@ -14,8 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The older Ubuntu, since the program needs the glibc that it was built with.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel, windows-2025]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-2025]
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     steps:
@@ -25,6 +24,9 @@ jobs:
       - name: Use the oldest Rust that is supported
         shell: bash
         run: rustup default "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"
+      - name: Allow the user namespaces that Codex's sandbox needs
+        if: runner.os == 'Linux'
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - if: runner.os != 'Windows'
         run: cargo xtask dist --demo
       # The demo's command is written for a Unix shell.

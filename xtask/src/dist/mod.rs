@@ -10,11 +10,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::shell;
 
 const MATURIN: &str = "maturin==1.17.0";
+/// Links for Linux against glibc 2.17, whatever this machine has.
+const ZIG: &str = "ziglang==0.14.1";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CRATE: &str = "crates/subagent-cli";
 const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
@@ -27,12 +29,12 @@ pub(crate) fn run(root: &Path, with_demo: bool) -> Result<()> {
         fs::remove_dir_all(&dist)?;
     }
     fs::create_dir_all(&dist)?;
-    build_wheel(root, &dist)?;
+    let built = build_wheel(root, &dist)?;
 
     let name = format!("subagent-{VERSION}-{OS}-{ARCH}");
     let folder = staging.path().join(&name);
     fs::create_dir(&folder)?;
-    fs::copy(root.join("target/release").join(program()), folder.join(program()))?;
+    fs::copy(built, folder.join(program()))?;
     for file in ["README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
         fs::copy(root.join(CRATE).join(file), folder.join(file))?;
     }
@@ -40,21 +42,41 @@ pub(crate) fn run(root: &Path, with_demo: bool) -> Result<()> {
     let archive = format!("{name}.tar.gz");
     shell::run(Command::new("tar").args(["-czf", &archive, &name]).current_dir(&staging))?;
     fs::copy(staging.path().join(&archive), dist.join(&archive))?;
-    pack_for_npm(&folder, &dist)?;
+    pack_for_npm(root, &folder, &dist)?;
     verify::each_file(&dist, &folder.join(program()), with_demo)
 }
 
-/// This also builds the program.
-fn build_wheel(root: &Path, dist: &Path) -> Result<()> {
+/// This also builds the program, and gives its path.
+fn build_wheel(root: &Path, dist: &Path) -> Result<PathBuf> {
     let tools = venv(&root.join("target/tools/python"))?;
-    shell::quietly(Command::new(tools.join("pip")).args(["install", MATURIN]))?;
-    let mut maturin = Command::new(tools.join("maturin"));
+    let (mut pip, mut maturin) =
+        (Command::new(tools.join("pip")), Command::new(tools.join("maturin")));
+    let mut built = root.join("target");
+    pip.args(["install", MATURIN]);
     maturin.args(["build", "--release", "--locked", "--out"]).arg(dist);
-    shell::run(maturin.arg("--target-dir").arg(root.join("target")).current_dir(root.join(CRATE)))
+    maturin.arg("--target-dir").arg(&built).current_dir(root.join(CRATE));
+    if OS == "linux" {
+        // Maturin refuses a program that needs a newer glibc than this name allows.
+        let target = format!("{ARCH}-unknown-linux-gnu");
+        pip.arg(ZIG);
+        maturin.args(["--zig", "--compatibility", "manylinux2014", "--target", &target]);
+        maturin.env("CARGO_ZIGBUILD_PYTHON_PATH", tools.join("python"));
+        built.push(target);
+    }
+    shell::quietly(&mut pip)?;
+    shell::run(&mut maturin)?;
+    Ok(built.join("release").join(program()))
 }
 
-/// One package for each platform, with no dependency, so installing its file fetches nothing.
-fn pack_for_npm(folder: &Path, dist: &Path) -> Result<()> {
+/// One package for each platform. The libraries of its module are optional, so installing its file
+/// fetches nothing.
+fn pack_for_npm(root: &Path, folder: &Path, dist: &Path) -> Result<()> {
+    let module = root.join(CRATE).join("typescript");
+    shell::quietly(Command::new(NPM).args(["ci", "--ignore-scripts"]).current_dir(&module))?;
+    let mut compiler = Command::new(NPM);
+    compiler.args(["exec", "--", "tsc", "--outDir"]).arg(folder.join("lib"));
+    shell::run(compiler.current_dir(&module))?;
+
     let os = match OS {
         "macos" => "darwin",
         "windows" => "win32",
@@ -65,16 +87,19 @@ fn pack_for_npm(folder: &Path, dist: &Path) -> Result<()> {
         "x86_64" => "x64",
         other => other,
     };
-    let manifest = json!({
+    let mut manifest: Map<String, Value> =
+        serde_json::from_slice(&fs::read(module.join("package.json"))?)?;
+    manifest.remove("devDependencies");
+    let of_this_platform = json!({
         "name": format!("subagent-cli-{os}-{cpu}"),
         "version": VERSION,
-        "description": "The subagent command: delegate a task to a coding agent.",
         "license": env!("CARGO_PKG_LICENSE"),
         "bin": {"subagent": program()},
         "os": [os],
         "cpu": [cpu],
     });
-    fs::write(folder.join("package.json"), format!("{manifest:#}\n"))?;
+    manifest.extend(of_this_platform.as_object().cloned().unwrap_or_default());
+    fs::write(folder.join("package.json"), format!("{:#}\n", Value::from(manifest)))?;
     shell::quietly(
         Command::new(NPM).args(["pack", "--pack-destination"]).arg(dist).current_dir(folder),
     )
