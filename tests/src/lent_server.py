@@ -4,7 +4,11 @@ import json
 import os
 import sys
 
-TOOL = {"name": "lookup", "description": "Looks it up.", "inputSchema": {"type": "object"}}
+TOOL = {
+    "name": "lookup",
+    "description": "Looks it up.",
+    "inputSchema": {"type": "object"},
+}
 HELLO = {
     "protocolVersion": "2025-06-18",
     "capabilities": {"tools": {}},

@@ -4,6 +4,7 @@ pub mod agents;
 mod api;
 pub mod blocks;
 pub mod checks;
+pub mod clients;
 pub mod conformance;
 pub mod lent;
 pub mod mcp;

@@ -41,6 +41,8 @@ pub(crate) enum Tier {
     Acp,
     /// The pinned Claude Code against a scripted model; needs bubblewrap and socat
     Claude,
+    /// `subagent acp` with its Python and TypeScript clients, on both agents
+    Clients,
     /// Real MCP hosts with scripted models; SUBAGENT_TEST_SLOW=1 also waits out their time-outs
     Hosts,
     /// A real model; needs SUBAGENT_LIVE_URL, SUBAGENT_LIVE_MODEL and SUBAGENT_LIVE_KEY
@@ -55,7 +57,8 @@ impl Tier {
 
     /// Whether it downloads and runs more than the pinned Codex.
     pub(crate) fn downloads_more(self) -> bool {
-        matches!(self, Self::Projects | Self::Newest | Self::Acp | Self::Claude | Self::Hosts)
+        use Tier::{Acp, Claude, Clients, Hosts, Newest, Projects};
+        matches!(self, Projects | Newest | Acp | Claude | Clients | Hosts)
     }
 
     /// The targets of each call. Cargo cannot run doctests together with others.
@@ -71,6 +74,7 @@ impl Tier {
             Self::Projects => &[&["--test=projects"]],
             Self::Acp => &[&["--test=acp"]],
             Self::Claude => &[&["--test=claude"]],
+            Self::Clients => &[&["--test=clients"]],
             Self::Hosts => &[&["--test=hosts"]],
             Self::Live => &[&["--test=live"]],
         }

@@ -51,7 +51,8 @@ mod tests {
         let mut log = Log::default();
         for number in 0..count {
             let body = format!(r#"{{"model":"{number}"}}"#);
-            let request = Request::parse(Api::Responses, None, &Default::default(), body.as_bytes());
+            let request =
+                Request::parse(Api::Responses, None, &Default::default(), body.as_bytes());
             log.record(request.unwrap(), size);
             log.report("surplus");
         }

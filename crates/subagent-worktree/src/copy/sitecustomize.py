@@ -49,10 +49,17 @@ class Redirect:
     """Asks the other finders, and moves whatever they find in the checkout to the copy."""
 
     def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+        self,
+        name: str,
+        path: Sequence[str] | None = None,
+        target: ModuleType | None = None,
     ) -> importlib.machinery.ModuleSpec | None:
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            spec = (
+                finder.find_spec(name, path, target)
+                if hasattr(finder, "find_spec")
+                else None
+            )
             if spec is None:
                 continue
             moved = in_copy(spec.origin) if spec.has_location and spec.origin else None
@@ -60,7 +67,9 @@ class Redirect:
                 return spec
             if not os.path.exists(moved):
                 # To return None would let the next finder load the checkout's.
-                raise ModuleNotFoundError(f"No module named {name!r} in {COPY}", name=name)
+                raise ModuleNotFoundError(
+                    f"No module named {name!r} in {COPY}", name=name
+                )
             return importlib.util.spec_from_file_location(name, moved)
         return None
 
@@ -73,6 +82,11 @@ def run_the_one_that_this_hides() -> None:
 
 
 # The checkout's folders stay on the path, behind the copy's, for the metadata of packages in them.
-sys.path[:] = [place for entry in sys.path for place in (in_copy(entry), entry) if place is not None]
+sys.path[:] = [
+    place
+    for entry in sys.path
+    for place in (in_copy(entry), entry)
+    if place is not None
+]
 sys.meta_path.insert(0, Redirect())
 run_the_one_that_this_hides()

@@ -11,6 +11,7 @@ use subagent_claude::ClaudeProvider;
 use subagent_codex::CodexProvider;
 use subagent_core::Provider;
 use subagent_tests::agents::{Program, claude_runtime};
+use subagent_tests::clients::Language;
 use subagent_tests::real::Rig;
 use tokio::process::Command;
 
@@ -63,6 +64,36 @@ pub(crate) async fn one_at_a_time(rig: &Rig, rounds: usize) -> Result<()> {
     at_most("warm / Python SDK", ours_warm / py, 0.8);
     tokio::join!(warm.shutdown(), spare.shutdown());
     typescript.stop().await.and(python.stop().await)
+}
+
+/// Our Python and TypeScript clients, whose calls are recorded, as by default.
+pub(crate) async fn from_other_languages(rig: &Rig, rounds: usize) -> Result<()> {
+    rig.save_profile(rig.provider_row());
+    delegate(&rig.provider().build()?, rig).await?;
+    let warm = rig.provider().warm_spares(1).warm_threads().build()?;
+    warm.warm(rig.request(TASK).workspace());
+    let hosts = [
+        Sdk::ours(rig, Language::Python).await?,
+        Sdk::python(rig).await?,
+        Sdk::ours(rig, Language::TypeScript).await?,
+        Sdk::typescript(rig).await?,
+    ];
+    let contenders: [crate::stats::Contender<'_>; 5] = [
+        ("the library, call to result", &|| to_result(&warm, rig).boxed_local()),
+        ("our Python client", &|| hosts[0].delegate().boxed_local()),
+        ("the Python SDK", &|| hosts[1].delegate().boxed_local()),
+        ("our TypeScript client", &|| hosts[2].delegate().boxed_local()),
+        ("the TypeScript SDK", &|| hosts[3].delegate().boxed_local()),
+    ];
+    let [library, python, python_sdk, typescript, typescript_sdk] =
+        race("A warm call from another language", rounds, PAUSE, contenders).await?;
+    at_most("Python, ms over the library", python - library, 25.0);
+    at_most("TypeScript, ms over the library", typescript - library, 25.0);
+    at_most("Python / its SDK", python / python_sdk, 1.0);
+    at_most("TypeScript / its SDK", typescript / typescript_sdk, 1.0);
+    warm.shutdown().await;
+    rig.save_profile("");
+    try_join_all(hosts.map(Sdk::stop)).await.map(drop)
 }
 
 /// A user whose Codex has an MCP server that needs 0.8 s to start.

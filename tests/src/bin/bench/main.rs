@@ -32,6 +32,9 @@ async fn main() -> Result<()> {
     if is_wanted("one") {
         delegations::one_at_a_time(&rig, rounds).await?;
     }
+    if is_wanted("clients") {
+        delegations::from_other_languages(&rig, rounds).await?;
+    }
     if is_wanted("mcp") {
         delegations::with_a_slow_server(&rig, rounds).await?;
     }

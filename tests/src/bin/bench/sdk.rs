@@ -1,4 +1,4 @@
-//! The official SDKs, at the pinned version, each in a host that is already running.
+//! The official SDKs, at the pinned version, and our own clients, each in a host that is already running.
 
 use std::fs;
 use std::process::Stdio;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use fixture_responses::ClaudeHome;
 use subagent_codex::Runtime;
+use subagent_tests::clients::{Language, Script};
 use subagent_tests::real::Rig;
 use subagent_tests::{cache_dir, npm};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -18,6 +19,7 @@ use crate::{ANSWER, TASK};
 pub(crate) struct Sdk {
     pipes: Mutex<(ChildStdin, Lines<BufReader<ChildStdout>>)>,
     host: Child,
+    _script: Option<Script>,
 }
 
 impl Sdk {
@@ -54,11 +56,23 @@ impl Sdk {
         Self::start(Command::new(python).args(["-c", include_str!("sdk.py")]).envs(rig.env()), rig)
     }
 
+    /// Our client, whose server has the rig's profile.
+    pub(crate) async fn ours(rig: &Rig, language: Language) -> Result<Self> {
+        let source = match language {
+            Language::Python => include_str!("client.py"),
+            Language::TypeScript => include_str!("client.mts"),
+        };
+        language.install().await;
+        let script = language.script(source).await;
+        let host = Self::start(script.command(rig.home()).envs(rig.env()), rig)?;
+        Ok(Self { _script: Some(script), ..host })
+    }
+
     fn start(command: &mut Command, rig: &Rig) -> Result<Self> {
         command.current_dir(rig.workspace());
         let mut host = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = host.stdin.take().zip(host.stdout.take()).context("no pipes")?;
-        Ok(Self { pipes: Mutex::new((input, BufReader::new(output).lines())), host })
+        Ok(Self { pipes: Mutex::new((input, BufReader::new(output).lines())), host, _script: None })
     }
 
     /// The time as the host itself took it.
