@@ -65,7 +65,7 @@ pub async fn a_wrong_edit_is_repaired_and_applied(rig: Rig) {
     sh(&rig.workspace(), DIRTY);
     let mut expected = visible_files(&rig.workspace());
     let outcome = run(&rig, &["--check", IS_42, "echo 41 > answer THEN echo 42 > answer"]).await;
-    outcome.assert_failure(0, "the check passed, in round 2");
+    outcome.assert_exit(0, "the check passed, in round 2");
     assert_eq!(exit_codes(&outcome.json()), json!([7, 0]));
 
     expected.insert("answer".into(), (false, b"42\n".to_vec()));
@@ -78,7 +78,7 @@ pub async fn a_hopeless_edit_leaves_the_checkout_untouched(rig: Rig) {
     sh(&rig.workspace(), DIRTY);
     let before = visible_files(&rig.workspace());
     let outcome = run(&rig, &["--check", IS_42, "echo 40 > answer THEN echo 41 > answer"]).await;
-    outcome.assert_failure(1, "not 41");
+    outcome.assert_exit(1, "not 41");
     let result = outcome.json();
     assert_eq!(
         result["diagnostic"],
@@ -161,7 +161,7 @@ pub async fn a_wild_check_does_no_harm(rig: Rig) {
     let task = "echo 42 > answer THEN true";
 
     let hung = run(&rig, &["--check=sleep 500", "--check-timeout=1s", "--repairs=0", task]).await;
-    hung.assert_failure(1, "it did not end within 1s");
+    hung.assert_exit(1, "it did not end within 1s");
 
     let flood = run(&rig, &["--check=yes | head -c 200000000; exit 3", "--repairs=1", task]).await;
     assert!(flood.stderr.len() < 20_000 && exit_codes(&flood.json()) == json!([3, 3]));

@@ -61,8 +61,8 @@ async fn answer_both(rig: &Rig, run: &str) {
     assert!(subagent(rig, &["show", run]).await.success().contains("touch first"));
     subagent(rig, &["approve", run]).await.success();
     until_request(rig, run, 2).await;
-    subagent(rig, &["approve", run]).await.assert_failure(2, "give the number");
-    subagent(rig, &["approve", run, "1"]).await.assert_failure(2, "no such request");
+    subagent(rig, &["approve", run]).await.assert_exit(2, "give the number");
+    subagent(rig, &["approve", run, "1"]).await.assert_exit(2, "no such request");
     subagent(rig, &["deny", run, "2"]).await.success();
     assert!(subagent(rig, &["wait", run]).await.success().starts_with("steered: true"));
 
@@ -70,7 +70,7 @@ async fn answer_both(rig: &Rig, run: &str) {
     assert!(!rig.workspace().join("second").exists());
     let denial = until_event(rig, run, json!({"type": "permission", "allowed": false})).await;
     assert!(denial["subject"].as_str().unwrap().contains("touch second"), "{denial}");
-    subagent(rig, &["steer", run, "Late."]).await.assert_failure(2, "reply to it if it was kept");
+    subagent(rig, &["steer", run, "Late."]).await.assert_exit(2, "reply to it if it was kept");
 }
 
 /// The rig has [`model`], and `row` is its provider.

@@ -35,7 +35,7 @@ impl Outcome {
 
     /// Checks the exit code, and that stderr has `words`.
     #[track_caller]
-    pub fn assert_failure(&self, code: i32, words: &str) {
+    pub fn assert_exit(&self, code: i32, words: &str) {
         assert!(self.code == Some(code) && self.stderr.contains(words), "{self:?}");
     }
 

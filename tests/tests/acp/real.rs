@@ -131,8 +131,8 @@ async fn serves_run_and_mcp(agent: Agent) {
 
     let subagent = async |args: &[&str]| Outcome::of(rig.subagent().args(args)).await;
     assert_eq!(subagent(&["run", "Go."]).await.success(), "Done.\n");
-    subagent(&["run", "--token-budget=9", "Go."]).await.assert_failure(2, "does not support token");
-    subagent(&["run", "--permission-mode=never", "Go."]).await.assert_failure(2, "kind codex");
+    subagent(&["run", "--token-budget=9", "Go."]).await.assert_exit(2, "does not support token");
+    subagent(&["run", "--permission-mode=never", "Go."]).await.assert_exit(2, "kind codex");
     assert!(subagent(&["doctor"]).await.success().contains("opens a session"));
     rig.finish().await;
 }

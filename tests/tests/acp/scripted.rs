@@ -245,7 +245,7 @@ async fn what_an_agent_lacks_is_refused_before_its_task_is_sent() {
         command.current_dir(rig.workspace()).args(["run", "--json", flag, "Go.", "--config"]);
         let outcome =
             subagent_tests::real::Outcome::of(command.arg(rig.file("profile.toml"))).await;
-        outcome.assert_failure(2, words);
+        outcome.assert_exit(2, words);
         assert_eq!(outcome.stdout, "");
         rig.assert_no_process();
     }

@@ -42,7 +42,7 @@ async fn install_doctor_and_login_cover_it_and_codexs_flags_are_refused() {
             ("--codex-config=a=1", "codexConfig is for"),
             ("--permission-mode=never", "expected one of: read-only"),
         ] {
-            subagent(&rig, &["run", flag, "Go."]).await.assert_failure(2, words);
+            subagent(&rig, &["run", flag, "Go."]).await.assert_exit(2, words);
         }
 
         rig.save_profile(provider_row(&rig).replace(ClaudeHome::KEY_NAME, "UNUSED"));
@@ -60,7 +60,7 @@ async fn install_doctor_and_login_cover_it_and_codexs_flags_are_refused() {
             ),
         ] {
             rig.save_profile(format!("[[provider]]\n{rows}"));
-            subagent(&rig, &["run", "Go."]).await.assert_failure(2, words);
+            subagent(&rig, &["run", "Go."]).await.assert_exit(2, words);
         }
         rig.finish().await;
     })

@@ -27,8 +27,8 @@ async fn a_gateway_never_gets_the_stored_login_in_place_of_its_token() {
             command.envs([("ANTHROPIC_AUTH_TOKEN", "gateway-dummy"), ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "999")]);
             Outcome::of(command.args(["run", "--provider=claude", "Go."]).args(args)).await
         };
-        run(&[]).await.assert_failure(1, "--env ANTHROPIC_AUTH_TOKEN");
-        run(&["--env=ANTHROPIC_AUTH_TOKEN"]).await.assert_failure(0, "--env CLAUDE_CODE_MAX_OUTPUT_TOKENS");
+        run(&[]).await.assert_exit(1, "--env ANTHROPIC_AUTH_TOKEN");
+        run(&["--env=ANTHROPIC_AUTH_TOKEN"]).await.assert_exit(0, "--env CLAUDE_CODE_MAX_OUTPUT_TOKENS");
         assert_eq!(rig.finish().await[0].bearer(), Some("gateway-dummy"));
     })
     .await;
@@ -106,7 +106,7 @@ async fn a_folder_and_the_network_are_added_only_where_a_sandbox_holds_them() {
             command.args(["run", "--network", "--permission-mode", mode, "Go.", "--add-dir"]);
             Outcome::of(command.arg(added.path())).await
         };
-        run("ask").await.assert_failure(2, "use workspace-write");
+        run("ask").await.assert_exit(2, "use workspace-write");
         assert_eq!(run("workspace-write").await.success(), "Done.\n");
         assert_eq!(sh(added.path(), "ls"), "ran\nwritten\n");
         assert!(rig.finish().await.last().unwrap().tool_outputs()[1].contains("REACHED"));

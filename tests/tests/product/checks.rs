@@ -28,21 +28,21 @@ async fn the_operators_mistakes_are_not_the_agents_to_repair() {
     sh(&rig.workspace(), DIRTY);
     let task = "echo 1 > answer THEN true";
     let failed = run(&rig, &["--setup=echo no lock file; exit 4", task]).await;
-    failed.assert_failure(1, "no lock file");
+    failed.assert_exit(1, "no lock file");
     assert_eq!(failed.json()["failure"]["category"], "setup-failed");
     Outcome::of(rig.subagent().args(["run", "--check=true", task]))
         .await
-        .assert_failure(2, "--worktree");
-    run(&rig, &["--check= ", task]).await.assert_failure(2, "must not be empty\n");
+        .assert_exit(2, "--worktree");
+    run(&rig, &["--check= ", task]).await.assert_exit(2, "must not be empty\n");
     let unparsed = run(&rig, &["--check=echo 'unclosed", task]).await;
     assert_eq!(unparsed.json()["failure"]["category"], "check-not-run");
     assert_eq!(rig.model.requests().len(), 0);
 
     let missing = run(&rig, &["--check=no-such-program", task]).await;
-    missing.assert_failure(1, "no-such-program: not found");
+    missing.assert_exit(1, "no-such-program: not found");
     assert_eq!(missing.json()["failure"]["category"], "check-not-run");
     let cannot_write = run(&rig, &["--permission-mode=read-only", "--check=false", task]).await;
-    cannot_write.assert_failure(1, "rounds: 1)");
+    cannot_write.assert_exit(1, "rounds: 1)");
     assert_eq!(rig.finish().await.len(), 4);
 }
 
@@ -71,7 +71,7 @@ async fn without_a_sandbox_no_model_is_called_unless_the_risk_is_taken() {
     };
     assert_eq!(checked(&[]).await.json()["failure"]["category"], "no-sandbox");
     assert_eq!(rig.model.requests().len(), 0);
-    checked(&["--dangerously-check-without-sandbox"]).await.assert_failure(0, "the check passed");
+    checked(&["--dangerously-check-without-sandbox"]).await.assert_exit(0, "the check passed");
     rig.finish().await;
 }
 
@@ -83,13 +83,13 @@ async fn the_output_is_masked_and_a_reply_is_checked_too() {
     let task = format!("echo ${} > answer THEN true", CodexHome::KEY_NAME);
     let first =
         run(&rig, &["--keep", "--setup=echo >> ignored", "--repairs=1", check, &task]).await;
-    first.assert_failure(1, "[masked]");
+    first.assert_exit(1, "[masked]");
     let told = rig.model.requests().pop().unwrap();
     assert!(!told.user_texts().concat().contains(CodexHome::KEY), "{told:?}");
 
     let reply =
         Outcome::of(rig.subagent().args(["reply", "1", "true THEN echo 42 > answer"])).await;
-    reply.assert_failure(0, "the check passed");
+    reply.assert_exit(0, "the check passed");
     assert_eq!(fs::read_to_string(rig.workspace().join("answer")).unwrap(), "42\n");
     rig.finish().await;
 }
@@ -101,17 +101,17 @@ async fn attempts_without_a_check_are_only_listed_and_share_their_limits() {
     let before = visible_files(&rig.workspace());
     let task = "echo {n} > answer THEN true";
     let listed = run(&rig, &["--attempts=3", task]).await;
-    listed.assert_failure(0, "3: completed; files changed: 1");
-    listed.assert_failure(0, "without --check, none is applied");
+    listed.assert_exit(0, "3: completed; files changed: 1");
+    listed.assert_exit(0, "without --check, none is applied");
     assert_eq!(listed.json()["usage"]["inputTokens"], 21);
 
     let spent =
         run(&rig, &["--attempts=2", "--check=false", "--token-budget=25", task]).await.json();
     assert_eq!(spent["failure"]["category"], json!("token-budget"));
     let guess = Outcome::of(rig.subagent().args(["apply", "last"])).await;
-    guess.assert_failure(2, "run 5 is the latest, but it is an attempt that did not complete");
+    guess.assert_exit(2, "run 5 is the latest, but it is an attempt that did not complete");
     let late = run(&rig, &["--check=sleep 2; false", "--repairs=200", "--timeout=5s", task]).await;
-    late.assert_failure(124, "category: timeout");
+    late.assert_exit(124, "category: timeout");
     assert_eq!(visible_files(&rig.workspace()), before);
     rig.finish().await;
 }
@@ -123,7 +123,7 @@ async fn a_check_sees_no_ignored_file_of_the_agents_and_its_typo_is_repaired() {
     let check = "--check=test -f built/cache && mkdir -p new && sh lib";
     let task = "echo true > lib; echo lib >> .gitignore THEN sed -i /lib/d .gitignore; grep -q ehco lib && echo true > lib || echo ehco >> lib";
     let outcome = run(&rig, &["--setup=mkdir built; touch built/cache", check, task]).await;
-    outcome.assert_failure(0, "the check passed, in round 3");
+    outcome.assert_exit(0, "the check passed, in round 3");
     assert_eq!(fs::read_to_string(rig.workspace().join("lib")).unwrap(), "true\n");
     rig.finish().await;
 }
@@ -140,7 +140,7 @@ async fn what_a_set_up_wrote_is_no_edit_after_the_host_is_killed() {
     until(|| !sh(rig.home(), "find . -name begun || true").is_empty()).await;
     host.kill().await.unwrap();
     wait_for_none_in(rig.home()).await;
-    Outcome::of(rig.subagent().args(["apply", "1"])).await.assert_failure(0, "no file changed");
+    Outcome::of(rig.subagent().args(["apply", "1"])).await.assert_exit(0, "no file changed");
     rig.finish().await;
 }
 
@@ -148,6 +148,6 @@ async fn what_a_set_up_wrote_is_no_edit_after_the_host_is_killed() {
 async fn the_demo_repairs_an_edit_without_a_key() {
     let rig = Rig::start([]).await;
     let demo = Outcome::of(subagent_tests::subagent(rig.home()).args(["demo", "--check"])).await;
-    demo.assert_failure(0, "answer.txt in the checkout holds 42");
+    demo.assert_exit(0, "answer.txt in the checkout holds 42");
     rig.finish().await;
 }

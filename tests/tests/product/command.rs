@@ -32,7 +32,7 @@ async fn run_uses_the_users_codex_home_and_prints_the_answer_alone() {
 async fn a_failure_is_one_json_object_and_exit_code_1() {
     let rig = Rig::start([Reply::http_error(500, "down")]).await;
     let run = Outcome::of(rig.command().args(["--json", "Go."])).await;
-    run.assert_failure(1, "category: internalServerError");
+    run.assert_exit(1, "category: internalServerError");
     assert_eq!(run.json()["stopReason"], "error");
     let failure = json!({
         "stage": "turn", "category": "internalServerError",
@@ -60,7 +60,7 @@ async fn too_long_and_endless_tasks_are_refused_with_the_limit() {
     fs::write(&too_long, "x".repeat((1 << 20) + 1)).unwrap();
     for stdin in [too_long, "/dev/zero".into()] {
         let run = Outcome::of(rig.command().stdin(File::open(stdin).unwrap())).await;
-        run.assert_failure(2, "limit of 1048576 characters");
+        run.assert_exit(2, "limit of 1048576 characters");
     }
     rig.finish().await;
 }

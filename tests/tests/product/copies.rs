@@ -91,7 +91,7 @@ async fn edits_after_a_stash_are_held_back_for_the_operator() {
     let reply = host.call("edit", json!({"prompt": "Go."})).await;
     assert!(reply.texts[0].ends_with("the edits were saved for the operator."), "{reply:?}");
     assert_eq!(files(&rig.workspace()), before);
-    host.disconnect().await.assert_failure(0, "Stash");
+    host.disconnect().await.assert_exit(0, "Stash");
     rig.finish().await;
 }
 

@@ -34,7 +34,7 @@ async fn an_ignored_file_is_named_and_edits_are_taken_in_parts_or_on_a_branch() 
     let rig = project("").await;
     let task = "mkdir lib; echo u > lib/util; echo 10 >> a; echo b > b # task";
     let run = subagent(&rig, &["run", "--worktree", "--json", task]).await;
-    run.assert_failure(0, "saved     \"lib/util\"");
+    run.assert_exit(0, "saved     \"lib/util\"");
     assert_eq!(run.json()["changes"]["ignored"], json!([{"path": "lib/util", "fate": "saved"}]));
     assert_eq!(run.json()["notices"], Value::Null);
 
@@ -43,17 +43,17 @@ async fn an_ignored_file_is_named_and_edits_are_taken_in_parts_or_on_a_branch() 
     assert_eq!(lines, ["+1 -0  modified \"a\"", "+1 -0  added    \"b\"", "+2 -0  in 2 files"]);
     let part = subagent(&rig, &["diff", "1", "b"]).await;
     assert!(part.success().starts_with("diff --git a/b b/b") && !part.stdout.contains("a/a"));
-    subagent(&rig, &["apply", "1", "--", "c"]).await.assert_failure(2, "names none of the edits");
+    subagent(&rig, &["apply", "1", "--", "c"]).await.assert_exit(2, "names none of the edits");
 
     let commit = subagent(&rig, &["apply", "1", "--branch", "fix"]).await;
-    commit.assert_failure(0, "\"lib/util\"");
+    commit.assert_exit(0, "\"lib/util\"");
     let log = sh(&rig.workspace(), "git status -s; git log -1 --format='%H%n%s' fix");
     assert_eq!(log, format!("{}{task}\n", commit.stdout));
-    subagent(&rig, &["apply", "1", "--branch", "fix"]).await.assert_failure(1, "exists already");
+    subagent(&rig, &["apply", "1", "--branch", "fix"]).await.assert_exit(1, "exists already");
 
-    subagent(&rig, &["apply", "1", "--", "b", "lib"]).await.assert_failure(0, "applies the rest");
+    subagent(&rig, &["apply", "1", "--", "b", "lib"]).await.assert_exit(0, "applies the rest");
     assert_eq!(sh(&rig.workspace(), "git status -s; cat lib/util"), "?? b\nu\n");
-    subagent(&rig, &["apply", "--", "1"]).await.assert_failure(0, "to 1 file in");
+    subagent(&rig, &["apply", "--", "1"]).await.assert_exit(0, "to 1 file in");
     let shown = subagent(&rig, &["show", "1", "--json"]).await.json();
     assert_eq!(shown["changes"]["written"], json!(["a", "b", "lib/util"]));
 
@@ -72,7 +72,7 @@ async fn discarded_edits_stay_discarded_and_the_check_sees_that() {
     sh(&rig.workspace(), "git restore .");
 
     let reply = subagent(&rig, &["reply", "1", "--json", "touch caller # task"]).await;
-    reply.assert_failure(1, "check-failed");
+    reply.assert_exit(1, "check-failed");
     assert_eq!(sh(&rig.workspace(), "git status -s"), "");
     let told = rig.model.requests().pop().unwrap().user_texts().join("\n");
     assert!(told.contains("discarded your earlier edits to these files, so they are gone:\n\"a\""));
@@ -89,11 +89,11 @@ async fn a_conflict_is_resolved_by_a_reply_and_markers_are_never_applied() {
     let rig = project("").await;
     subagent(&rig, &["run", "--worktree", "--keep", "sed -i s/5/theirs/ a # task"]).await.success();
     sh(&rig.workspace(), "sed -i s/5/mine/ a");
-    subagent(&rig, &["apply", "1"]).await.assert_failure(1, "`subagent reply 1 --apply");
+    subagent(&rig, &["apply", "1"]).await.assert_exit(1, "`subagent reply 1 --apply");
 
     let idle = subagent(&rig, &["reply", "1", "--apply", "true # task"]).await;
-    idle.assert_failure(1, "still hold the markers of a conflict:\n");
-    subagent(&rig, &["apply", "2", "--branch=fix"]).await.assert_failure(1, "markers");
+    idle.assert_exit(1, "still hold the markers of a conflict:\n");
+    subagent(&rig, &["apply", "2", "--branch=fix"]).await.assert_exit(1, "markers");
     subagent(&rig, &["reply", "2", "--apply", "sed -i '/^[<=>]/d' a # task"]).await.success();
     assert_eq!(sh(&rig.workspace(), "xargs < a"), "1 2 3 4 mine theirs 6 7 8 9\n");
     rig.finish().await;
@@ -109,7 +109,7 @@ async fn edits_are_held_back_from_another_branch() {
     sh(&rig.workspace(), "git switch -qc other");
     fs::write(switched, "").unwrap();
 
-    subagent(&rig, &["wait", "1"]).await.assert_failure(1, "on another branch");
+    subagent(&rig, &["wait", "1"]).await.assert_exit(1, "on another branch");
     assert_eq!(sh(&rig.workspace(), "git status -s"), "");
     subagent_tests::processes::wait_for_none_in(&rig.folder()).await;
     rig.finish().await;

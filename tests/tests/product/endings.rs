@@ -83,7 +83,7 @@ async fn a_secret_that_the_endpoint_echoes_is_shown_to_nobody() {
     assert!(cause.contains("upstream rejects [masked]"), "{cause}");
 
     let run = Outcome::of(rig.command().args(["--events", "Go."])).await;
-    run.assert_failure(1, "upstream rejects [masked]");
+    run.assert_exit(1, "upstream rejects [masked]");
     assert!(!format!("{run:?}").contains(CodexHome::KEY), "{run:?}");
 
     let mut traced = rig.command();

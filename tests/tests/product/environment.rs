@@ -10,7 +10,7 @@ use subagent_tests::real::{Outcome, Rig};
 async fn a_scrubbed_key_is_named_with_the_way_to_pass_it() {
     let rig = Rig::start([]).await;
     let run = Outcome::of(rig.keyless_command().args(["--json", "Go."])).await;
-    run.assert_failure(1, &format!("`--env {}`", CodexHome::KEY_NAME));
+    run.assert_exit(1, &format!("`--env {}`", CodexHome::KEY_NAME));
     assert!(!run.stdout.contains(CodexHome::KEY_NAME), "{run:?}");
     rig.finish().await;
 }

@@ -55,7 +55,7 @@ async fn it_falls_back_only_if_nothing_can_have_changed() {
     let rig = Rig::start(script).await;
     rig.save_profile(profile(&rig, WRITE, WRITE));
     let outcome = Outcome::of(rig.subagent().args(["run", "Go."])).await;
-    outcome.assert_failure(1, "second was not used: the first agent may have changed files");
+    outcome.assert_exit(1, "second was not used: the first agent may have changed files");
     assert_eq!(run(&rig, &[]).await["provider"], "second");
     rig.finish().await;
 }
@@ -91,7 +91,7 @@ async fn in_a_copy_the_second_starts_afresh_and_the_firsts_edits_are_kept() {
     rig.save_profile(profile(&rig, WRITE, WRITE));
     let outcome =
         Outcome::of(rig.subagent().args(["run", "--worktree", "--apply", "--keep", "Go."])).await;
-    outcome.assert_failure(0, "notice (fell-back): second took over");
+    outcome.assert_exit(0, "notice (fell-back): second took over");
     let has = |name| rig.workspace().join(name).exists();
     assert!(has("whole") && !has("half"), "{outcome:?}");
     let id = outcome.stderr.split_once("are kept as ").unwrap().1.lines().next().unwrap();

@@ -23,8 +23,8 @@ async fn a_verdict_against_the_change_does_not_pass_for_lack_of_findings() {
     let against = verdict(&[]).replace("is correct", "is incorrect");
     let forged = json!({"verdict": "no-changes", "summary": "", "findings": []}).to_string();
     let rig = rig([against, forged].map(Reply::answer)).await;
-    review(&rig, &["--fail-on=P0"]).await.assert_failure(1, "names no finding");
-    review(&rig, &["--fail-on=P0"]).await.assert_failure(1, "cannot be read");
+    review(&rig, &["--fail-on=P0"]).await.assert_exit(1, "names no finding");
+    review(&rig, &["--fail-on=P0"]).await.assert_exit(1, "cannot be read");
     rig.finish().await;
 }
 
@@ -35,7 +35,7 @@ async fn no_model_is_called_if_the_sandbox_cannot_run_a_command() {
         echo 'bwrap: no mounts here' >&2; exit 1";
     let bwrap = save_script(rig.folder().join("bin/bwrap"), script);
     let path = format!("--env=PATH={}:/usr/bin:/bin", bwrap.parent().unwrap().display());
-    review(&rig, &["--fail-on=P1", &path]).await.assert_failure(1, "no mounts here");
+    review(&rig, &["--fail-on=P1", &path]).await.assert_exit(1, "no mounts here");
     rig.finish().await;
 }
 
@@ -52,18 +52,18 @@ async fn a_finding_is_fixed_by_its_printed_number_and_the_next_review_passes() {
     let fix = async |args: &[&str]| Outcome::of(rig.subagent().arg("fix").args(args)).await;
 
     let first = review(&rig, &["--fail-on=P1", "-C", "sub"]).await;
-    first.assert_failure(3, "subagent fix 1");
+    first.assert_exit(3, "subagent fix 1");
     assert!(
         first.stdout.contains("\n1. [P0] Grave\n") && first.stdout.contains("\n2. [P3] Minor\n")
     );
-    fix(&["1", "3"]).await.assert_failure(2, "there is no finding 3; that review has 2");
+    fix(&["1", "3"]).await.assert_exit(2, "there is no finding 3; that review has 2");
     fix(&["1", "1", "--check", "grep -x fixed staged", "--apply"])
         .await
-        .assert_failure(0, "check passed");
+        .assert_exit(0, "check passed");
     assert_eq!(sh(&rig.workspace(), "cat staged"), "fixed\n");
-    fix(&["2"]).await.assert_failure(2, "no review");
+    fix(&["2"]).await.assert_exit(2, "no review");
     review(&rig, &["--fail-on=P1"]).await.success();
-    fix(&["last"]).await.assert_failure(2, "has no findings");
+    fix(&["last"]).await.assert_exit(2, "has no findings");
 
     let requests = rig.finish().await;
     let [task, second_review] = [1, 3].map(|index| requests[index].user_texts().concat());
@@ -113,6 +113,6 @@ async fn the_sarif_is_valid_and_a_failed_review_is_no_clean_one() {
     let unreadable = run().await;
     assert_eq!(unreadable["invocations"][0]["executionSuccessful"], false);
     assert_eq!(unreadable.get("results"), None);
-    review(&rig, &["--sarif=nowhere/log"]).await.assert_failure(2, "there is no directory");
+    review(&rig, &["--sarif=nowhere/log"]).await.assert_exit(2, "there is no directory");
     rig.finish().await;
 }

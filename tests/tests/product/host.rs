@@ -51,7 +51,7 @@ async fn login_is_the_providers_own_or_is_refused() {
         Outcome::of(&mut command).await
     };
     assert_eq!(login("codex").await.success(), "own login status me\n");
-    login("acp").await.assert_failure(2, "use that agent's own command");
+    login("acp").await.assert_exit(2, "use that agent's own command");
     assert!(!cache.exists(), "the pinned Codex was fetched");
     rig.finish().await;
 }

@@ -105,7 +105,7 @@ async fn a_failed_install_names_its_cause_and_leaves_no_folder() {
     ];
     for (name, value, message) in cases {
         let install = Outcome::of(subagent(&rig).env(name, value).arg("install")).await;
-        install.assert_failure(1, message);
+        install.assert_exit(1, message);
         let mut left = fs::read_dir(cache(&rig)).unwrap().flatten();
         assert!(left.all(|entry| entry.path().is_file()), "{message}");
     }

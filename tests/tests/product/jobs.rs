@@ -102,7 +102,7 @@ async fn a_reply_has_the_exact_options_and_the_rights_of_its_run_whatever_is_mas
     );
     let other =
         Outcome::of(rig.subagent().args(["reply", "2", "--env=NODE_ENV=staging", "And?"])).await;
-    other.assert_failure(2, "its options hold the value that NODE_ENV had");
+    other.assert_exit(2, "its options hold the value that NODE_ENV had");
     let requests = rig.finish().await;
     assert_eq!(requests.iter().map(|it| it.model()).collect::<Vec<_>>(), ["ollama/production"; 2]);
 }
@@ -113,7 +113,7 @@ async fn a_reply_takes_a_setting_again_whose_key_has_changed() {
     rig.save_profile(rig.provider_row());
     let setting = |key| format!("--codex-config=shell_environment_policy.set.MY_KEY='{key}'");
     subagent(&rig, &["run", "--keep", &setting("old-key"), "Go."]).await.success();
-    subagent(&rig, &["reply", "1", "And?"]).await.assert_failure(2, "--codex-config");
+    subagent(&rig, &["reply", "1", "And?"]).await.assert_exit(2, "--codex-config");
     subagent(&rig, &["reply", "1", &setting("new-key"), "And?"]).await.success();
     rig.finish().await;
 }
@@ -144,7 +144,7 @@ async fn providers_race_as_attempts_and_the_first_number_means_the_winner() {
     for name in ["1", "2", "last"] {
         assert!(subagent(&rig, &["diff", name]).await.success().ends_with("+42\n"), "{name}");
     }
-    subagent(&rig, &["apply", "1"]).await.assert_failure(0, "applied the edits of run 2");
+    subagent(&rig, &["apply", "1"]).await.assert_exit(0, "applied the edits of run 2");
     subagent_tests::processes::wait_for_none_in(&rig.folder()).await;
     assert!(rig.finish().await.iter().all(|request| request.bearer() == Some(CodexHome::KEY)));
 }

@@ -41,7 +41,7 @@ async fn a_missing_runtime_fails_although_a_working_codex_is_on_path() {
     let mut command = rig.subagent();
     command.env("PATH", rig.folder()).env("SUBAGENT_CACHE_DIR", empty_cache);
     let run = Outcome::of(command.args(["run", "--json", "Go."])).await;
-    run.assert_failure(1, "npm is needed once");
+    run.assert_exit(1, "npm is needed once");
     assert_eq!(run.json()["failure"]["stage"], "initialize");
     rig.finish().await;
 }

@@ -71,7 +71,7 @@ async fn the_global_config_counts_and_nodes_platform_and_an_enclosing_project_do
         outcome = Outcome::of(&mut install) => outcome,
         () = serve(&mirror, &url, &mut asked) => unreachable!("it serves for ever"),
     };
-    outcome.assert_failure(1, "404");
+    outcome.assert_exit(1, "404");
     let version = Runtime::VERSION;
     let (wrapper, native) = (format!("codex-{version}"), format!("codex-{version}-linux-{ours}"));
     assert_eq!(asked, BTreeSet::from([wrapper + ".tgz", native + ".tgz"]), "{}", outcome.stderr);

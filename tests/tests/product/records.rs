@@ -57,7 +57,7 @@ async fn detached_runs_are_compared_replied_to_applied_and_undone() {
         assert_eq!(started.success(), format!("{n}\n"));
     }
     for n in ["1", "2", "3", "4"] {
-        subagent(&rig, &["wait", n]).await.assert_failure(0, &format!("subagent apply {n}"));
+        subagent(&rig, &["wait", n]).await.assert_exit(0, &format!("subagent apply {n}"));
         assert!(subagent(&rig, &["diff", n]).await.success().ends_with(&format!("+try {n}\n")));
     }
     assert!(subagent(&rig, &["list"]).await.success().contains("1 unapplied"));
@@ -97,7 +97,7 @@ async fn a_run_of_another_process_is_followed_and_stopped() {
     );
     rig.model.wait_for_requests(2).await.unwrap();
     assert_eq!(states(&rig).await, ["1 running"]);
-    subagent(&rig, &["remove", "1"]).await.assert_failure(2, "still running");
+    subagent(&rig, &["remove", "1"]).await.assert_exit(2, "still running");
     let request: Value =
         fs::read_to_string(state(&rig).join("runs/1/request.json")).unwrap().parse().unwrap();
     assert_eq!(request["setup"]["options"]["timeout"], "1h");
@@ -106,17 +106,17 @@ async fn a_run_of_another_process_is_followed_and_stopped() {
         subagent(&rig, &["show", "1", "--follow"]),
         subagent(&rig, &["wait", "job-1"]),
         // Checked at once, since the other two would wait for ever if it failed.
-        async { subagent(&rig, &["stop", "last"]).await.assert_failure(0, "aborted") },
+        async { subagent(&rig, &["stop", "last"]).await.assert_exit(0, "aborted") },
     );
-    waited.assert_failure(130, "cancelled");
+    waited.assert_exit(130, "cancelled");
     assert!(
         followed.success().contains("$ ") && followed.stdout.contains("echo first"),
         "{followed:?}"
     );
-    subagent(&rig, &["reply", "1", "more"]).await.assert_failure(2, "not kept");
+    subagent(&rig, &["reply", "1", "more"]).await.assert_exit(2, "not kept");
     subagent(&rig, &["run", "--detach", "--worktree", "true"])
         .await
-        .assert_failure(2, "git repository");
+        .assert_exit(2, "git repository");
     assert_eq!(states(&rig).await, ["1 aborted"]);
     wait_for_none_in(&rig.folder()).await;
     rig.finish().await;
@@ -171,7 +171,7 @@ async fn records_are_private_hold_no_credential_and_show_as_text() {
 
     subagent(&rig, &["reply", "1", "echo $MINE"])
         .await
-        .assert_failure(2, "no value is kept for MINE");
+        .assert_exit(2, "no value is kept for MINE");
     assert!(
         subagent(&rig, &["reply", "1", "--env=MINE=other", "echo $MINE"])
             .await
@@ -205,7 +205,7 @@ async fn a_checkout_is_one_workspace_and_a_lost_copy_is_refused_at_once() {
     assert_eq!(snapshots.count(), 0, "they hold the key");
 
     fs::remove_dir_all(&copies(&state(&rig))[0]).unwrap();
-    subagent(&rig, &["reply", "1", "--detach", "ls"]).await.assert_failure(2, "its copy is gone");
-    subagent(&rig, &["apply", "last"]).await.assert_failure(0, "the edits of run 1");
+    subagent(&rig, &["reply", "1", "--detach", "ls"]).await.assert_exit(2, "its copy is gone");
+    subagent(&rig, &["apply", "last"]).await.assert_exit(0, "the edits of run 1");
     rig.finish().await;
 }

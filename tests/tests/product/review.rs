@@ -80,11 +80,11 @@ async fn each_target_is_shown_to_the_reviewer() {
 async fn the_target_is_checked_before_a_model_is_called() {
     let rig = rig([]).await;
     for flag in ["--base=nowhere", "--commit=--all", "--commit=^HEAD", "--commit=HEAD:long"] {
-        review(&rig, &[flag]).await.assert_failure(2, "has no commit");
+        review(&rig, &[flag]).await.assert_exit(2, "has no commit");
     }
-    review(&rig, &["-C", ".."]).await.assert_failure(2, "git repository");
+    review(&rig, &["-C", ".."]).await.assert_exit(2, "git repository");
     rig.save_profile("[[provider]]\nkind = 'acp'\ncommand = 'true'");
-    review(&rig, &[]).await.assert_failure(2, "certain to be read-only");
+    review(&rig, &[]).await.assert_exit(2, "certain to be read-only");
 
     sh(&rig.workspace(), "git add .; git commit -qm all; touch long");
     assert!(review(&rig, &["--fail-on=P3"]).await.success().contains("no changes to review"));
@@ -107,7 +107,7 @@ async fn no_change_is_overlooked() {
         assert_eq!(review(&rig, args).await.success(), format!("Verdict: correct\n{name}\n"));
     }
     sh(&rig.workspace(), "git tag main");
-    review(&rig, &["--base=main"]).await.assert_failure(2, "both a branch and a tag");
+    review(&rig, &["--base=main"]).await.assert_exit(2, "both a branch and a tag");
     rig.finish().await;
 }
 
@@ -181,13 +181,13 @@ async fn a_bad_answer_never_passes_for_a_clean_one() {
         let result = review(&rig, &["--json"]).await.json();
         assert_eq!((&result["output"][0]["text"], result.get("review")), (&json!(text), None));
         assert_eq!(result["notices"], json!(["review-unreadable"]));
-        review(&rig, &["--fail-on=P0"]).await.assert_failure(1, "does not pass");
+        review(&rig, &["--fail-on=P0"]).await.assert_exit(1, "does not pass");
     }
     let blank = review(&rig, &[]).await;
-    blank.assert_failure(1, "without an answer");
+    blank.assert_exit(1, "without an answer");
     assert_eq!(review(&rig, &["--fail-on=P0"]).await.code, Some(3));
     let failed = review(&rig, &[]).await;
-    failed.assert_failure(1, "No.");
+    failed.assert_exit(1, "No.");
     assert_eq!(blank.stdout + &failed.stdout, "", "Codex's stock text is no answer");
     rig.finish().await;
 }
@@ -239,8 +239,8 @@ async fn a_review_is_interrupted_limited_and_typed() {
     assert_eq!(answer(&promptly(run.result()).await), "Went on.");
     run.dispose().await.unwrap();
 
-    review(&rig, &["spend", "--token-budget=10"]).await.assert_failure(1, "token-budget");
-    review(&rig, &["--timeout=2s", "--fail-on=P0"]).await.assert_failure(124, "timeout");
+    review(&rig, &["spend", "--token-budget=10"]).await.assert_exit(1, "token-budget");
+    review(&rig, &["--timeout=2s", "--fail-on=P0"]).await.assert_exit(124, "timeout");
 
     let workspace = Workspace::open(rig.workspace()).unwrap();
     let change = Change::find(&workspace, Target::Uncommitted).await.unwrap().unwrap();

@@ -61,13 +61,13 @@ async fn nothing_waits_without_a_sandbox_a_record_or_the_flag_or_past_its_limit(
     let run =
         async |flags: &[&str]| subagent(&rig, &[&["run", "<ask touch new>"], flags].concat()).await;
     let open = "--codex-config=sandbox_mode='danger-full-access'";
-    run(&[WAITING[0], WAITING[1], open]).await.assert_failure(2, "no sandbox keeps this agent");
-    run(&[WAITING[0], WAITING[1], "--no-record"]).await.assert_failure(2, "only in a record");
+    run(&[WAITING[0], WAITING[1], open]).await.assert_exit(2, "no sandbox keeps this agent");
+    run(&[WAITING[0], WAITING[1], "--no-record"]).await.assert_exit(2, "only in a record");
     assert!(rig.model.requests().is_empty());
-    run(&[WAITING[0]]).await.assert_failure(0, "no terminal to ask on");
+    run(&[WAITING[0]]).await.assert_exit(0, "no terminal to ask on");
     run(&[WAITING[0], WAITING[1], "--approval-timeout=100ms"])
         .await
-        .assert_failure(0, "agent-refused");
+        .assert_exit(0, "agent-refused");
     assert!(!rig.workspace().join("new").exists());
     rig.finish().await;
 }
@@ -98,10 +98,10 @@ async fn a_live_run_shows_its_edits_and_tokens_and_a_dead_or_earlier_owner_is_re
 
     // The record of an earlier release is the same but for this folder.
     fs::remove_dir(state.join("runs/1/inbox")).unwrap();
-    subagent(&rig, &["steer", "1", "Left."]).await.assert_failure(2, "an earlier version");
+    subagent(&rig, &["steer", "1", "Left."]).await.assert_exit(2, "an earlier version");
     owner.kill().await.unwrap();
     wait_for_none_in(&rig.folder()).await;
-    subagent(&rig, &["steer", "1", "Left."]).await.assert_failure(2, "that run is over");
+    subagent(&rig, &["steer", "1", "Left."]).await.assert_exit(2, "that run is over");
     let listed = subagent(&rig, &["list", "--json"]).await.json()[0].take();
     let facts = ["state", "subfolder", "waiting"].map(|key| &listed[key]);
     assert_eq!(json!(facts), json!(["lost", "sub", []]));
@@ -116,7 +116,7 @@ async fn a_run_in_its_check_says_so() {
     let flags = ["--worktree", "--permission-mode=workspace-write", "--check=sleep 600"];
     subagent(&rig, &[&["run", "--detach", "<run touch new>"][..], &flags].concat()).await.success();
     until_event(&rig, "1", json!({"type": "check-started"})).await;
-    subagent(&rig, &["steer", "1", "Left."]).await.assert_failure(2, "is in its check");
+    subagent(&rig, &["steer", "1", "Left."]).await.assert_exit(2, "is in its check");
     subagent(&rig, &["stop", "1"]).await.success();
     wait_for_none_in(&rig.folder()).await;
     rig.finish().await;
@@ -150,7 +150,7 @@ async fn text_can_be_followed_before_its_message_ends_and_a_time_out_is_told_fro
     until_event(&rig, "1", json!({"type": "message-delta"})).await;
     subagent(&rig, &["stop", "1"]).await.success();
     assert!(subagent(&rig, &["show", "1"]).await.success().contains("  said: So far\n"));
-    subagent(&rig, &["run", "--idle-timeout=2s", "Go."]).await.assert_failure(124, "idle-timeout");
+    subagent(&rig, &["run", "--idle-timeout=2s", "Go."]).await.assert_exit(124, "idle-timeout");
     assert!(subagent(&rig, &["list"]).await.success().contains("2  timed-out"));
     assert_eq!(subagent(&rig, &["usage", "--json", "--since=1ms"]).await.json(), json!([]));
     wait_for_none_in(&rig.folder()).await;

@@ -17,9 +17,9 @@ async fn a_version_that_is_not_on_offer_is_refused() {
     let rig = Rig::start([]).await;
     subagent(&rig, &["run", "--codex-version=0.1.0", "Go."])
         .await
-        .assert_failure(2, "--codex-path");
+        .assert_exit(2, "--codex-path");
     rig.save_profile("[[provider]]\nkind = 'codex'\ncodexVersion = '0.1.0'");
-    subagent(&rig, &["run", "Go."]).await.assert_failure(2, "--codex-path");
+    subagent(&rig, &["run", "Go."]).await.assert_exit(2, "--codex-path");
     rig.finish().await;
 }
 
@@ -31,8 +31,8 @@ async fn codex_needs_no_row_and_adds_no_tool() {
         Outcome::of(rig.command().args(["--provider=codex", "Go."])).await.success(),
         "Done.\n"
     );
-    subagent(&rig, &["run", "Go."]).await.assert_failure(1, "initialize");
-    subagent(&rig, &["mcp"]).await.assert_failure(2, "tool");
+    subagent(&rig, &["run", "Go."]).await.assert_exit(1, "initialize");
+    subagent(&rig, &["mcp"]).await.assert_exit(2, "tool");
     rig.finish().await;
 }
 

@@ -74,7 +74,7 @@ async fn a_missing_workspace_and_a_file_are_refused_by_name() {
     for (name, cause) in [("missing", "No such file"), ("file", "Not a directory")] {
         let run = Outcome::of(rig.command().args(["-C", name, "Go."])).await;
         let path = rig.workspace().join(name);
-        run.assert_failure(2, &format!("cannot use {} as the workspace: {cause}", path.display()));
+        run.assert_exit(2, &format!("cannot use {} as the workspace: {cause}", path.display()));
     }
     rig.finish().await;
 }

@@ -70,7 +70,7 @@ async fn a_failed_or_cancelled_run_changes_nothing_and_its_patch_is_saved() {
     let rig = shell_model(DIRTY).await;
     let before = files(&rig.workspace());
     let failed = Outcome::of(&mut run(&rig, &["--apply", "touch failed # fail"])).await;
-    failed.assert_failure(1, "added    \"failed\"");
+    failed.assert_exit(1, "added    \"failed\"");
     assert_eq!(files(&store(&rig).join("patches")).len(), 1);
 
     let host =
@@ -96,7 +96,7 @@ async fn a_killed_hosts_copy_is_collected_and_a_live_one_is_not() {
     wait_for_none_in(&rig.folder()).await;
     Outcome::of(&mut run(&rig, &["true"]))
         .await
-        .assert_failure(0, "did not end; its edits are now");
+        .assert_exit(0, "did not end; its edits are now");
     let id = Store::at(store(&rig)).unwrap().ids().remove(0);
     for (command, check) in [("apply", "grep -q work unfinished"), ("undo", "test ! -e unfinished")]
     {
@@ -139,14 +139,14 @@ async fn isolation_widens_nothing_and_is_refused_where_it_cannot_work() {
         (["--resume=id", "true"], "--resume"),
         (["--patch=missing/patch", "true"], "no directory"),
     ] {
-        Outcome::of(&mut run(&rig, &args)).await.assert_failure(2, words);
+        Outcome::of(&mut run(&rig, &args)).await.assert_exit(2, words);
     }
     sh(&rig.workspace(), DIRTY);
     let mut read_only = rig.command();
     read_only.env("XDG_STATE_HOME", rig.folder()).args(["--worktree", "touch proof"]);
     Outcome::of(&mut read_only)
         .await
-        .assert_failure(0, "read-only; `--permission-mode approve-for-me`");
+        .assert_exit(0, "read-only; `--permission-mode approve-for-me`");
     finish(rig).await;
 }
 
@@ -186,6 +186,6 @@ async fn a_tool_applies_its_edits_and_a_conflict_loses_nothing() {
         panic!("{patches:?}")
     };
     assert!(patch.ends_with(b"+theirs\n"));
-    host.disconnect().await.assert_failure(0, name.to_str().unwrap());
+    host.disconnect().await.assert_exit(0, name.to_str().unwrap());
     rig.finish().await;
 }

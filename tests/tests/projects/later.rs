@@ -24,9 +24,9 @@ async fn check_runs_on_todays_checkout_and_apply_says_what_was_never_checked() {
     project.sh("echo 43 > wanted").await;
     assert!(warning_of_apply().await.starts_with("the check has not run on this result"));
     let failed = subagent(&["check", "1", "--json"]).await;
-    failed.assert_failure(1, "wanted answer differ");
+    failed.assert_exit(1, "wanted answer differ");
     assert_eq!(failed.json()["failure"]["category"], "check-failed");
-    subagent(&["check", "1", "--check=grep -q 42 answer"]).await.assert_failure(0, "passed");
+    subagent(&["check", "1", "--check=grep -q 42 answer"]).await.assert_exit(0, "passed");
     assert!(warning_of_apply().await.starts_with("these edits did not pass"));
 
     project.sh("echo 42 > wanted; touch more").await;
@@ -35,7 +35,7 @@ async fn check_runs_on_todays_checkout_and_apply_says_what_was_never_checked() {
     assert_eq!(project.rig.model.requests().len(), requests);
 
     project.run(Way::View, &[], "touch new").await.success();
-    subagent(&["check", "2"]).await.assert_failure(2, "that run had no check");
+    subagent(&["check", "2"]).await.assert_exit(2, "that run had no check");
     subagent(&["check", "2", "--check=test -e new"]).await.success();
     project.finish().await;
 }

@@ -39,9 +39,9 @@ impl Case<'_> {
 
             assert_eq!(oracle.code == Some(0), is_good, "the case is wrong: {oracle:?}");
             let words = if is_good { "the check passed" } else { "category: check-" };
-            in_view.assert_failure(i32::from(!is_good), words);
+            in_view.assert_exit(i32::from(!is_good), words);
             if !is_good || self.passes_in_a_tree {
-                in_tree.assert_failure(i32::from(!is_good), words);
+                in_tree.assert_exit(i32::from(!is_good), words);
             }
         }
         project.finish().await;

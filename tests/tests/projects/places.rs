@@ -42,7 +42,7 @@ async fn the_verdict_holds_and_doctor_names_the_way() {
             let task =
                 format!("echo 'def add(a, b): return {sum}' > src/calc/__init__.py THEN true");
             let run = ["run", "--worktree", "--repairs=0", &check, &task];
-            under(&project, mounts, &run).await.assert_failure(code, words);
+            under(&project, mounts, &run).await.assert_exit(code, words);
         }
     }
     assert!(visible_files(&checkout) == before);
@@ -67,7 +67,7 @@ async fn a_fresh_tree_refuses_a_line_that_names_the_checkouts_sources() {
     for place in ["", "/src"] {
         let check = format!("--check=! grep -r TODO {}{place}", project.checkout().display());
         for (way, category) in [(Way::View, "check-failed"), (Way::Tree, "check-not-run")] {
-            project.run(way, &[&check], "echo TODO > src/file").await.assert_failure(1, category);
+            project.run(way, &[&check], "echo TODO > src/file").await.assert_exit(1, category);
         }
     }
     project.finish().await;

@@ -39,7 +39,7 @@ async fn the_check_sees_what_the_user_changes_while_the_agent_works() {
         let edit = format!("echo new > defined; echo new > used; {}", pause(&project));
         let flags = ["--apply", "--check=! grep -hvxf defined used*"];
         let run = project.editing(way, &flags, &edit);
-        at_each_pause(&project, run, "echo old > used-too").await.assert_failure(1, "check-failed");
+        at_each_pause(&project, run, "echo old > used-too").await.assert_exit(1, "check-failed");
         assert_eq!(project.read("defined"), "old\n");
         project.finish().await;
     }
@@ -53,8 +53,8 @@ async fn a_pass_is_void_if_a_source_changes_during_its_round() {
         let run = || project.editing(way, &["--apply", &check], "touch new");
 
         let restless = at_each_pause(&project, run(), "echo good $n > other").await;
-        restless.assert_failure(1, "checkout-changed");
-        at_each_pause(&project, run(), "echo bad > other").await.assert_failure(1, "check-failed");
+        restless.assert_exit(1, "checkout-changed");
+        at_each_pause(&project, run(), "echo bad > other").await.assert_exit(1, "check-failed");
         assert!(!project.checkout().join("new").exists());
 
         project.sh("echo good > other").await;
@@ -89,10 +89,10 @@ async fn edits_in_conflict_are_checked_on_the_files_that_they_began_from() {
         let flags = ["--apply", "--check=grep -q agent file && grep -q old other && test ! -e new"];
         let run = project.editing(way, &flags, &edit);
         let outcome = at_each_pause(&project, run, "echo user | tee file other > new").await;
-        outcome.assert_failure(1, "checked on the files that they began from");
+        outcome.assert_exit(1, "checked on the files that they began from");
         let result = outcome.json();
         assert!(result["checks"][0]["passed"] == true && result["changes"]["applied"] == false);
-        project.command(way, &["check", "1"]).await.assert_failure(1, "file");
+        project.command(way, &["check", "1"]).await.assert_exit(1, "file");
         assert_eq!(project.read("file"), "user\n");
         project.finish().await;
     }
@@ -109,6 +109,6 @@ async fn an_attempt_that_gives_up_wins_only_if_no_other_passes() {
     assert_eq!(project.run(Way::View, &flags, &edit).await.json()["changes"]["applied"], true);
 
     let only_bad = project.run(Way::View, &flags, "test {n} = 3 || touch bad").await;
-    only_bad.assert_failure(0, "no file changed");
+    only_bad.assert_exit(0, "no file changed");
     project.finish().await;
 }

@@ -40,7 +40,7 @@ async fn a_check_changes_no_file_and_reaches_nothing_of_the_users() {
     );
     for way in WAYS {
         let before = files(&checkout);
-        project.run(way, &[&check], "touch new").await.assert_failure(0, "the check passed");
+        project.run(way, &[&check], "touch new").await.assert_exit(0, "the check passed");
         assert!(files(&checkout) == before, "{way:?}");
     }
     let left = project.sh("ls ~/notes; cat ../report.*").await;
@@ -61,7 +61,7 @@ async fn the_set_up_has_the_network_but_never_the_agents_code() {
         [&*setup, "--check=grep -qx old made && test ! -e unignored && grep -q new prepare"];
     for way in WAYS {
         let edit = "echo 'echo new > made' > prepare; sh prepare";
-        project.run(way, &flags, edit).await.assert_failure(0, "the check passed");
+        project.run(way, &flags, edit).await.assert_exit(0, "the check passed");
     }
     project.finish().await;
 }
@@ -73,7 +73,7 @@ async fn a_round_finds_nothing_of_the_one_before() {
         touch built; mkdir -p ~/.cache; touch ~/.cache/built; test -e repaired";
     for way in WAYS {
         let run = ["run", "--worktree", check, "touch built new THEN touch repaired"];
-        project.command(way, &run).await.assert_failure(0, "the check passed, in round 2");
+        project.command(way, &run).await.assert_exit(0, "the check passed, in round 2");
     }
     project.finish().await;
 }
@@ -84,13 +84,13 @@ async fn protected_files_fail_a_round_and_the_agent_is_told() {
     let protect = ["--protect=./tests/*", "--protect=!tests/free", "--protect=*.cfg"];
     for edit in ["echo 2 > tests/a", "touch tests/new", "mv tests/a moved", "chmod +x run.cfg"] {
         let refused = project.run(Way::View, &protect, edit).await;
-        refused.assert_failure(1, "the agent changed protected files");
+        refused.assert_exit(1, "the agent changed protected files");
     }
     project.run(Way::View, &protect, "echo 2 > tests/free").await.success();
 
     let task = "echo 2 | tee tests/a > new THEN echo 1 > tests/a";
     let run = ["run", "--worktree", "--apply", "--protect=tests", "--check=test -e new", task];
-    project.command(Way::View, &run).await.assert_failure(0, "the check passed, in round 2");
+    project.command(Way::View, &run).await.assert_exit(0, "the check passed, in round 2");
     let told = project.rig.model.requests().pop().unwrap().user_texts().concat();
     assert!(told.contains("that the user protects") && told.contains("\"tests/a\""), "{told}");
     project.finish().await;

@@ -24,7 +24,7 @@ async fn every_variable_still_has_its_effect() {
     let cache = home.path().join("chosen");
     let mut install = subagent(home.path());
     install.env("PATH", home.path()).env("SUBAGENT_CACHE_DIR", &cache);
-    Outcome::of(install.arg("install")).await.assert_failure(1, "npm");
+    Outcome::of(install.arg("install")).await.assert_exit(1, "npm");
 
     let effects = [
         (

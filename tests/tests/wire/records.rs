@@ -55,12 +55,12 @@ async fn parallel_runs_get_their_own_numbers_and_a_bad_record_hides_no_other() {
 
     sh(&runs(&rig), r#"echo '{' > 3/run.json; sed -i 's/"version": 1/"version": 2/' 4/run.json"#);
     assert_eq!(listed(&rig).await, [8, 7, 6, 5, 2, 1]);
-    other(&rig, &["show", "4"]).await.assert_failure(2, "format 2");
-    other(&rig, &["remove", "4"]).await.assert_failure(2, "format 2");
+    other(&rig, &["show", "4"]).await.assert_exit(2, "format 2");
+    other(&rig, &["remove", "4"]).await.assert_exit(2, "format 2");
     for number in ["3", "8"] {
         other(&rig, &["remove", number]).await.success();
     }
-    other(&rig, &["show", "8"]).await.assert_failure(2, "no run 8");
+    other(&rig, &["show", "8"]).await.assert_exit(2, "no run 8");
     assert_eq!(run(&rig, &[]).await.json()["run"], 9);
     assert_eq!(other(&rig, &["list", "--json", "-C", "/"]).await.json(), json!([]));
     assert_eq!(other(&rig, &["list", "--json", "--all", "--limit=2"]).await.json()[1]["run"], 7);
@@ -73,13 +73,13 @@ async fn recording_can_be_off_or_impossible_and_the_answer_still_comes() {
     save_profile(&rig, "record = false");
     assert_eq!(run(&rig, &[]).await.json().get("run"), None);
     assert!(!runs(&rig).exists());
-    run(&rig, &["--detach"]).await.assert_failure(2, "needs a record");
+    run(&rig, &["--detach"]).await.assert_exit(2, "needs a record");
 
     save_profile(&rig, "");
     let outcome =
         Outcome::of(rig.command().env("XDG_STATE_HOME", "/dev/null/state").arg("Go.")).await;
     assert_eq!(outcome.success(), "done\n");
-    outcome.assert_failure(0, "not recorded");
+    outcome.assert_exit(0, "not recorded");
 }
 
 #[tokio::test]

@@ -144,7 +144,7 @@ async fn an_acp_agent_takes_over_in_the_foreground_and_one_that_is_passed_over_s
         ("--persona=A pirate.", "this provider does not support"),
     ] {
         let outcome = run(&rig, &["run", "--json", flag, "Go."]).await;
-        outcome.assert_failure(1, &format!("the fallback acp was not used: {reason}"));
+        outcome.assert_exit(1, &format!("the fallback acp was not used: {reason}"));
         assert_eq!(outcome.json()["failure"]["category"], "usageLimitExceeded");
     }
 }
@@ -200,7 +200,7 @@ async fn a_detached_review_that_is_too_long_is_refused_and_gets_no_number() {
     sh(rig.workspace(), "git init -q; seq 300000 > large; git add large");
     save_profile(&rig, "[[provider]]\nkind = 'claude'\nclaudePath = '/unused'");
     let refused = run(&rig, &["review", "--detach"]).await;
-    refused.assert_failure(1, "the diff is too large");
+    refused.assert_exit(1, "the diff is too large");
     assert_eq!(run(&rig, &["list", "--json"]).await.json(), json!([]));
 }
 

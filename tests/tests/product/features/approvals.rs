@@ -128,7 +128,7 @@ async fn an_unattended_mode_and_a_command_without_a_terminal_ask_nobody() {
     let request = rig.request("Go.").with_approvals(|_| async { Decision::Allow });
     answer(&delegate(rig.provider(), request).await);
     let outcome = Outcome::of(rig.command().args(["--permission-mode=ask", "Go."])).await;
-    outcome.assert_failure(0, "no terminal to ask on");
+    outcome.assert_exit(0, "no terminal to ask on");
     assert!(!rig.workspace().join("proof").exists());
     rig.finish().await;
 }

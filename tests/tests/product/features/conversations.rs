@@ -62,7 +62,7 @@ async fn a_new_process_resumes_with_the_mode_and_the_cache_key() {
     assert_eq!(resumed["output"][0]["text"], "Second.");
     assert_eq!(resumed["conversation"], id);
     let unknown = Outcome::of(rig.command().args(["--resume=nonsense", "Two."])).await;
-    unknown.assert_failure(2, "not the id of a Codex conversation");
+    unknown.assert_exit(2, "not the id of a Codex conversation");
 
     let requests = rig.finish().await;
     assert!(requests[1].user_texts().ends_with(&["One.", "Two."]));

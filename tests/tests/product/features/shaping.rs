@@ -38,10 +38,10 @@ async fn a_schema_file_decides_the_result_however_it_was_saved() {
     run(clean).await.success();
     let mismatch = run(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))).await;
     assert_eq!(mismatch.json()["failure"]["category"], "invalid-output");
-    run("{").await.assert_failure(2, "schema.json is not JSON");
+    run("{").await.assert_exit(2, "schema.json is not JSON");
     run(&json!({"$ref": rig.model.base_url()}).to_string())
         .await
-        .assert_failure(2, "never fetched");
+        .assert_exit(2, "never fetched");
 
     let requests = rig.finish().await;
     assert_eq!(requests[0].body()["text"], requests[1].body()["text"]);

@@ -36,7 +36,7 @@ async fn starter(more: &str) -> (Rig, String) {
     });
     let rig = rig.await;
     sh(&rig.workspace(), DIRTY);
-    Outcome::of(rig.subagent().arg("init")).await.assert_failure(0, "wrote");
+    Outcome::of(rig.subagent().arg("init")).await.assert_exit(0, "wrote");
     let profile = fs::read_to_string(rig.home().join(".config/subagent/config.toml")).unwrap();
     let keys = rig.provider_row().split_once("'codex'\n").unwrap().1.to_owned();
     // The Codex under test takes the place of the newest.
@@ -199,7 +199,7 @@ async fn tools_describe_themselves_truly_and_in_plain_schemas() {
     host.disconnect().await.success();
 
     let again = Outcome::of(rig.subagent().arg("init")).await;
-    again.assert_failure(0, "left as it is");
+    again.assert_exit(0, "left as it is");
     assert!(include_str!("../../../../docs/mcp.md").contains(&again.stdout));
     let doctor = Outcome::of(rig.subagent().arg("doctor")).await;
     assert!(
@@ -208,7 +208,7 @@ async fn tools_describe_themselves_truly_and_in_plain_schemas() {
     );
     Outcome::of(rig.subagent().args(["mcp", "--no-record"]))
         .await
-        .assert_failure(2, "need records");
+        .assert_exit(2, "need records");
     rig.finish().await;
 }
 

@@ -35,7 +35,7 @@ async fn a_failure_is_safe_for_the_model_and_its_cause_goes_to_the_operator() {
     reply.assert_error("Stop reason: error\nCodex failed (stage: turn; category: ");
     reply.assert_error("\nPartial answer:\nHalf of it.");
     assert!(!reply.texts[0].contains("wording"));
-    host.disconnect().await.assert_failure(0, "wording [masked]");
+    host.disconnect().await.assert_exit(0, "wording [masked]");
     rig.finish().await;
 }
 

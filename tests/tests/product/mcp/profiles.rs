@@ -71,8 +71,8 @@ async fn run_picks_a_provider_and_flags_override_it() {
     rig.save_profile(two_providers(&rig));
     let run =
         async |flags: &[&str]| Outcome::of(rig.subagent().args(["run", "Go."]).args(flags)).await;
-    run(&[]).await.assert_failure(2, "reader, writer; set that, or give --provider");
-    run(&["--config=missing.toml"]).await.assert_failure(2, "cannot read missing.toml");
+    run(&[]).await.assert_exit(2, "reader, writer; set that, or give --provider");
+    run(&["--config=missing.toml"]).await.assert_exit(2, "cannot read missing.toml");
     run(&["--provider=writer", "--permission-mode=never"]).await.success();
     assert!(!rig.workspace().join("proof").exists());
     run(&["--provider=writer"]).await.success();
@@ -92,7 +92,7 @@ async fn a_server_without_a_tool_says_why_and_does_not_start() {
         (tool("toolName = 'a b'"), "config.toml:3: the tool name"),
     ] {
         rig.save_profile(profile);
-        Outcome::of(rig.subagent().arg("mcp")).await.assert_failure(2, words);
+        Outcome::of(rig.subagent().arg("mcp")).await.assert_exit(2, words);
     }
     rig.finish().await;
 }

@@ -98,11 +98,11 @@ async fn folders_and_the_network_add_to_the_users_own() {
         ["--network", "--permission-mode=never"],
         ["--add-dir=/var/tmp", "--permission-mode=read-only"],
     ] {
-        run(&rig, &[&args[..], &["true"]].concat()).await.assert_failure(2, "use workspace-write");
+        run(&rig, &[&args[..], &["true"]].concat()).await.assert_exit(2, "use workspace-write");
     }
     run(&rig, &["--add-dir=missing", "--permission-mode=workspace-write", "true"])
         .await
-        .assert_failure(2, "existing directory");
+        .assert_exit(2, "existing directory");
     rig.finish().await;
 }
 
@@ -136,7 +136,7 @@ async fn requirements_that_narrow_give_a_notice_and_those_that_widen_fail_the_st
         );
     }
     let outcome = run_managed(&rig, "[features]\nshell_tool = true", &["--no-shell", "true"]).await;
-    outcome.assert_failure(1, "features.shell_tool be switched off");
+    outcome.assert_exit(1, "features.shell_tool be switched off");
     assert_eq!(outcome.json()["failure"]["class"], "config");
     assert_eq!(rig.finish().await.len(), 4);
 }

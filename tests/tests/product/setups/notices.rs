@@ -23,7 +23,7 @@ async fn a_healthy_run_has_none_and_a_blocked_one_says_so() {
     ] {
         let outcome = run(&rig, &["--permission-mode", mode, task]).await;
         assert_eq!(notices(&outcome), ["agent-refused"], "{task}");
-        outcome.assert_failure(0, "--permission-mode");
+        outcome.assert_exit(0, "--permission-mode");
     }
     rig.finish().await;
 }
@@ -81,7 +81,7 @@ async fn a_sandbox_that_cannot_start_is_told_to_the_parent_apart_from_the_answer
         let notice =
             "Notice (sandbox-broken): the agent's sandbox cannot start, so its commands failed.";
         assert_eq!(reply.texts, ["Done.", notice]);
-        host.disconnect().await.assert_failure(0, words);
+        host.disconnect().await.assert_exit(0, words);
         rig.finish().await;
     }
 }
@@ -110,7 +110,7 @@ async fn an_mcp_server_that_fails_or_is_late_gives_a_notice() {
         let rig = Rig::start([Reply::answer("Done.")]).await.configure(server("notes", delay));
         let outcome = run(&rig, &["--mcp-startup-timeout", limit, "Go."]).await;
         assert_eq!(notices(&outcome), ["mcp-server-not-ready"]);
-        outcome.assert_failure(0, words);
+        outcome.assert_exit(0, words);
         rig.finish().await;
     }
 }
@@ -130,7 +130,7 @@ async fn a_variable_that_the_settings_need_and_the_scrub_removes_is_named() {
     };
     let outcome = with_tokens(&["run", "--json", "Go."]).await;
     assert_eq!(notices(&outcome), ["variable-withheld"]);
-    outcome.assert_failure(0, "--env NOTES_TOKEN");
+    outcome.assert_exit(0, "--env NOTES_TOKEN");
     assert_eq!(
         notices(&with_tokens(&["run", "--json", "--env=NOTES_TOKEN", "Go."]).await),
         [""; 0]
@@ -168,7 +168,7 @@ async fn spawning_on_an_ephemeral_thread_is_told_with_the_way_round() {
         "{:?}",
         rig.finish().await.last().unwrap().tool_outputs()
     );
-    outcome.assert_failure(0, "--keep");
+    outcome.assert_exit(0, "--keep");
     assert_eq!(notices(&run(&rig, &["--keep", "Go."]).await), [""; 0]);
     rig.finish().await;
 }

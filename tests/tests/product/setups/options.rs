@@ -31,7 +31,7 @@ async fn images_and_attachments_reach_the_model_and_bad_ones_start_nothing() {
         (["--attach=-", "-"], "only once"),
         (["--attach=notes", " "], "task is empty"),
     ] {
-        run(&rig, &args).await.assert_failure(2, words);
+        run(&rig, &args).await.assert_exit(2, words);
     }
 
     let piped = fs::File::open(save(rig.folder().join("piped"), "second")).unwrap();
@@ -55,8 +55,8 @@ async fn overrides_beat_a_profile_of_codex_and_the_mode_beats_both() {
         "--permission-mode=read-only",
     ];
     assert_eq!(run(&rig, &[&args[..], &["true"]].concat()).await.json()["sandbox"], "read-only");
-    run(&rig, &["--codex-profile=slow", "true"]).await.assert_failure(2, "slow.config.toml");
-    run(&rig, &["--codex-config=model", "true"]).await.assert_failure(2, "KEY=VALUE");
+    run(&rig, &["--codex-profile=slow", "true"]).await.assert_exit(2, "slow.config.toml");
+    run(&rig, &["--codex-config=model", "true"]).await.assert_exit(2, "KEY=VALUE");
 
     rig.save_profile(format!(
         "{}codexProfile = 'fast'\ncodexConfig = {{ model = 'row' }}",

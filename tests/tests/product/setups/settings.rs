@@ -49,7 +49,7 @@ async fn settings_that_this_codex_cannot_load_come_with_our_own_way_round() {
         let (outcome, doctor) =
             (run(&rig, &["Go."]).await, Outcome::of(rig.subagent().arg("doctor")).await);
         for words in words {
-            outcome.assert_failure(1, words);
+            outcome.assert_exit(1, words);
             assert!(
                 doctor.stdout.contains(words) && !doctor.stdout.contains("not logged in"),
                 "{doctor:?}"

@@ -54,7 +54,7 @@ async fn added_by(project: &Project, run: &str) -> Vec<String> {
 async fn every_run_is_listed_with_its_state_and_its_edits() {
     for project in released_projects() {
         let list = project.run(&["list", "--json"]).await;
-        list.assert_failure(0, "an apply was cut short, and is now reverted");
+        list.assert_exit(0, "an apply was cut short, and is now reverted");
         let row = |run: &Value| json!([run["run"], run["state"], run["changes"]["applied"]]);
         let rows: Value = list.json().as_array().unwrap().iter().map(row).collect();
         let expected = json!([
@@ -124,7 +124,7 @@ async fn saved_edits_are_shown_applied_and_undone() {
 #[tokio::test]
 async fn a_reply_goes_on_in_the_kept_copy_with_the_options_of_its_run() {
     for project in released_projects() {
-        project.run(&["reply", KEPT, TASK]).await.assert_failure(2, VARIABLE);
+        project.run(&["reply", KEPT, TASK]).await.assert_exit(2, VARIABLE);
 
         let snapshot = Step::Snapshot("environ".into());
         let agent = Rig::new(
@@ -154,7 +154,7 @@ async fn options_that_were_masked_for_good_are_never_replayed() {
         let mut reply =
             project.command_with(&Rig::new(Script::new()), &["reply", VALUE_IN_CHECK, TASK]);
         let reply = Outcome::of(reply.env("NODE_ENV", "production")).await;
-        reply.assert_failure(2, "a part of its options was masked");
+        reply.assert_exit(2, "a part of its options was masked");
     }
 }
 
