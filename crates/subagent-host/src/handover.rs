@@ -115,15 +115,17 @@ impl Handover {
 
     /// Starts `owner`, and gives the number of each attempt once any copies are made.
     pub(crate) async fn send(&self, mut owner: Command) -> Result<Vec<u64>, DetachError> {
+        if cfg!(windows) {
+            let why = "on Windows a detached run would hold its starter's pipes open; \
+                       run it in the foreground of a terminal of its own, or use WSL";
+            return Err(DetachError::Refused(why.to_owned()));
+        }
         let json = serde_json::to_vec(self);
         let json = json.map_err(|error| DetachError::Refused(error.to_string()))?;
 
         // It will have no ancestors to read its depth from.
         owner.env("SUBAGENT_DEPTH", delegation_depth().to_string());
         owner.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // Detached from the console, and out of reach of its Ctrl-C.
-        #[cfg(windows)]
-        std::os::windows::process::CommandExt::creation_flags(&mut owner, 0x0000_0208);
         let mut owner = tokio::process::Command::from(owner).spawn()?;
         let mut line = String::new();
         if let (Some(mut stdin), Some(stdout)) = (owner.stdin.take(), owner.stdout.take()) {

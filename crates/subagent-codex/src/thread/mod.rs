@@ -141,11 +141,18 @@ impl ThreadPlan {
         let mentions = Mentions::read(&self.config, &self.workspace);
         let mut withheld = withheld_variables(&self.config);
         withheld.retain(|name| mentions.own(name));
-        let user = if self.depends_on_settings(&mentions) || !withheld.is_empty() {
+        let needs_elevation = cfg!(windows) && self.config.mode.is_strict();
+        let user = if self.depends_on_settings(&mentions) || !withheld.is_empty() || needs_elevation
+        {
             UserConfig::read(codex, &self.config, Stage::ThreadStart).await?
         } else {
             UserConfig::default()
         };
+        if needs_elevation && user.get(&["windows", "sandbox"]) != "elevated" {
+            let cause = "this mode denies a path, which on Windows only Codex's elevated sandbox can; \
+                         set windows.sandbox = \"elevated\" in Codex's config.toml, or use WSL";
+            return Err(Stage::ThreadStart.unknown(cause).with_class(FailureClass::Config));
+        }
         if let Some(key) = switches::forced_on(codex, &self.switches).await? {
             return Err(wider(format!(
                 "Codex's managed requirements do not let {key} be switched off"

@@ -75,7 +75,12 @@ impl Shell {
             deadline: limit.and_then(|limit| Instant::now().checked_add(limit)),
         };
         for (line, failure) in [(&checks.setup, setup_failed()), (&checks.check, not_run())] {
-            if let Some(line) = line.as_ref().filter(|_| cfg!(unix)) {
+            let Some(line) = line else { continue };
+            if cfg!(windows) && line.contains('"') {
+                // The line reaches `cmd` as one argument, in a quoting that it does not read.
+                let why = "on Windows the line cannot hold a double quote; put it in a script";
+                return Err(failure.with_cause(why).into());
+            } else if cfg!(unix) {
                 let mut parse_only = Command::new("/bin/sh");
                 parse_only.args(["-n", "-c", line, "command-line"]);
                 let parsed = shell.run_within(parse_only, TRIAL_LIMIT).await;

@@ -43,7 +43,7 @@ pub(super) struct Document {
     #[serde(rename = "provider")]
     #[schemars(with = "Option<Vec<ProviderRow>>")]
     _providers: Option<Rows>,
-    /// Without any, a single provider in the mode never is the tool `subagent_<providerName>`.
+    /// Without any, a single provider in the mode never or read-only is the tool `subagent_<providerName>`.
     #[serde(rename = "tool")]
     #[schemars(with = "Option<Vec<ToolRow>>")]
     _tools: Option<Rows>,
