@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use fixture_responses::{Fixture, Reply};
 use subagent_codex::{PermissionMode, Runtime};
 use subagent_core::Workspace;
@@ -22,20 +22,21 @@ const CHECK_TASK: &str = "Make answer.txt hold six times seven.";
 const CHECK: &str =
     "grep -qx 42 answer.txt || { echo \"wanted 42, found $(cat answer.txt)\"; exit 1; }";
 
-pub(crate) async fn demo(check: bool) -> Exit {
-    let demo = if check { try_check_demo().await } else { try_demo().await };
+pub(crate) async fn demo(check: bool, keep_in: Option<&Path>) -> Exit {
+    let demo = if check { try_check_demo(keep_in).await } else { try_demo().await };
     demo.unwrap_or_else(Exit::after_telling)
 }
 
-/// A wrong edit, its repair, and the apply, all in a throwaway repository.
-async fn try_check_demo() -> anyhow::Result<Exit> {
+/// A wrong edit, its repair, and the apply, all in a throwaway repository. With `keep_in`, the
+/// repository is there and stays, and the run is recorded and not applied.
+async fn try_check_demo(keep_in: Option<&Path>) -> anyhow::Result<Exit> {
     let folder = tempfile::tempdir()?;
+    let project = std::path::absolute(keep_in.unwrap_or(&folder.path().join("project")))?;
+    std::fs::create_dir(&project).with_context(|| format!("cannot make {}", project.display()))?;
     let mut init = std::process::Command::new("git");
-    ensure!(
-        init.args(["init", "--quiet", "project"]).current_dir(&folder).status()?.success(),
-        "git init failed"
-    );
-    let workspace = Workspace::open(folder.path().join("project"))?;
+    init.args(["init", "--quiet"]).current_dir(&project);
+    ensure!(init.status()?.success(), "git init failed");
+    let workspace = Workspace::open(project)?;
 
     let repair = Reply::from_fn(|request| {
         let output = request.user_texts().pop().and_then(|told| told.lines().last());
@@ -55,8 +56,13 @@ async fn try_check_demo() -> anyhow::Result<Exit> {
     order.overrides.codex.permission_mode = Some(PermissionMode::WorkspaceWrite);
     order.options.check = Some(CHECK.to_owned());
     order.worktree = true;
-    order.apply = true;
     tell("this is real Codex, a real copy and a real check; only the model is scripted");
+    if keep_in.is_some() {
+        tell(format_args!("task: {}", order.task));
+        let host = settings::host(Profile::parse("", None)?, false);
+        return run::in_foreground(host, order, Format::Answer, None, None).await;
+    }
+    order.apply = true;
     let exit = carry_out(order, folder.path()).await?;
     if exit == Exit::Completed {
         let answer = std::fs::read_to_string(workspace.path().join("answer.txt"))?;

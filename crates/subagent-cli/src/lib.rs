@@ -87,7 +87,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
             Command::Login(args) => login::login(args).await,
             Command::Schema { subject } => Ok(describe::schema(subject)),
             Command::Completions { shell } => Ok(describe::completions(shell)),
-            Command::Demo { check } => Ok(demo::demo(check).await),
+            Command::Demo { check, keep_in } => Ok(demo::demo(check, keep_in.as_deref()).await),
             Command::Install(args) => install::install(args).await,
         }
     });

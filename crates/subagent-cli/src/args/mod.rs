@@ -91,6 +91,10 @@ pub(crate) enum Command {
         /// Show an edit that fails a check, is repaired, and is applied
         #[arg(long)]
         check: bool,
+
+        /// With --check: work in this new folder, and leave the edit there for you to apply
+        #[arg(long, value_name = "DIR", requires = "check")]
+        keep_in: Option<PathBuf>,
     },
     /// Fetch the pinned Codex (about 300 MB) with npm, or another provider's agent, and print its path
     Install(InstallArgs),
