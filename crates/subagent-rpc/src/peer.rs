@@ -114,7 +114,8 @@ impl<R: AsyncRead + Unpin> Peer<R> {
     pub fn admit(&mut self, id: Value, bytes: usize) -> bool {
         let is_full = self.open.len() >= MAX_OPEN_REQUESTS
             || self.open.values().sum::<usize>() + bytes > MAX_OPEN_BYTES;
-        let (code, why) = if self.open.contains_key(&id) {
+        let is_open = self.open.contains_key(&id);
+        let (code, why) = if is_open {
             (INVALID_REQUEST, "a request with this id is still open")
         } else if is_full {
             (INTERNAL_ERROR, "too many requests are open; try later")

@@ -199,13 +199,14 @@ async fn small_files_alone(snapshot: &Snapshot) -> Result<Option<Vec<PathBuf>>, 
             survey.caches.iter().map(|it| &**it).chain(snapshot.prepared.iter().map(|it| &**it));
         caches.any(|cache| path.starts_with(cache))
     };
+    // An earlier version saved no ignored file, and noted no set-up.
+    let has_ignored_files = !survey.small.is_empty() || !survey.caches.is_empty();
     let has_more = !survey.large.is_empty()
         || leftovers::needs_its_repository(root)
         || !leftovers::strays(root).is_empty()
         || !unsaved.run().await?.is_empty()
         || !collect::repositories(root).await?.iter().all(is_in_a_cache)
-        // An earlier version saved no ignored file, and noted no set-up.
-        || (!snapshot.is_renewed && !(survey.small.is_empty() && survey.caches.is_empty()));
+        || (has_ignored_files && !snapshot.is_renewed);
     Ok((!has_more).then_some(survey.small))
 }
 

@@ -6,7 +6,8 @@
 mod attempt;
 mod bound;
 mod resolve;
-#[cfg(all(test, feature = "acp", feature = "claude", feature = "codex"))]
+#[cfg(test)]
+#[cfg(all(feature = "acp", feature = "claude", feature = "codex"))]
 mod tests;
 
 use subagent_core::{Capabilities, Sandbox, Workspace};
