@@ -9,7 +9,7 @@ use subagent_core::{CancellationToken, Events, Provider, Registry, Request, Run,
 use subagent_worktree::{Changes, Store, Worktree};
 
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/embedding.md"))]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/guides/embedding.md"))]
 struct ExamplesInTheManual;
 
 fn shareable<T: Send + Sync + 'static>() {}

@@ -21,6 +21,7 @@ mod indexing;
 mod install;
 mod jobs;
 mod launch;
+mod manual;
 mod mcp;
 mod npm;
 mod permissions;

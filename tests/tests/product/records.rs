@@ -169,9 +169,7 @@ async fn records_are_private_hold_no_credential_and_show_as_text() {
     let shown = subagent(&rig, &["show", "1"]).await;
     assert!(shown.success().contains("[masked]") && !shown.stdout.contains('\x1b'), "{shown:?}");
 
-    subagent(&rig, &["reply", "1", "echo $MINE"])
-        .await
-        .assert_exit(2, "no value is kept for MINE");
+    subagent(&rig, &["reply", "1", "echo $MINE"]).await.assert_exit(2, "no value is kept for MINE");
     assert!(
         subagent(&rig, &["reply", "1", "--env=MINE=other", "echo $MINE"])
             .await

@@ -253,7 +253,7 @@ async fn a_review_is_interrupted_limited_and_typed() {
 
 /// The scripts of the manual, in their order.
 fn recipes() -> Vec<&'static str> {
-    let blocks = include_str!("../../../docs/review.md").split("```sh\n").skip(1);
+    let blocks = include_str!("../../../docs/guides/review-gate.md").split("```sh\n").skip(1);
     blocks
         .map(|block| block.split_once("```").unwrap().0)
         .filter(|block| block.starts_with("#!"))

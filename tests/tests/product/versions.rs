@@ -15,9 +15,7 @@ async fn subagent(rig: &Rig, args: &[&str]) -> Outcome {
 #[tokio::test]
 async fn a_version_that_is_not_on_offer_is_refused() {
     let rig = Rig::start([]).await;
-    subagent(&rig, &["run", "--codex-version=0.1.0", "Go."])
-        .await
-        .assert_exit(2, "--codex-path");
+    subagent(&rig, &["run", "--codex-version=0.1.0", "Go."]).await.assert_exit(2, "--codex-path");
     rig.save_profile("[[provider]]\nkind = 'codex'\ncodexVersion = '0.1.0'");
     subagent(&rig, &["run", "Go."]).await.assert_exit(2, "--codex-path");
     rig.finish().await;

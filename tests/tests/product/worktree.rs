@@ -94,9 +94,7 @@ async fn a_killed_hosts_copy_is_collected_and_a_live_one_is_not() {
 
     host.kill().await.unwrap();
     wait_for_none_in(&rig.folder()).await;
-    Outcome::of(&mut run(&rig, &["true"]))
-        .await
-        .assert_exit(0, "did not end; its edits are now");
+    Outcome::of(&mut run(&rig, &["true"])).await.assert_exit(0, "did not end; its edits are now");
     let id = Store::at(store(&rig)).unwrap().ids().remove(0);
     for (command, check) in [("apply", "grep -q work unfinished"), ("undo", "test ! -e unfinished")]
     {

@@ -1,4 +1,4 @@
-//! The figures of `docs/performance.md`. Started by `cargo xtask bench`.
+//! The figures of `docs/reference/performance.md`. Started by `cargo xtask bench`.
 
 mod checks;
 mod delegations;

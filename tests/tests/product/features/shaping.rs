@@ -39,9 +39,7 @@ async fn a_schema_file_decides_the_result_however_it_was_saved() {
     let mismatch = run(&format!("\u{feff}{}", clean.replace('\n', "\r\n"))).await;
     assert_eq!(mismatch.json()["failure"]["category"], "invalid-output");
     run("{").await.assert_exit(2, "schema.json is not JSON");
-    run(&json!({"$ref": rig.model.base_url()}).to_string())
-        .await
-        .assert_exit(2, "never fetched");
+    run(&json!({"$ref": rig.model.base_url()}).to_string()).await.assert_exit(2, "never fetched");
 
     let requests = rig.finish().await;
     assert_eq!(requests[0].body()["text"], requests[1].body()["text"]);

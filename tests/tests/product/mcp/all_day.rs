@@ -200,15 +200,13 @@ async fn tools_describe_themselves_truly_and_in_plain_schemas() {
 
     let again = Outcome::of(rig.subagent().arg("init")).await;
     again.assert_exit(0, "left as it is");
-    assert!(include_str!("../../../../docs/mcp.md").contains(&again.stdout));
+    assert!(include_str!("../../../../docs/guides/mcp-host.md").contains(&again.stdout));
     let doctor = Outcome::of(rig.subagent().arg("doctor")).await;
     assert!(
         doctor.stdout.contains("records") && !doctor.stdout.contains("MCP tools"),
         "{doctor:?}"
     );
-    Outcome::of(rig.subagent().args(["mcp", "--no-record"]))
-        .await
-        .assert_exit(2, "need records");
+    Outcome::of(rig.subagent().args(["mcp", "--no-record"])).await.assert_exit(2, "need records");
     rig.finish().await;
 }
 
