@@ -34,7 +34,7 @@ impl RunRef {
     fn job_number(&self) -> anyhow::Result<u64> {
         let (record, records) = (self.record()?, records()?);
         let mut attempts = Vec::new();
-        // Only a check makes a winner.
+        // Without a check no attempt wins.
         if self.run == "last" && record.setup().is_ok_and(|setup| setup.options.has_a_check()) {
             attempts.extend(record.summary().attempts.iter().flat_map(|&run| records.open(run)));
         }
@@ -46,7 +46,7 @@ impl RunRef {
         Ok(meant.unwrap_or(&record).summary().run)
     }
 
-    /// The job, in a host that starts none.
+    /// Looks the job up, in a host that is used only to read records.
     pub(crate) fn job(&self) -> anyhow::Result<Job> {
         Ok(Host::default().with_records(records()?).job(self.job_number()?)?)
     }

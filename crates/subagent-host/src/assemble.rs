@@ -47,7 +47,7 @@ impl Attempt {
         })
     }
 
-    /// What its record begins with.
+    /// The description of this attempt with which its record is begun.
     pub(crate) fn new_run(&self, request: &Request) -> NewRun {
         NewRun {
             task: request.task().to_vec(),

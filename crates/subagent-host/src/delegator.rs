@@ -53,7 +53,7 @@ impl Delegator {
         Self { agent, setup, store: None, change: None, attempt, provider }.planned()
     }
 
-    /// Settles the attempt and the provider for its set-up.
+    /// Makes the attempt that its set-up describes, with the provider that will run it.
     fn planned(mut self) -> Self {
         let planned = Attempt::new(&self.agent, self.setup.clone()).and_then(|attempt| {
             self.provider = attempt.first.agent.shared_provider()?;
@@ -168,7 +168,7 @@ impl Delegator {
         }
     }
 
-    /// Keeps the bounds of the set-up for a request that was made without it.
+    /// Gives the set-up's limits to a request that the caller has built alone.
     fn with_its_limits(&self, mut request: Request) -> Request {
         let options = &self.setup.options;
         if let (None, Some(limit)) = (request.timeout(), options.timeout) {

@@ -60,7 +60,8 @@ pub async fn own_detached(
     };
     let working = async {
         if tell_its_numbers(&job).await.is_err() {
-            // Whoever asked for it has given up, and will never learn its number.
+            // The starter has gone before it got the run's number, so nobody would ever look for
+            // this run.
             _ = job.cancel();
         }
         host.idle().await;

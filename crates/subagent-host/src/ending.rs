@@ -245,7 +245,7 @@ impl ChangesReport {
 }
 
 impl EditsReport {
-    /// Takes in that its `changes` may have been applied or undone since.
+    /// Updates it from `changes`, which may have been applied or undone since the run ended.
     pub(crate) fn refresh(&mut self, changes: &Changes) {
         self.changes.applied = changes.is_applied();
         self.changes.written = texts(&changes.written());

@@ -233,7 +233,7 @@ impl HandedCandidate {
             overrides: setup.overrides.clone(),
             fallback: None,
             built: Arc::default(),
-            // Only the making of a plan looks at these.
+            // These fields are read only while a plan is made, and this plan is made already.
             options: Options::default(),
             capabilities: Capabilities::default(),
             task_limit: 0,

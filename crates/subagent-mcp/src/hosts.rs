@@ -17,7 +17,7 @@ pub(crate) fn foreground_limit(name: &str, takes_progress: bool) -> Duration {
     match name.to_lowercase().as_str() {
         // It moves a long call to the background itself, and would take "still at work" for the result.
         "claude-code" => LONG_LIMIT,
-        // Its 60 s begin again with each heartbeat.
+        // This host's limit of 60 s starts again with each progress notification.
         "opencode" if takes_progress => LONG_LIMIT,
         "opencode" | "claude-ai" | "cline" => SHORT_LIMIT,
         "gemini-cli-mcp-client" => Duration::from_mins(9),

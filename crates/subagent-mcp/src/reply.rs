@@ -85,7 +85,7 @@ pub(crate) fn job_name(number: u64) -> String {
 }
 
 impl Finished {
-    /// A call that has a result, and never had a job.
+    /// The reply to a call that has a result, and never had a job.
     pub(crate) fn of(result: &RunResult) -> Self {
         let ending = Ending::of(StoredResult::from(result));
         Self { ending, job: None, in_copy: false, is_proposal: false, other_attempts: Vec::new() }

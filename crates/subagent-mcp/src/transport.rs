@@ -58,7 +58,7 @@ impl<R: AsyncRead + Unpin> Watched<R> {
         let answered = match message {
             JsonRpcMessage::Response(response) => Some(&response.id),
             JsonRpcMessage::Error(error) => error.id.as_ref(),
-            // It is only progress.
+            // Only progress is dropped here, which the host can do without.
             JsonRpcMessage::Notification(_) if self.peer.is_behind() => return,
             JsonRpcMessage::Notification(_) | JsonRpcMessage::Request(_) => None,
         };

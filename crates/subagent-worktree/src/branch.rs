@@ -99,7 +99,8 @@ impl Changes {
         git("checkout-index").args(["-z", "--stdin"]).input(git::terminated(&wanted)).run().await?;
 
         let mut whole = self.saved().for_files_in(&root);
-        (whole.manifest.edits, whole.manifest.renames) = (edits.clone(), renames.clone());
+        whole.manifest.edits = edits.clone();
+        whole.manifest.renames = renames.clone();
         whole.manifest.carried.clear();
         // The user may have committed the earlier runs' edits before this one began.
         for (path, Edit { before, .. }) in own {

@@ -240,7 +240,8 @@ impl Changes {
         if ids.is_empty() {
             return true;
         }
-        // That git has a content proves nothing: one that was only staged goes with a `git gc`.
+        // It is not enough that git has the content: one that was only staged is deleted by `git
+        // gc`.
         let committed = Git::in_checkout(self.checkout(), "rev-list")
             .args(["--all", "--objects", "--no-object-names", "--missing=allow-any"])
             .args([format!("--max-count={SEARCHED_COMMITS}")]);

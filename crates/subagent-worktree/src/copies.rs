@@ -50,7 +50,7 @@ impl Store {
         } else {
             self.set_aside(&folder, read_snapshot(&folder)?.ok_or_else(gone)?).await?
         };
-        // Taken now, the id of these edits is not given again if this start fails.
+        // The id of these edits is reserved now, so that it is not used again if this start fails.
         old.earlier.push(old.edits_id(id));
         files::write_json(&folder.description(), &old)?;
         let worktree =

@@ -38,7 +38,8 @@ impl Changes {
         while patch.read_until(b'\n', &mut line)? > 0 {
             // No line of a hunk begins like this.
             if line.starts_with(b"diff --git ") {
-                (current, is_in_a_hunk) = (headings.get(&line).copied(), false);
+                current = headings.get(&line).copied();
+                is_in_a_hunk = false;
             }
             if let Some(count) = current.map(|index| &mut counts[index]) {
                 match &line[..] {

@@ -108,7 +108,7 @@ impl Store {
         let cancel = request.cancellation();
         let preparing = async {
             let checkout = Checkout::find(request.workspace().path()).await?;
-            // Found out now, this costs no run.
+            // Checked before the agent starts, so that a failure wastes no run.
             self.patches()?;
             Ok::<_, Error>((checkout, self.collect_abandoned().await))
         };
@@ -204,7 +204,8 @@ impl Store {
         Ok(folder)
     }
 
-    /// What keeps a copy from seeing half an apply, and two applies from meeting.
+    /// Takes the checkout's lock, so that no copy sees half an apply and no two applies run at
+    /// once.
     pub(crate) fn guard(&self, checkout: &Path) -> Guard {
         let name = lock::name_of(checkout);
         let lock = self.copies().join(format!("{name}.lock"));

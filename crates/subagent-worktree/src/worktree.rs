@@ -139,7 +139,8 @@ impl Worktree {
         self.warnings.extend(news.unmerged.iter().map(|path| {
             format!("the earlier edit to {:?} cannot be merged with your change, so the agent has yours", &**path)
         }));
-        (self.phase, self.news) = (Phase::Ready, news.words());
+        self.phase = Phase::Ready;
+        self.news = news.words();
         self.describe()?;
         self.folder.set_at_rest(false)?;
         let folder = self.folder.path.clone();

@@ -58,7 +58,7 @@ async fn carry_out(
         let status = if args.events || verbose { None } else { StatusLine::on_terminal() };
         in_foreground(host, order, format, status, sarif).await?
     };
-    // Not before the run, when the writer may not have begun.
+    // Looked at after the run, since before it the process that writes to stdin may not have begun.
     input::warn_of_unread_stdin();
     Ok(exit)
 }

@@ -127,8 +127,9 @@ impl Checker {
                 disturbance = self.stage.disturbance(&scene).await?;
             }
             match disturbance {
-                // A build in the checkout may have left output that is newer than the edits, and
-                // so hides them. Nothing that it leaves during one more try can be.
+                // A build in the checkout may have left output that is newer than the edits, so
+                // that the check rebuilt nothing. The round is tried once more with the edits dated
+                // ahead of any output.
                 Disturbance::Ignored
                     if place.is_live() && ahead.is_zero() && !scene.is_unedited() =>
                 {

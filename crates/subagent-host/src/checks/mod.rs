@@ -87,7 +87,7 @@ impl Checks {
         })
     }
 
-    /// Whether edits have anything to pass, beside there being a set-up.
+    /// Whether there is a check or a protected file. A set-up alone judges nothing.
     pub(crate) fn judges(&self) -> bool {
         self.check.is_some() || !self.protect.is_empty()
     }

@@ -175,7 +175,7 @@ pub(super) fn prepare(command: &mut Command, directory: &Path) {
     command.current_dir(directory).env("PWD", directory);
 }
 
-/// Also gives the end of its stdout and stderr.
+/// Runs `command` to its end or to `limit`. Gives how it ended, and the last of its output.
 async fn run(mut command: Command, limit: Duration, cancel: &CancellationToken) -> (Ran, String) {
     command.stderr(StderrSink::discard());
     let (mut tree, mut pipes) = match command.spawn().await {
@@ -218,7 +218,7 @@ async fn run(mut command: Command, limit: Duration, cancel: &CancellationToken) 
         }
         tail.extend(complaint.bytes());
     }
-    // The cut may have gone through a secret, whose rest would not be known for one.
+    // The output was cut, perhaps in the middle of a secret. Masking would not find that half.
     if tail.len() == MAX_OUTPUT_BYTES {
         let first_word = tail.iter().position(u8::is_ascii_whitespace);
         tail.drain(..first_word.unwrap_or(0));

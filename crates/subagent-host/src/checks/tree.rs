@@ -114,7 +114,7 @@ async fn refuse_a_line_that_names_the_sources(
         let top = match rest.unwrap_or_default().split_once('/') {
             Some(("", below)) => below.split('/').next().unwrap_or_default(),
             None if rest == Some("") => "",
-            // This is a neighbour, whose name begins like the checkout's.
+            // This path only begins like the checkout's, as `/app2` does like `/app`.
             _ => continue,
         };
         if stage.scene(None).await?.has_sources_under(top) {

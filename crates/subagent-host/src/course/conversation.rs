@@ -36,7 +36,7 @@ pub(super) struct Relay<'a> {
 }
 
 impl Relay<'_> {
-    /// Relays until it is dropped.
+    /// Passes events and commands between the run and its job, until this future is dropped.
     async fn attend(&mut self, run: &Run) -> RunResult {
         // Several at once, so that an interrupt need not wait for a text to be taken.
         let mut sent = FuturesUnordered::new();

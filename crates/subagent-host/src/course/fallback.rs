@@ -47,7 +47,8 @@ pub(super) async fn in_turn(
     let reach = Reach::of(&first, terms);
     let events = (reach == Reach::Observable).then(|| first.request.subscribe_in_detail());
 
-    // The second request keeps a caller's events open, so it goes as soon as it is not needed.
+    // While the fallback's request exists, the caller's stream of events cannot end. So it is
+    // dropped as soon as it is known not to be needed.
     let mut waiting = Some(leg);
     let release = &mut |result: &RunResult| {
         waiting.take_if(|_| !is_out_of_reach(result));

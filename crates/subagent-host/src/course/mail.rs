@@ -19,7 +19,8 @@ pub(super) async fn attend(recording: &Recording, remote: &Remote) {
                 Message::Decide { request, allow } => {
                     receipt.answer(recording.decide(request, allow))
                 }
-                // The remote's own queue bounds these.
+                // These need no bound here, since the queue of commands that they come from has
+                // one.
                 Message::Steer { text } => {
                     steering.push(async move { receipt.answer(remote.steer(text).await) });
                 }

@@ -72,7 +72,7 @@ impl Course {
         if let Some(recording) = &recording {
             recording.start();
         }
-        // The future is large, and each caller that wrapped it would hold it once more.
+        // Boxed, because this future is large, and would be copied into the future of each caller.
         let working = Box::pin(fallback::in_turn(self.first, self.fallback, &self.terms, watch));
         let mut stopping = std::pin::pin!(stopping);
         let outcome = tokio::select! {
@@ -80,7 +80,8 @@ impl Course {
             never = &mut stopping => never,
             outcome = working => outcome,
         };
-        // A text that was taken in the very poll that ended the work is still to be confirmed.
+        // The agent may have taken a steering text at the moment that the work ended. Its sender
+        // still waits to be told.
         stopping.now_or_never();
         // A refusal is recorded too, since somebody may have been given the run's number.
         watch.finish(&match &outcome {

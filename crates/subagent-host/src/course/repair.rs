@@ -74,7 +74,7 @@ impl Repairs<'_> {
     }
 }
 
-/// A completed `result` as the check leaves it.
+/// The completed `result`, turned into a failure unless the check has passed.
 pub(super) fn under_verdict(result: RunResult, checked: Checked) -> RunResult {
     match checked {
         Checked::Passed => result,

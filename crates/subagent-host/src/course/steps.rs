@@ -36,7 +36,7 @@ pub(crate) struct Terms {
 }
 
 impl Leg {
-    /// A leg of whose rights only its provider and its request know.
+    /// A leg that has no plan, so that its rights are only what its provider and its request say.
     pub(crate) fn new(provider: Arc<dyn Provider>, request: Request) -> Self {
         let can_ask = provider.sandbox().is_none() && !request.needs(Capability::ReadOnly);
         Self { provider, request, can_ask }

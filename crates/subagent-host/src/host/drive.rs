@@ -61,8 +61,8 @@ async fn stop_is_asked(recordings: Vec<Arc<Recording>>) {
 /// Has the attempt at `index` tell the job's handles of its steps and events.
 fn report_to(live: &Arc<Live>, index: usize, has_rivals: bool, watch: &mut Watch) {
     let (observed, heard) = (Arc::clone(live), Arc::clone(live));
-    // Among rivals, the answer is known only once one is chosen. With a check, only once the edits
-    // are seen to be those that have passed.
+    // With several attempts, the job has no answer until one is chosen. With a check, it has none
+    // until the collected edits prove to be the ones that passed.
     let answers_early = !has_rivals && !live.attempts[index].first.setup.options.has_a_check();
     watch.force_kill = live.force_kill.clone();
     watch.observer = Box::new(move |progress| {

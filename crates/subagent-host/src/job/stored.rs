@@ -125,7 +125,8 @@ impl Reader {
     /// What is new, once there is anything.
     async fn next(&mut self) -> Option<Vec<JobEvent>> {
         while !self.is_done {
-            // Looked at first, so that the events of a job that is over are all there.
+            // Whether the job is over is read before its events. In the other order, its last
+            // events could be missed.
             self.is_done = self.job.run_state() != RunState::Running;
             let mut warnings = self.job.all_warnings();
             warnings.retain(|warning| !self.warnings.contains(warning));

@@ -78,7 +78,7 @@ impl Kind for AcpSettings {
         serde_json::to_value(self).ok()
     }
 
-    /// Nothing makes such an agent ask before it writes.
+    /// The widest rights, since nothing makes an ACP agent ask before it writes.
     fn rights(&self, overrides: &Overrides, _: &RowEnv) -> Result<Rights, AgentError> {
         let approvals = match self.permission(overrides)? {
             Permission::Allow => Approvals::Automatic,

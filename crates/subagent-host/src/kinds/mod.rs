@@ -179,7 +179,8 @@ impl Overrides {
 
     /// These keys and variables over those of `lower`, whose ways of telling the user stay.
     pub(crate) fn over(self, lower: &Self) -> Self {
-        // Whichever of its two keys names it, the upper mode beats the lower.
+        // A mode can be named by either of two keys. The upper layer's mode wins, whichever key
+        // each layer used.
         let permission_mode = match self.named_mode() {
             Some(_) => self.permission_mode,
             None => lower.permission_mode.clone(),

@@ -44,7 +44,8 @@ impl Attempt {
             agent = agent.limited_to(ceiling)?;
         }
         let first = Candidate::new(agent, setup)?;
-        // Where an agent's own settings choose its sandbox, other settings cannot be narrowed.
+        // Where an agent's own settings choose its sandbox, we cannot tell whether other settings
+        // allow less.
         let granted = first.rights();
         let has_other_settings = ceiling.is_some_and(|ceiling| ceiling.unread != granted.unread);
         if granted.writing == Writing::Uncertain && has_other_settings {

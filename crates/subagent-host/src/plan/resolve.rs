@@ -149,7 +149,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         setup.review_paths = review_paths;
     }
     if overrides.named_mode().is_some() {
-        // The caller asks anew, so an earlier run's rights are no bound.
+        // The caller has named the rights again, so those of the earlier run do not limit this one.
         setup.rights = None;
     }
     setup.overrides = overrides.over(&setup.overrides);

@@ -88,7 +88,8 @@ fn deny_keys_of_other_kinds(
             if let Some(value) = table.get_ref().get(key.as_str())
                 && !own.contains(&key)
             {
-                // A value that is wrong as well has the more exact line.
+                // If the value is wrong too, that error is reported, since it names a more exact
+                // line.
                 if let Err(error) = (other.parse)(table.clone())
                     && error.span().is_some_and(|span| value.span().contains(&span.start))
                 {

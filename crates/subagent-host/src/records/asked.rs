@@ -213,7 +213,7 @@ fn from_before_masks(
     if let Some(mode) = named.filter(|mode| mode != Rights::FULL_ACCESS_MODE) {
         setup.rights = Some(Rights::default());
         match sandbox {
-            // A run that has no result is taken for read-only.
+            // Without a result its sandbox is not known, so the narrowest is assumed.
             None | Some(Sandbox::ReadOnly) => {
                 setup.overrides.permission_mode = Some("read-only".to_owned())
             }

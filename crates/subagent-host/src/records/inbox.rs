@@ -166,7 +166,8 @@ impl Record {
         let (answer, began) = (sent.0.with_extension("answer"), Instant::now());
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
-            // Looked at first, so that the answer of an owner that has just ended is there.
+            // Whether the owner lives is read before its answer. In the other order, an answer that
+            // it wrote just before it ended could be missed.
             let is_over = self.refreshed()?.state() != RunState::Running;
             if answer.exists() {
                 let Answer { refusal } = disk::read_json(&answer)?;
@@ -204,7 +205,8 @@ mod tests {
         fs::create_dir(&path)?;
         post()?;
         assert!(inbox.take().is_empty());
-        // Whoever could move it could also write in it meanwhile.
+        // Once the record was moved, the inbox is never trusted again: whoever moved it could have
+        // written there.
         fs::remove_dir_all(&path)?;
         fs::rename(&aside, &path)?;
         post()?;

@@ -132,7 +132,7 @@ impl Records {
             Some(next) if !self.folder_of(next).exists() => next,
             _ => self.numbers().last().map_or(1, |last| last.saturating_add(1)),
         };
-        // In place: replacing a file by a rename has the file system write it out first.
+        // Written in place, because a rename over the file would wait for the disk.
         let counting = disk::private_file().open(&counter);
         counting
             .and_then(|mut file| {
@@ -142,7 +142,7 @@ impl Records {
             })
             .at(&counter)?;
         disk::private_folder().create(self.folder_of(run)).at(&self.folder_of(run))?;
-        // A write that a full disk has cut must not run into this one.
+        // A full disk may have cut the previous entry short, and this one must not be joined to it.
         let listing = disk::private_file().append(true).open(&index);
         listing.and_then(|mut file| file.write_all(format!("\n{run}.").as_bytes())).at(&index)?;
         Ok(run)

@@ -44,7 +44,8 @@ impl Record {
         if summary.stop_reason.is_none() && !is_live {
             // It may have ended between the read and the look at its lock.
             summary = disk::read_json(&path)?;
-            // Without a copy, only the teardown follows the answer, and an owner's death is one.
+            // Without a copy, only the teardown follows the answer. The owner's death also ends its
+            // agent, so the run is complete.
             let answer = folder.join(disk::ENDING);
             if summary.stop_reason.is_none()
                 && summary.edits.is_none()
@@ -297,7 +298,8 @@ impl Record {
                 self.records.store.remove_copy(copy).await?;
             }
         }
-        // A record from before this was noted at the start may be the only sign of it.
+        // Older versions did not note this when the run began, so this record may be the only sign
+        // of it.
         if let (Some(conversation), Some(_), None) =
             (&self.summary.conversation, self.summary.reply_to, &self.summary.tool)
         {

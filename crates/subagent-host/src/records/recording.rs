@@ -189,7 +189,7 @@ impl Recording {
 
     /// Ends the record, and gives the first failure to write it.
     pub(crate) fn finish(&self, ending: &Ending) -> Option<RecordError> {
-        // First, so that whoever sees the end can reply at once.
+        // Released before the record ends, so that whoever sees the end can reply at once.
         self.state().conversation = None;
         if self.write_ending(ending) {
             self.update(|summary| summary.end(ending, disk::now()));

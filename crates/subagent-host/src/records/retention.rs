@@ -53,7 +53,7 @@ struct Tally {
 struct Room {
     tally: Tally,
     is_full: bool,
-    /// In milliseconds.
+    /// The age at which a record is removed, in milliseconds.
     max_age: u64,
     max_bytes: u64,
     /// This run and all later ones stay in any case.
@@ -127,7 +127,7 @@ impl Records {
         Ok(is_old || tally.bytes > self.retention.max_bytes)
     }
 
-    /// In milliseconds.
+    /// The age at which a record is removed, in milliseconds.
     fn max_age(&self) -> u64 {
         u64::try_from(self.retention.max_age.as_millis()).unwrap_or(u64::MAX)
     }

@@ -133,7 +133,8 @@ impl Change {
         if !result.is_completed() {
             return result;
         }
-        // The other verdicts are ours to give.
+        // A model may only say correct or incorrect. The other verdicts say that no review took
+        // place.
         let is_a_judgement =
             |it: &Review| matches!(it.verdict, ReviewVerdict::Correct | ReviewVerdict::Incorrect);
         let read = serde_json::from_str(&result.text()).ok().filter(is_a_judgement);

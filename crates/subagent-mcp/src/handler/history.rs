@@ -79,7 +79,7 @@ impl Handler {
         Ok(Finished {
             job: run.map(job_name),
             in_copy: setup.worktree,
-            // As it was made, and under today's tools.
+            // Both the run's own set-up and today's tool must allow it.
             is_proposal: run.is_some()
                 && !setup.apply
                 && self.tool_of(job).is_some_and(crate::Tool::proposes),

@@ -24,7 +24,7 @@ pub(super) struct Owner {
 }
 
 impl Access {
-    /// For something new.
+    /// The access that a new file or folder gets.
     pub(super) fn fresh(mode: u32) -> Self {
         Self { mode, owner: None }
     }

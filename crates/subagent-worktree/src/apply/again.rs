@@ -51,7 +51,8 @@ pub(super) async fn start_from_what_was_carried(
             };
             let has_it = match merge(start, now, &given).await? {
                 Resolution::Becomes(again) => given != *start && again.as_ref() == now,
-                // The lines of a new file that was changed since say nothing of where it came from.
+                // Once a new file has been changed, its content no longer shows which file it was
+                // renamed from.
                 Resolution::Conflict(_) => start.is_none() && run.applies() > 0,
             };
             if has_it || was_applied {

@@ -291,7 +291,8 @@ fn carry_out(journal: &Journal, slot: &Slot) -> Result<(), Error> {
     let transaction = Transaction::new(journal, slot)?;
     let attempted = transaction.attempt();
     let mut settled = Settled::default();
-    // A second try costs little, and spares the user a checkout that waits for the next command.
+    // A second try costs little. Without it, the checkout would stay half applied until the user's
+    // next command.
     let ended = transaction.settle(&mut settled).or_else(|_| transaction.settle(&mut settled));
     for note in &settled.notes {
         tracing::warn!("{note}");

@@ -50,7 +50,7 @@ pub(crate) async fn unrecorded(snapshot: &Snapshot) -> Result<Vec<PathBuf>, Erro
 }
 
 impl Survey {
-    /// That of the copy, without what is in or above `skipped`.
+    /// Surveys the copy's ignored files, without what is in or above `skipped`.
     pub(crate) async fn of(snapshot: &Snapshot, skipped: &[PathBuf]) -> Result<Self, Error> {
         let (tops, snapshot) = (unrecorded(snapshot).await?, snapshot.clone());
         let skipped = skipped.iter().cloned().collect();

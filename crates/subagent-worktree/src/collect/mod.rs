@@ -199,7 +199,8 @@ fn span(snapshot: &Snapshot, edits: &Edits) -> Edits {
     let mut all = edits.clone();
     for (path, earlier) in &snapshot.span {
         let edit = all.entry(path.clone()).or_insert_with(|| earlier.clone());
-        // What takes an applied edit back is shown as that, since it would not be seen otherwise.
+        // An edit that reverts an applied one would cancel out over the conversation, so it is
+        // shown by itself.
         if earlier.before != edit.after {
             edit.before.clone_from(&earlier.before);
         }

@@ -119,7 +119,7 @@ pub(crate) fn bring_repositories_back(root: &Path, aside: &Path) -> Result<(), E
         let is_free = root.join(&folder).is_dir() && root.join(&git).symlink_metadata().is_err();
         if is_free && !is_behind_symlink(root, &git) {
             leftovers::move_out(aside, &git, root)?;
-            // Only what is empty now goes.
+            // Only what is still empty is removed.
             for above in folder.ancestors() {
                 _ = fs::remove_dir(aside.join(above));
             }

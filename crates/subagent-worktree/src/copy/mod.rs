@@ -36,7 +36,7 @@ pub(crate) async fn make(
     agent_files: &[&str],
     cancel: &CancellationToken,
 ) -> Result<Made, Error> {
-    // Tools name things after their folder.
+    // The copy has the checkout's name, since tools name things after their folder.
     let root = folder.join("files").join(checkout.root.file_name().unwrap_or_default());
     fs::create_dir_all(&root).at(&root)?;
     let agents_repository = root.join(".git");

@@ -18,7 +18,7 @@ pub(super) struct Index {
 }
 
 impl Index {
-    /// A copy of the user's.
+    /// A copy of the user's index.
     pub(super) fn of(checkout: &Checkout, base: &str) -> Result<Self, Error> {
         let (index, theirs) = (Self::empty(checkout, base)?, checkout.git_dir.join("index"));
         match transfer::tree(&theirs, &index.path()) {
@@ -27,7 +27,7 @@ impl Index {
         }
     }
 
-    /// One with the files of `commit`.
+    /// An index with the files of `commit`.
     pub(super) async fn of_commit(
         checkout: &Checkout,
         base: &str,

@@ -114,7 +114,8 @@ impl Diff {
             patch.leave_out(&path, reason);
         }
         patch.fill(&comparisons, &exempt::generated(&base, &comparisons).await?).await?;
-        (diff.text, diff.left_out) = (patch.text, patch.left_out);
+        diff.text = patch.text;
+        diff.left_out = patch.left_out;
         diff.left_out.sort_by(|one, other| one.path.cmp(&other.path));
         diff.left_out.dedup();
         Ok(Some(diff).filter(|diff| !diff.text.is_empty() || !diff.left_out.is_empty()))

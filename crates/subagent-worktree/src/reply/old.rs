@@ -34,7 +34,7 @@ pub(crate) struct Left {
 }
 
 impl Left {
-    /// That of a copy at rest, in which git cannot take `skipped`.
+    /// What a kept copy holds. `skipped` are its files that git cannot take.
     pub(crate) async fn of(snapshot: &Snapshot, skipped: Vec<PathBuf>) -> Result<Self, Error> {
         let (root, above) = (&snapshot.root, snapshot.root.with_file_name(""));
         let Survey { small, large, caches } = Survey::of(snapshot, &skipped).await?;

@@ -98,7 +98,7 @@ async fn matching(check_ignore: Git, paths: &[PathBuf]) -> Result<HashSet<PathBu
     let paths: Vec<_> = paths.iter().map(|path| Path::new(".").join(path)).collect();
     let git = check_ignore.args(["--no-index", "-z", "--stdin"]).input(git::terminated(&paths));
     let listing = match git.attempt().await? {
-        // That none matches is an exit code too.
+        // git also exits with an error code if no path matches, which is no failure.
         Answer::No(words) if words.is_empty() => Vec::new(),
         answer => answer.or_fail("check-ignore")?,
     };

@@ -378,7 +378,7 @@ fn edited(saved: &Saved) -> Vec<PathBuf> {
 fn link_siblings(checkout: &Path, tree: &Path) {
     let siblings = checkout.parent().and_then(|parent| fs::read_dir(parent).ok());
     for sibling in siblings.into_iter().flatten().flatten().take(MAX_SIBLINGS) {
-        // The checkout's own name is taken by the tree.
+        // The tree itself stands under the checkout's name, so that name is not linked.
         _ = files::make_symlink(&sibling.path(), &tree.with_file_name(sibling.file_name()));
     }
 }

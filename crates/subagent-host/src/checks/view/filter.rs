@@ -23,7 +23,7 @@ pub(super) fn without_unix_sockets() -> Result<Vec<u8>, BackendError> {
     let own = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     let other_family = own.map(|family| argument(0, SeccompCmpOp::Ne, family));
     let other_family = SeccompRule::new(other_family.into_iter().collect::<Result<_, _>>()?)?;
-    // A pair for datagrams could still send to any path.
+    // A pair of datagram sockets can still send to any socket's path, so it is not allowed.
     let connected = [libc::SOCK_STREAM, libc::SOCK_SEQPACKET];
     let other_types = (0..=TYPE_BITS as i32).filter(|kind| !connected.contains(kind));
     let other_types = other_types
@@ -32,7 +32,7 @@ pub(super) fn without_unix_sockets() -> Result<Vec<u8>, BackendError> {
     let mut refused = BTreeMap::from([
         (libc::SYS_socket, vec![other_family]),
         (libc::SYS_socketpair, other_types.collect::<Result<_, _>>()?),
-        // A ring can make sockets without those calls.
+        // io_uring can make sockets without the system calls that are filtered above.
         (libc::SYS_io_uring_setup, Vec::new()),
     ]);
     if cfg!(target_arch = "x86_64") {
