@@ -136,10 +136,29 @@ impl Git {
     /// Writes its stdout to `sink`, which is `path`. We do the writing, because git can exit with 0
     /// after a write of its own has failed.
     pub(crate) async fn attempt_into(
-        mut self,
+        self,
         sink: &mut (impl Write + Send),
         path: &Path,
     ) -> Result<Answer<()>, Error> {
+        Ok(match self.finish(sink, path).await? {
+            Answer::Yes(_warnings) => Answer::Yes(()),
+            Answer::No(words) => Answer::No(words),
+        })
+    }
+
+    /// Its stdout and the last of its warnings, in English, if it succeeds.
+    pub(crate) async fn run_with_warnings(self) -> Result<(Vec<u8>, String), Error> {
+        let (name, mut output) = (self.name, Bounded::to(MAX_OUTPUT_BYTES));
+        let answer = self.env("LANGUAGE", "C").finish(&mut output, Path::new("git's output")).await;
+        Ok((output.bytes, answer?.or_fail(name)?))
+    }
+
+    /// Runs it to its end. Either answer has the end of its stderr.
+    async fn finish(
+        mut self,
+        sink: &mut (impl Write + Send),
+        path: &Path,
+    ) -> Result<Answer<String>, Error> {
         let name = self.name;
         let broken = |error: &dyn std::error::Error| {
             let reason = error.source().map_or(error.to_string(), ToString::to_string);
@@ -169,9 +188,10 @@ impl Git {
         tree.stop(Duration::ZERO).await.map_err(|error| broken(&error))?;
         let late = |_| Cause::Git(format!("{name} took longer than {TIME_LIMIT:?}"));
         let status = ended.map_err(late)?.at(path)?;
+        let words = tree.stderr_tail().trim_ascii().as_bstr().to_string();
         match status.code() {
-            Some(0) => Ok(Answer::Yes(())),
-            Some(_) => Ok(Answer::No(tree.stderr_tail().trim_ascii().as_bstr().to_string())),
+            Some(0) => Ok(Answer::Yes(words)),
+            Some(_) => Ok(Answer::No(words)),
             None => Err(Cause::Git(format!("{name} was ended: {status}")).into()),
         }
     }

@@ -72,6 +72,10 @@ pub(super) async fn obstacle(index: &Index, entry: &Entry) -> Result<Option<Omis
     let (mut is_binary, mut is_large) = (true, false);
     for side in &entry.sides {
         let (start, size) = sample(index, entry.path(), side).await?;
+        if [b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| start.starts_with(*mark)) {
+            // This is text in UTF-16. git gives no patch of it that can be read, and it may be a source.
+            return Ok(Some(Omission::Unreadable));
+        }
         is_binary &= start.is_empty() || looks_binary(&start);
         is_large |= size > LARGE_FILE_BYTES;
     }

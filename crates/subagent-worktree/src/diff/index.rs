@@ -20,7 +20,7 @@ pub(super) struct Index {
 impl Index {
     /// A copy of the user's index.
     pub(super) fn of(checkout: &Checkout, base: &str) -> Result<Self, Error> {
-        let (index, theirs) = (Self::empty(checkout, base)?, checkout.git_dir.join("index"));
+        let (index, theirs) = (Self::empty(checkout, base)?, users_index(checkout));
         match transfer::tree(&theirs, &index.path()) {
             Err(error) if !is_absence(&error) => Err(error).at(&theirs),
             _ => Ok(index),
@@ -67,6 +67,8 @@ impl Index {
             &*large,
             "core.quotePath=false",
             "core.splitIndex=false",
+            // With a sparse index, git shows no patch of a file outside the cone.
+            "index.sparse=false",
             "diff.autoRefreshIndex=true",
         ];
         Git::in_checkout_with(folder, &settings, name)
@@ -75,4 +77,20 @@ impl Index {
             // A submodule's index is not ours to refresh either.
             .env("GIT_OPTIONAL_LOCKS", "0")
     }
+}
+
+/// The index that the user's git would commit now. During `git commit -a` that is a temporary one,
+/// which git names to its hooks. One that is named for another repository does not count.
+fn users_index(checkout: &Checkout) -> PathBuf {
+    let usual = checkout.git_dir.join("index");
+    let Some(named) = std::env::var_os("GIT_INDEX_FILE") else { return usual };
+    let named = checkout.root.join(named);
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = real(&named.with_file_name(""));
+    let is_ours = if folder.join("HEAD").exists() {
+        folder == real(&checkout.git_dir)
+    } else {
+        real(Path::new(".")).starts_with(real(&checkout.root))
+    };
+    if is_ours && named.is_file() { named } else { usual }
 }

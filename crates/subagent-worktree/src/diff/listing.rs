@@ -117,8 +117,10 @@ impl Status {
         let untracked =
             if with_untracked { "--untracked-files=all" } else { "--untracked-files=no" };
         let flags = ["-z", "--porcelain=v2", "--no-renames", "--ignore-submodules=none", untracked];
-        let listing = index.git("status").args(flags).run().await?;
+        let (listing, warnings) = index.git("status").args(flags).run_with_warnings().await?;
         let mut status = Self::default();
+        let closed = warnings.lines().filter_map(path_that_git_could_not_read);
+        status.hidden.extend(closed.map(|path| (PathBuf::from(path), Omission::Unreadable)));
         for line in git::fields(&listing) {
             if let Some(path) = line.strip_prefix(b"? ") {
                 status.add_untracked(&index.root, git::path(path));
@@ -144,6 +146,15 @@ impl Status {
         } else {
             self.hidden.push((path, Omission::Unreadable));
         }
+    }
+}
+
+/// git only warns of such a folder or tracked file, and then takes it for empty or deleted.
+fn path_that_git_could_not_read(warning: &str) -> Option<&str> {
+    let (subject, _reason) = warning.rsplit_once(": ")?;
+    match subject.strip_prefix("warning: ") {
+        Some(rest) => rest.strip_prefix("could not open directory '")?.strip_suffix("/'"),
+        None => warning.ends_with("Permission denied").then_some(subject),
     }
 }
 

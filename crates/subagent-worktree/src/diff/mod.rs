@@ -97,7 +97,9 @@ impl Diff {
         if !paths.is_empty() {
             let index = &comparisons[0].index;
             let named = listing::named_files(index, &diff.from, workspace.path(), paths).await?;
-            hidden.retain(|(path, _)| named.contains(path));
+            // A folder that cannot be read may hold files that the paths name.
+            let is_closed = |path: &Path| fs::read_dir(diff.root.join(path)).is_err_and(is_denial);
+            hidden.retain(|(path, _)| named.contains(path) || is_closed(path));
             for comparison in &mut comparisons {
                 comparison.entries.retain(|entry| entry.paths.iter().any(|it| named.contains(it)));
             }
@@ -267,6 +269,10 @@ impl Diff {
     fn git(&self, name: &'static str) -> Git {
         Git::in_checkout(&self.root, name)
     }
+}
+
+fn is_denial(error: std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::PermissionDenied
 }
 
 fn line(answer: Answer<Vec<u8>>) -> Option<String> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use subagent_core::{LeftOut, Omission};
 
 use super::exempt;
@@ -83,6 +84,7 @@ impl Patch {
         Ok(())
     }
 
+    /// Says whether all of `batch` is accounted for now. If not, nothing of it was added.
     async fn add_whole(
         &mut self,
         comparison: &Comparison,
@@ -97,6 +99,15 @@ impl Patch {
         if patch.is_cut {
             self.overflows += 1;
             return Ok(false);
+        }
+        // git can succeed, and print nothing for a file that it has listed.
+        let names_a_path =
+            |line: &&[u8]| line.starts_with(b"diff --git ") || line.starts_with(b"rename to ");
+        let shown = patch.bytes.lines().filter(names_a_path).count();
+        if shown < batch.iter().map(|(entry, _)| entry.paths.len()).sum() {
+            let [(entry, _)] = batch else { return Ok(false) };
+            self.leave_out(entry.path(), Omission::Unreadable);
+            return Ok(true);
         }
         if std::mem::replace(&mut self.heading, comparison.heading) != comparison.heading {
             self.text += &format!("\n{}\n\n", comparison.heading);
