@@ -4,9 +4,9 @@ use std::fs;
 
 use fixture_responses::Reply;
 use serde_json::{Value, json};
-use subagent_tests::real::{Outcome, Rig};
+use subagent_tests::real::{Outcome, Rig, rerun_unprivileged};
 use subagent_tests::repo::sh;
-use subagent_tests::{cache_dir, npm, reviews};
+use subagent_tests::{binary, cache_dir, isolated, npm, reviews};
 
 use crate::review::{finding, review, rig, verdict};
 use crate::setups::save_script;
@@ -40,6 +40,33 @@ async fn no_model_is_called_if_the_sandbox_cannot_run_a_command() {
 }
 
 #[tokio::test]
+async fn a_hook_reviews_what_git_is_about_to_commit() {
+    let rig = rig([Reply::answer(verdict(&[finding("Leak", json!(1), "unstaged", 1)]))]).await;
+    let program = binary("subagent-under-test");
+    let hook = format!("exec {} review --staged --fail-on P1", program.display());
+    save_script(rig.workspace().join(".git/hooks/pre-commit"), &hook);
+    let mut git = isolated("git", rig.home());
+    git.args(["-c", "user.name=n", "-c", "user.email=e", "commit", "-m", "x", "unstaged"]);
+    Outcome::of(git.envs(rig.env()).current_dir(rig.workspace())).await.assert_exit(1, "Leak");
+    let given = rig.finish().await[0].user_texts().concat();
+    assert!(given.contains("b/unstaged") && !given.contains("b/staged"), "{given}");
+}
+
+#[tokio::test]
+async fn a_folder_that_cannot_be_read_does_not_pass() {
+    let name = "gate::a_folder_that_cannot_be_read_does_not_pass";
+    if rerun_unprivileged(&[name], &[]).await.is_some() {
+        return;
+    }
+    let rig = rig([Reply::answer(verdict(&[]))]).await;
+    sh(&rig.workspace(), "mkdir closed; echo bug > closed/new; chmod 000 closed");
+    let outcome = review(&rig, &["--fail-on=P1"]).await;
+    sh(&rig.workspace(), "chmod 700 closed");
+    assert!(outcome.code == Some(1) && outcome.stdout.contains("closed"), "{outcome:?}");
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_finding_is_fixed_by_its_printed_number_and_the_next_review_passes() {
     let found = [finding("Minor", json!(3), "long", 1), finding("Grave", json!(0), "staged", 1)];
     let rig = rig([
@@ -57,6 +84,7 @@ async fn a_finding_is_fixed_by_its_printed_number_and_the_next_review_passes() {
         first.stdout.contains("\n1. [P0] Grave\n") && first.stdout.contains("\n2. [P3] Minor\n")
     );
     fix(&["1", "3"]).await.assert_exit(2, "there is no finding 3; that review has 2");
+    fix(&["1", "-C", "sub"]).await.assert_exit(2, "outside this workspace");
     fix(&["1", "1", "--check", "grep -x fixed staged", "--apply"])
         .await
         .assert_exit(0, "check passed");

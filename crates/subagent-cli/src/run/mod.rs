@@ -33,9 +33,13 @@ pub(crate) async fn fix(args: FixArgs) -> anyhow::Result<Exit> {
 }
 
 pub(crate) async fn review(args: ReviewArgs) -> anyhow::Result<Exit> {
-    let (host, order) = orders::of_review(&args)?;
     let sarif =
         args.sarif.as_deref().map(|file| orders::destination("--sarif", file)).transpose()?;
+    // After a refusal, an earlier report would be taken for this review's.
+    if let Some(file) = sarif.as_ref().filter(|file| file.is_file() && !file.is_symlink()) {
+        std::fs::remove_file(file)?;
+    }
+    let (host, order) = orders::of_review(&args)?;
     carry_out(host, order, &args.output, args.agent.verbose, sarif).await
 }
 

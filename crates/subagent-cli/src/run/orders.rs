@@ -30,7 +30,12 @@ pub(super) async fn of_fix(
         None => review.profile()?,
     };
     let host = settings::host(profile, agent.verbose);
-    let mut order = review.job_in(&host)?.fix(findings).await?;
+    let (job, here) = (review.job_in(&host)?, place.workspace()?);
+    // As for `run`, it works and is checked where it was asked for, unless that is another project.
+    let reviewed = Workspace::open(&job.summary().workspace);
+    let is_same_checkout = reviewed.is_ok_and(|reviewed| reviewed.checkout() == here.checkout());
+    let workspace = (place.names_a_workspace() || is_same_checkout).then_some(here);
+    let mut order = job.fix(findings, workspace).await?;
     if tool.is_some() || !agent.provider.is_empty() {
         order.providers = agent.provider.clone();
     }

@@ -13,12 +13,17 @@ impl Job {
     /// The order to fix the findings of this review that have these `numbers`, or all of them.
     ///
     /// It is a new run of the reviewer's provider, in a copy, in the mode `workspace-write`. It works in
-    /// the review's workspace, or at the repository's root if a finding lies outside that.
+    /// `workspace`, by default the review's, and that is also where any check runs.
     ///
     /// # Errors
     ///
-    /// If the job is still at work, has no findings, or has none of such a number.
-    pub async fn fix(&self, numbers: &[u32]) -> Result<Order, HostError> {
+    /// If the job is still at work, has no findings, or has none of such a number, and if one lies
+    /// outside the workspace.
+    pub async fn fix(
+        &self,
+        numbers: &[u32],
+        workspace: Option<Workspace>,
+    ) -> Result<Order, HostError> {
         self.settle().await?;
         let result = self.ending().await?.result;
         let Some(review) = result.review else {
@@ -35,9 +40,15 @@ impl Job {
         }
         findings.retain(|finding| numbers.is_empty() || numbers.contains(&finding.number));
 
+        let workspace = workspace.map_or_else(|| self.workspace(), Ok)?;
+        if !holds_all(&workspace, &findings) {
+            return refuse(
+                "a finding lies outside this workspace; fix it from the repository's root",
+            );
+        }
+
         let task: String = findings.iter().map(|finding| format!("\n\n{finding:#}")).collect();
-        let mut order =
-            Order::new(format!("{BRIEF}{task}"), reaching(&findings, self.workspace()?));
+        let mut order = Order::new(format!("{BRIEF}{task}"), workspace);
         order.providers = vec![self.summary().provider.clone()];
         order.overrides.permission_mode = Some("workspace-write".to_owned());
         order.worktree = true;
@@ -46,12 +57,9 @@ impl Job {
     }
 }
 
-/// A workspace from which an agent can write the files of all `findings`.
-fn reaching(findings: &[Finding], workspace: Workspace) -> Workspace {
-    let Some(root) = workspace.checkout() else { return workspace };
+/// Whether an agent in `workspace` can write the files of all `findings`.
+fn holds_all(workspace: &Workspace, findings: &[Finding]) -> bool {
+    let root = workspace.checkout().unwrap_or(workspace.path());
     let mut paths = findings.iter().filter_map(|finding| finding.path.as_ref());
-    if paths.all(|path| root.join(path).starts_with(workspace.path())) {
-        return workspace;
-    }
-    Workspace::open(root).unwrap_or(workspace)
+    paths.all(|path| root.join(path).starts_with(workspace.path()))
 }
