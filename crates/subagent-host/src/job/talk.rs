@@ -17,7 +17,7 @@ impl Job {
     /// If the job is over or is in its check, or its agent cannot be steered.
     pub async fn steer(&self, text: impl Into<String>) -> Result<(), HostError> {
         let text = text.into();
-        let answers = match &self.place {
+        let answers: Vec<(Result<(), NotTaken>, bool)> = match &self.place {
             Place::Here { live, .. } => {
                 let answers = join_all(live.remotes.iter().map(|it| it.steer(text.clone()))).await;
                 answers.into_iter().enumerate().map(|(at, it)| (it, live.has_failed(at))).collect()
@@ -31,7 +31,13 @@ impl Job {
                 join_all(sending.collect::<Vec<_>>()).await.into_iter().collect::<Result<_, _>>()?
             }
         };
-        Ok(of_all_attempts(answers).unwrap_or(Err(NotTaken::Over))?)
+        let is_delivered = answers.iter().any(|(answer, _)| answer.is_ok());
+        Ok(match of_all_attempts(answers).unwrap_or(Err(NotTaken::Over)) {
+            Err(_) if is_delivered => Err(NotTaken::OnlySome),
+            // Codex's reviewer takes no text at any time.
+            Err(NotTaken::NotNow) if self.setup()?.review.is_some() => Err(NotTaken::Unsupported),
+            answer => answer,
+        }?)
     }
 
     /// Ends the running turn, and so the job, as `aborted`. Unlike [`stop`](Self::stop), it lets the

@@ -41,6 +41,11 @@ pub enum NotTaken {
     /// The agent's turn has ended, and its edits are being checked.
     #[error("that run is in its check; wait for it, and then reply to it or start a new one")]
     InCheck,
+    /// Some attempts have the text, and another could not take it.
+    #[error(
+        "only some attempts have taken the text; another is over or in its check, and may be chosen"
+    )]
+    OnlySome,
     /// The agent is between turns, or has too many texts waiting.
     #[error("that run's agent cannot take a text just now; try again")]
     NotNow,
