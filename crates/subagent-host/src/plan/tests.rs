@@ -240,7 +240,7 @@ fn what_cannot_be_honoured_is_refused_and_what_has_no_effect_is_named() {
         (json!({"worktree": true, "providers": ["codex", "acp"], "network": true}), "not acp"),
         (json!({"providers": ["claude"], "mode": "never"}), "no permission mode"),
         (json!({"providers": ["acp"], "mode": "read-only"}), "not acp"),
-        (json!({"providers": ["acp"], "keep": true}), "does not support"),
+        (json!({"providers": ["acp"], "persona": "Be brief."}), "does not support"),
         (json!({"tool": "look", "worktree": true}), "a review writes nothing"),
         (json!({"review": true, "check": "make"}), "a review writes nothing"),
         (json!({"review": true, "shell": false}), "needs its shell"),
