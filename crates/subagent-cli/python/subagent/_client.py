@@ -1,6 +1,5 @@
 """The connection to `subagent acp`."""
 
-import asyncio
 import os
 import shutil
 import sysconfig
@@ -156,7 +155,7 @@ class Subagent:
                 del self._listener.runs[session]
 
         run = self._listener.runs[session] = Run(
-            self._server, session, read, on_approval
+            self._server, session, read, on_approval, bool(options["keep"])
         )
         await run._begin(task, close)
         return run
@@ -186,11 +185,7 @@ class Subagent:
     async def run(self, task: str, **arguments: Any) -> Answer[Any]:
         """Like `start`, and waits for the answer. Cancelling this cancels the run."""
         run: Run[Any] = await self.start(task, **arguments)
-        try:
-            return await run.answer()
-        except asyncio.CancelledError:
-            await run.cancel()
-            raise
+        return await run._answer_or_cancel()
 
     async def runs(self, limit: int = 50) -> list[types.ListedRun]:
         """The recorded runs of the workspace, newest first."""

@@ -44,7 +44,9 @@ class Run(Generic[T]):
         session: str,
         read: Callable[[str], T],
         on_approval: ApprovalHandler | None,
+        is_kept: bool,
     ) -> None:
+        self._is_kept = is_kept
         self._server = server
         self._session = session
         self._read = read
@@ -62,20 +64,31 @@ class Run(Generic[T]):
         """Adds to the running turn, and returns once the agent has the text."""
         prompt = [{"type": "text", "text": text}]
         params = {"sessionId": self._session, "prompt": prompt}
-        reply = await translated(self._server.ext_method("session/steering", params))
-        if reply["outcome"] != "injected":
-            raise Refused("that run is over; reply to it if it was kept")
+        if not self._prompt.done():
+            steering = self._server.ext_method("session/steering", params)
+            if (await translated(steering))["outcome"] == "injected":
+                return
+        raise Refused("that run is over; reply to it if it was kept")
 
     async def cancel(self) -> None:
         """Asks the run to end. `answer()` then raises `Cancelled`."""
         await translated(self._server.cancel(session_id=self._session))
 
     async def reply(self, task: str) -> Answer[T]:
-        """Has one more turn of a run that was started with `keep=True`, and is over."""
+        """Has one more turn of a run that is over. Cancelling this cancels the turn."""
         if not self._prompt.done():
             raise Refused("that run is still at work; steer it, or wait for its answer")
+        if not self._is_kept:
+            raise Refused("that run was not started with keep=True")
         await self._begin(task, lambda: asyncio.sleep(0))
-        return await self.answer()
+        return await self._answer_or_cancel()
+
+    async def _answer_or_cancel(self) -> Answer[T]:
+        try:
+            return await self.answer()
+        except asyncio.CancelledError:
+            await self.cancel()
+            raise
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         while self._events or not self._prompt.done():
@@ -117,4 +130,9 @@ class Run(Generic[T]):
         if result.stop_reason != "completed":
             raise Failed(result.diagnostic or result.stop_reason, result)
         text = "\n\n".join(block.text for block in result.output)
-        return Answer(text, self._read(text), result)
+        try:
+            return Answer(text, self._read(text), result)
+        except ValueError as error:
+            raise Failed(
+                f"the answer does not fit its type: {error}", result
+            ) from error

@@ -29,7 +29,7 @@ export interface Options<T> extends wire.RunOptions {
   /** In the mode `ask`, a request is allowed only if this gives `true`. */
   onApproval?: ApprovalHandler;
   mcpServers?: acp.McpServer[];
-  /** Cancels the run. */
+  /** Cancels the run, and any reply to it. */
   signal?: AbortSignal;
 }
 
@@ -88,7 +88,7 @@ export class Subagent implements AsyncDisposable {
 
   /** Starts a run. */
   async start<T = string>(task: string, options: Options<T> = {}): Promise<Run<T>> {
-    const { output, onApproval, mcpServers = [], signal, ...rest } = options;
+    const { output, onApproval: _, mcpServers = [], signal, ...rest } = options;
     signal?.throwIfAborted();
     const subagent: wire.RunOptions = { ...rest, keep: rest.keep ?? false, events: true };
     if (output) subagent.outputSchema = z.toJSONSchema(output, { io: "input" });
@@ -98,13 +98,9 @@ export class Subagent implements AsyncDisposable {
       .catch(translate);
 
     const read = (text: string) => (output ? output.parse(JSON.parse(text)) : (text as T));
-    const run = new Run(this.#server, sessionId, task, read, onApproval);
+    const run = new Run(this.#server, sessionId, task, read, { ...options, keep: subagent.keep });
     this.#runs.set(sessionId, run);
-    const cancel = () => void run.cancel().catch(() => {});
-    if (signal?.aborted) cancel();
-    signal?.addEventListener("abort", cancel);
     const finish = () => {
-      signal?.removeEventListener("abort", cancel);
       if (subagent.keep) return;
       this.#runs.delete(sessionId);
       this.#server.request("session/close", { sessionId }).catch(() => {});
@@ -153,7 +149,7 @@ export class Subagent implements AsyncDisposable {
   }
 
   async #decide(request: acp.RequestPermissionRequest): Promise<acp.RequestPermissionResponse> {
-    const handler = this.#runs.get(request.sessionId)?.onApproval;
+    const handler = this.#runs.get(request.sessionId)?.options.onApproval;
     const isAllowed = (await handler?.(request._meta?.subagent as wire.Approval)) === true;
     return { outcome: { outcome: "selected", optionId: isAllowed ? "allow" : "deny" } };
   }

@@ -30,7 +30,7 @@ export class Run<T> implements AsyncIterable<Event> {
   #events: Event[] = [];
   #missed = 0;
   #isOver = false;
-  #wake = () => {};
+  #readers: Array<() => void> = [];
   #prompt: Promise<Answer<T>>;
 
   /** @internal */
@@ -39,7 +39,7 @@ export class Run<T> implements AsyncIterable<Event> {
     private readonly sessionId: string,
     task: string,
     private readonly read: (text: string) => T,
-    readonly onApproval?: ApprovalHandler,
+    readonly options: { keep?: boolean | null; signal?: AbortSignal; onApproval?: ApprovalHandler },
   ) {
     this.#prompt = this.#begin(task);
   }
@@ -66,6 +66,8 @@ export class Run<T> implements AsyncIterable<Event> {
   /** Has one more turn of a run that was started with `keep`, and is over. */
   async reply(task: string): Promise<Answer<T>> {
     if (!this.#isOver) throw new Refused("that run is still at work; steer it, or wait for it");
+    if (!this.options.keep) throw new Refused("that run was not started with `keep`");
+    this.options.signal?.throwIfAborted();
     this.#prompt = this.#begin(task);
     return this.#prompt;
   }
@@ -79,7 +81,7 @@ export class Run<T> implements AsyncIterable<Event> {
       }
       const event = this.#events.shift();
       if (event) yield event;
-      else await new Promise<void>((wake) => (this.#wake = wake));
+      else await new Promise<void>((wake) => this.#readers.push(wake));
     }
   }
 
@@ -92,14 +94,23 @@ export class Run<T> implements AsyncIterable<Event> {
     this.#wake();
   }
 
+  #wake(): void {
+    for (const wake of this.#readers.splice(0)) wake();
+  }
+
   #begin(task: string): Promise<Answer<T>> {
     this.#isOver = false;
+    const { signal } = this.options;
+    const cancel = () => void this.cancel().catch(() => {});
     const prompt = this.#ask(task).finally(async () => {
+      signal?.removeEventListener("abort", cancel);
       // The events that came before the reply are handled first.
       await setImmediate();
       this.#isOver = true;
       this.#wake();
     });
+    if (signal?.aborted) cancel();
+    signal?.addEventListener("abort", cancel);
     // Whoever cancels a run need not ask for its answer.
     prompt.catch(() => {});
     return prompt;
@@ -116,6 +127,10 @@ export class Run<T> implements AsyncIterable<Event> {
       throw new Failed(result.diagnostic ?? result.stopReason, result);
     }
     const answer = result.output.map((block) => block.text).join("\n\n");
-    return new Answer(answer, this.read(answer), result);
+    try {
+      return new Answer(answer, this.read(answer), result);
+    } catch (error) {
+      throw new Failed(`the answer does not fit its type: ${error}`, result);
+    }
   }
 }
