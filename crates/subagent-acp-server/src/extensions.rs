@@ -21,6 +21,7 @@ const MAX_PATCH_BYTES: u64 = 8 << 20;
 const DEFAULT_LIMIT: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct ListParams {
     /// The workspace whose runs are meant. The default is all of them.
     cwd: Option<PathBuf>,
@@ -53,6 +54,7 @@ struct ListedRun {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct RunParams {
     run: u64,
 }
@@ -64,7 +66,7 @@ pub(crate) struct Diff {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct CheckParams {
     run: u64,
     /// A command in place of the run's own.
@@ -109,9 +111,6 @@ pub(crate) struct ReviewParams {
     #[serde(default)]
     #[schemars(with = "Option<RunOptions>")]
     options: Value,
-    #[serde(default, rename = "_meta")]
-    #[schemars(skip)]
-    _meta: Value,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -177,8 +176,13 @@ impl Agent {
     pub(crate) async fn apply(&self, RunParams { run }: RunParams) -> Result<Applied, Error> {
         let job = self.job(run)?;
         let standing = job.standing().await.map_err(of_host)?;
-        if standing == Standing::Failed && self.server.tool.is_some() {
-            return Err(refused("those edits did not pass their check"));
+        if self.server.tool.is_some() {
+            let needs_check = job.setup().map_err(of_host)?.options.has_a_check();
+            if !job.ending().await.map_err(of_host)?.is_fit_to_accept(standing, needs_check) {
+                return Err(refused(
+                    "this server applies only a run that completed and passed any check",
+                ));
+            }
         }
         job.apply().await.map_err(of_host)?;
         let checked = (standing != Standing::Unchecked).then_some(standing == Standing::Passed);
@@ -193,10 +197,15 @@ impl Agent {
     }
 
     pub(crate) async fn review(&self, params: ReviewParams) -> Result<Reviewed, Error> {
-        let ReviewParams { cwd, focus, base, commit, staged, paths, fail_on, options, _meta } =
-            params;
-        let mut order =
-            self.order(&workspace(&cwd)?, &self.with_defaults(Written::new(options)?), false)?;
+        let ReviewParams { cwd, focus, base, commit, staged, paths, fail_on, options } = params;
+        let options = self.with_defaults(Written::new(options)?);
+        if fail_on > Some(3) || options.read()?.detach {
+            return Err(refused(
+                "a review takes a failOn from 0 to 3, and cannot be detached here",
+            ));
+        }
+        let mut order = self.order(&workspace(&cwd)?, &options, false)?;
+        order.session = self.server.tool.is_some().then(|| self.session_prefix());
         order.task = focus.unwrap_or_default();
         order.review_paths = paths;
         order.review = Some(match (base, commit, staged) {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use subagent_core::ConversationId;
-use subagent_host::{Grace, Limit, Options, Order};
+use subagent_host::{Grace, Limit, Options, Order, Setup};
 
 use crate::errors::{parse, refused};
 
@@ -67,8 +67,9 @@ pub(crate) struct RunOptions {
     options: Options,
 }
 
-/// What a later prompt of a session takes from it anew. Its conversation brings the rest.
-const FOR_EVERY_PROMPT: [&str; 5] = ["codexConfig", "detach", "env", "events", "label"];
+/// The options of a session that begin its conversation. Each later prompt has all the others again.
+const FOR_THE_FIRST_PROMPT: [&str; 7] =
+    ["attachments", "attempts", "images", "provider", "providers", "resume", "tool"];
 
 static KEYS: LazyLock<Value> =
     LazyLock::new(|| schemars::schema_for!(RunOptions).to_value()["properties"].take());
@@ -103,8 +104,27 @@ impl Written {
     }
 
     pub(crate) fn for_a_later_prompt(mut self) -> Self {
-        self.0.retain(|key, _| FOR_EVERY_PROMPT.contains(&key.as_str()));
+        self.0.retain(|key, _| !FOR_THE_FIRST_PROMPT.contains(&key.as_str()));
         self
+    }
+
+    /// Fails if a reply would have `setup`, and so more than these options say. A reply inherits from
+    /// its conversation, and an order cannot switch off what it inherits.
+    pub(crate) fn refuse_more_in(&self, setup: &Setup, order: &Order) -> Result<(), Error> {
+        let (granted, asked) = (&setup.overrides.codex, &order.overrides.codex);
+        let inherited = [
+            ("apply", setup.apply && !order.apply),
+            ("worktree", setup.worktree && !order.worktree),
+            ("keep", !order.keep),
+            ("network", granted.network && !asked.network),
+            ("addDirs", granted.add_dirs.iter().any(|folder| !asked.add_dirs.contains(folder))),
+        ];
+        match inherited.iter().find(|(key, is_more)| *is_more && self.0.contains_key(*key)) {
+            Some((key, _)) => Err(refused(format_args!(
+                "this conversation has had {key}, and cannot give it up; start a new session"
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn read(&self) -> Result<RunOptions, Error> {

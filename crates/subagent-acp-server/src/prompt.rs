@@ -106,6 +106,8 @@ impl Agent {
         order.session = Some(session.id.to_string());
         if let Some(latest) = latest {
             order = latest.continued_by(order).await.map_err(of_host)?;
+            written
+                .refuse_more_in(self.server.host.plan(&order).map_err(of_host)?.setup(), &order)?;
         }
         Ok((order, written))
     }

@@ -142,7 +142,11 @@ impl Agent {
         }
     }
 
-    async fn handle(&self, method: &str, params: Value) -> Result<Value, Error> {
+    async fn handle(&self, method: &str, mut params: Value) -> Result<Value, Error> {
+        // Any request may have this key, and ours refuse those that they do not know.
+        if let Some(keys) = params.as_object_mut().filter(|_| method.starts_with("_subagent/")) {
+            keys.remove("_meta");
+        }
         Ok(match method {
             "initialize" => json!(self.initialize(&parse(params)?)),
             "session/new" => json!(self.new_session(parse(params)?)?),

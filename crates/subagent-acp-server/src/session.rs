@@ -13,7 +13,7 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::{Value, json};
 use subagent_core::{CancellationToken, McpServer, Workspace};
-use subagent_host::{Job, Order};
+use subagent_host::{Job, Order, RunState};
 use tokio::sync::watch;
 
 use crate::errors::{of_host, parse, refused};
@@ -46,7 +46,7 @@ pub(crate) struct State {
     pub(crate) is_spent: bool,
     /// Cancels the prompt that is being answered.
     pub(crate) prompt: Option<CancellationToken>,
-    /// The job of that prompt, once it has one.
+    /// The job of that prompt, once it has one; or a detached one that was at work when it was loaded.
     pub(crate) running: Option<Job>,
 }
 
@@ -97,10 +97,11 @@ impl Sessions {
     }
 
     pub(crate) fn cancel(&self, id: &SessionId) {
-        if let Some(prompt) =
-            self.get(id).ok().and_then(|session| session.state.borrow().prompt.clone())
-        {
-            prompt.cancel();
+        let Ok(session) = self.get(id) else { return };
+        match &*session.state.borrow() {
+            State { prompt: Some(prompt), .. } => prompt.cancel(),
+            State { running: Some(job), .. } => _ = job.cancel(),
+            _ => {}
         }
     }
 }
@@ -120,6 +121,9 @@ impl Agent {
         let mut order = Order::new("", workspace.clone());
         order.keep = keep;
         let mut order = written.read()?.fill(order);
+        if self.server.tool.is_some() && order.resume.is_some() {
+            return Err(refused("this server continues only its own sessions; load one"));
+        }
         order.within_tool.clone_from(&self.server.tool);
         Ok(order)
     }
@@ -180,6 +184,9 @@ impl Agent {
 
     /// Opens a session of an earlier server, and gives its recorded runs, oldest first.
     fn reopen(&self, mut session: Session) -> Result<(Arc<Session>, Vec<Job>), Error> {
+        if self.server.tool.is_some() && !session.id.0.starts_with(&self.session_prefix()) {
+            return Err(refused("that session is not of this server's tool"));
+        }
         let is_its_own = |job: &Job| job.summary().session.as_deref() == Some(&*session.id.0);
         // The first number of several attempts stands for them all.
         let is_whole = |job: &Job| {
@@ -191,13 +198,23 @@ impl Agent {
         if jobs.is_empty() {
             // One that has had no recorded prompt is known only to the server that made it.
             let open = self.sessions.get(&session.id)?;
-            return Ok((open, jobs));
+            let is_unused = {
+                let state = open.state.borrow();
+                state.latest.is_none() && !state.is_spent
+            };
+            if !is_unused {
+                return Err(refused("that session was not recorded, so it cannot be opened again"));
+            }
+        } else if session.state.borrow().options.0.contains_key("tool") {
+            return Err(refused("a conversation that has begun takes no tool"));
         }
         let latest = jobs.iter().rfind(|job| job.summary_now().conversation.is_some()).cloned();
         let options = session.state.borrow().options.clone();
         let is_spent =
             latest.is_none() && jobs.iter().any(|job| job.setup().is_ok_and(|setup| !setup.keep));
-        session.state = watch::Sender::new(State { options, latest, is_spent, ..State::default() });
+        let running = jobs.last().filter(|job| job.state() == RunState::Running).cloned();
+        session.state =
+            watch::Sender::new(State { options, latest, is_spent, prompt: None, running });
         Ok((self.sessions.add(session)?, jobs))
     }
 
@@ -227,7 +244,10 @@ impl Agent {
         )?;
         let (session, jobs) = self.reopen(session)?;
         for job in jobs {
-            let Ok(Some(record)) = job.record().await else { continue };
+            let Ok(Some(record)) = job.record().await else {
+                Updates::new(&self.client, &session.id).tell_of_running(job.summary()).await;
+                continue;
+            };
             let task = record.task().map_err(of_host)?.join("\n\n");
             self.client
                 .update(

@@ -11,10 +11,10 @@ use agent_client_protocol::v1::schema::{
 };
 use serde_json::json;
 use subagent_core::{Approval, ApprovalKind, Decision, Event, PlanStep, Status, StopReason};
-use subagent_host::Ending;
+use subagent_host::{Ending, Summary};
 
 use crate::client::Client;
-use crate::errors::explanation;
+use crate::errors::{explanation, of_ending};
 
 const ALLOW: &str = "allow";
 
@@ -148,11 +148,21 @@ impl<'a> Updates<'a> {
     /// Tells of an earlier prompt's `ending`, for which there is no reply that could hold a failure.
     pub(crate) async fn replay(&mut self, ending: &Ending) {
         self.conclude(ending).await;
-        if ending.result.stop_reason != StopReason::Completed {
-            let why =
-                explanation(&ending.result).unwrap_or_else(|| "the run was cancelled".to_owned());
-            self.notice(NoticeSeverity::Error, &why).await;
-        }
+        let why = match of_ending(ending) {
+            Some(error) => error.message,
+            None if ending.result.stop_reason == StopReason::Completed => return,
+            None => {
+                explanation(&ending.result).unwrap_or_else(|| "the run was cancelled".to_owned())
+            }
+        };
+        self.notice(NoticeSeverity::Error, &why).await;
+    }
+
+    /// Tells of an earlier prompt that cannot be replayed yet.
+    pub(crate) async fn tell_of_running(&self, Summary { run, title, .. }: &Summary) {
+        let text =
+            format!("run {run} is not over ({title}); cancel it, or load this session later");
+        self.notice(NoticeSeverity::Warning, &text).await;
     }
 }
 

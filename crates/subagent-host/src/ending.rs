@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subagent_core::{StopReason, StoredResult, Usage, category};
-use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange, IgnoredFate};
+use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange, IgnoredFate, Standing};
 
 use crate::checks::CheckRound;
 use crate::outcome::{Edits, Fate, Hold, Outcome};
@@ -158,6 +158,20 @@ impl Ending {
         self.result.stop_reason == StopReason::Completed
             && self.errors.is_empty()
             && self.edits.as_ref().is_some_and(|edits| edits.hold.is_none() && !edits.has_stash)
+    }
+
+    /// Whether a caller who is not the operator may apply its edits as a proposal. The latest run of
+    /// the job's own check decides, which `standing` tells, also if the operator has run it again.
+    pub fn is_fit_to_accept(&self, standing: Standing, needs_check: bool) -> bool {
+        let failure = self.result.failure.as_ref();
+        match standing {
+            Standing::Failed => false,
+            Standing::Unchecked => self.is_fit_to_apply() && !needs_check,
+            Standing::Passed if failure.is_some_and(|failure| failure.stage == "check") => {
+                self.errors.is_empty() && self.edits.as_ref().is_some_and(|edits| !edits.has_stash)
+            }
+            _ => self.is_fit_to_apply(),
+        }
     }
 
     /// The ending of a run without edits, whose teardown is not over or went well.

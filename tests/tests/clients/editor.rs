@@ -54,6 +54,12 @@ impl Editor {
         self.send("session/prompt", json!({"sessionId": session, "prompt": prompt})).await
     }
 
+    pub async fn cancel(&mut self, session: &Value) {
+        let cancel =
+            json!({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": session}});
+        self.input.write_all(format!("{cancel}\n").as_bytes()).await.unwrap();
+    }
+
     /// The text of the updates of one kind.
     pub fn text(&self, kind: &str) -> String {
         let updates = self.updates.iter().filter(|update| update["sessionUpdate"] == kind);

@@ -28,6 +28,8 @@ async fn edits_are_shown_checked_applied_and_undone() {
         let verdict = editor.result("_subagent/check", json!({"run": 1, "check": check})).await;
         assert_eq!(verdict["passed"], passes, "{verdict}");
     }
+    let mistyped = editor.request("_subagent/check", json!({"run": 1, "command": "false"})).await;
+    assert_error(&mistyped, "refused", "command");
     std::fs::write(&file, "mine\n").unwrap();
     assert_error(&editor.request("_subagent/apply", run.clone()).await, "conflict", "answer");
     std::fs::remove_file(&file).unwrap();
@@ -58,12 +60,16 @@ async fn with_a_tool_the_client_can_only_narrow() {
         json!({"codexPath": "/bin/true"}),
         json!({"check": ":"}),
         json!({"setup": "true"}),
+        json!({"timeout": "2h"}),
         json!({"patch": "elsewhere"}),
     ] {
         let session = editor.session(wider.clone()).await;
         let response = editor.prompt(&session, "Say hello.").await;
         assert_eq!(response["error"]["data"]["subagent"]["kind"], "refused", "{wider}: {response}");
     }
+    let meta = json!({"subagent": {"resume": "codex1-other"}});
+    let params = json!({"cwd": rig.workspace(), "mcpServers": [], "_meta": meta});
+    assert_error(&editor.request("session/new", params).await, "refused", "its own sessions");
     assert!(rig.model.requests().is_empty());
     let session = editor.session(json!({"timeout": "1m", "label": "fine"})).await;
     assert_eq!(editor.prompt(&session, "Say hello.").await["result"]["stopReason"], "end_turn");
@@ -72,6 +78,17 @@ async fn with_a_tool_the_client_can_only_narrow() {
     other.args(["run", "--provider=writer", "--worktree", "Run: echo x > new"]);
     Outcome::of(&mut other).await.success();
     assert_error(&editor.request("_subagent/apply", json!({"run": 2})).await, "refused", "tool");
+
+    // The edits of a run that was cancelled never reached their check.
+    let session = editor.session(json!({})).await;
+    let id = editor.begin(&session, "Run: echo x > new; sleep 1000").await;
+    let has_edits = async |editor: &mut Editor| {
+        editor.request("_subagent/diff", json!({"run": 3})).await.to_string().contains("+x")
+    };
+    while !has_edits(&mut editor).await {}
+    editor.cancel(&session).await;
+    editor.until(|message| message["id"] == id).await;
+    assert_error(&editor.request("_subagent/apply", json!({"run": 3})).await, "refused", "passed");
     editor.close().await;
     rig.finish().await;
 }

@@ -95,15 +95,43 @@ async fn the_clients_servers_are_lent_where_the_mode_allows_and_else_dropped_wit
 async fn runs_end_with_their_client_but_for_detached_ones() {
     let rig = rig::start("").await;
     let mut editor = Editor::open(&rig, &[]).await;
+    let mut session = json!(null);
     for (count, options) in [(1, json!({})), (2, json!({"detach": true}))] {
-        let session = editor.session(options).await;
+        session = editor.session(options).await;
         editor.begin(&session, "Think for ever.").await;
         until(|| rig.model.requests().len() == count).await;
     }
     editor.close().await;
     let runs = Outcome::of(rig.subagent().args(["list", "--json"])).await.json();
     assert_eq!([&runs[0]["state"], &runs[1]["state"]], ["running", "aborted"], "{runs}");
-    Outcome::of(rig.subagent().args(["stop", "2"])).await.success();
+
+    let mut editor = Editor::open(&rig, &[]).await;
+    let load = json!({"sessionId": session, "cwd": rig.workspace(), "mcpServers": []});
+    editor.result("session/load", load).await;
+    assert!(editor.text("agent_thought_chunk").contains("run 2 is not over"));
+    editor.cancel(&session).await;
+    Outcome::of(rig.subagent().args(["wait", "2"])).await.assert_exit(130, "cancelled");
+    editor.close().await;
     wait_for_none_in(&rig.folder()).await;
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_later_prompt_never_has_more_than_its_session_or_itself_says() {
+    let rig = rig::start("").await;
+    let mut editor = Editor::open(&rig, &[]).await;
+    let session =
+        editor.session(json!({"permissionMode": "workspace-write", "network": true})).await;
+    editor.prompt(&session, "Say hello.").await;
+    let resume = |options| json!({"sessionId": session, "cwd": rig.workspace(), "_meta": {"subagent": options}});
+    for narrower in [json!({"network": false}), json!({"worktree": true}), json!({"keep": false})] {
+        editor.result("session/resume", resume(narrower)).await;
+        assert_error(&editor.prompt(&session, "Run: echo > new").await, "refused", "new");
+    }
+    editor.result("session/resume", resume(json!({"permissionMode": "read-only"}))).await;
+    let response = editor.prompt(&session, "Run: echo > new").await;
+    assert_eq!(response["result"]["_meta"]["subagent"]["sandbox"], "read-only", "{response}");
+    assert!(!rig.workspace().join("new").exists());
+    editor.close().await;
     rig.finish().await;
 }

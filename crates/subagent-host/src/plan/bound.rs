@@ -4,6 +4,7 @@ use subagent_core::{Capability, RequestError};
 
 use super::{Attempt, Candidate};
 use crate::error::{HostError, refuse};
+use crate::options::Options;
 use crate::setup::Setup;
 
 /// Fails if one of `attempts` could do anything that the tool's own attempt cannot.
@@ -24,6 +25,8 @@ pub(super) fn refuse_more_than(tool: &Attempt, attempts: &[Attempt]) -> Result<(
                 return Err(RequestError::Unsupported(Capability::McpServers).into());
             } else if !is_no_wider(candidate, own) {
                 return refuse("that would let the agent do more than this server's tool allows");
+            } else if !is_limited_alike(&candidate.setup.options, &own.setup.options) {
+                return refuse("that is a higher limit than this server's tool has");
             } else if candidate.setup.review.is_none()
                 && !is_guarded_alike(&candidate.setup, &own.setup)
             {
@@ -45,6 +48,14 @@ fn is_no_wider(candidate: &Candidate, own: &Candidate) -> bool {
         }
         _ => candidate.rights().is_within(&own.rights()),
     }
+}
+
+fn is_limited_alike(asked: &Options, own: &Options) -> bool {
+    fn is_within<T: PartialOrd>(asked: Option<T>, own: Option<T>) -> bool {
+        own.is_none_or(|own| asked.is_some_and(|asked| asked <= own))
+    }
+    let time = |options: &Options| options.timeout.map(|limit| limit.0);
+    is_within(asked.token_budget, own.token_budget) && is_within(time(asked), time(own))
 }
 
 fn is_guarded_alike(asked: &Setup, own: &Setup) -> bool {

@@ -1,6 +1,6 @@
 //! `job_diff` and `job_apply`.
 
-use subagent_host::{EditsReport, Ending, HostError, Job};
+use subagent_host::{EditsReport, HostError, Job};
 use subagent_worktree::{Changes, ErrorKind, Standing};
 
 use super::history::UNREADABLE;
@@ -46,7 +46,7 @@ impl Handler {
         let needs_check = tool.is_some_and(|tool| tool.setup().options.has_a_check());
         // Edits whose standing cannot be had do not fit the checkout, which the apply then says.
         let standing = job.standing().await.unwrap_or(Standing::Outdated);
-        if !finished.is_proposal || !may_be_applied(&finished.ending, standing, needs_check) {
+        if !finished.is_proposal || !finished.ending.is_fit_to_accept(standing, needs_check) {
             return Err(CallError::Refused(
                 "only a completed proposal that passed any check can be applied; these edits are for the user to decide on",
             ));
@@ -72,18 +72,5 @@ impl Handler {
         }
         reply.is_error = true;
         Ok(reply)
-    }
-}
-
-/// The latest run of the job's own check decides, also if the operator has run it again since.
-fn may_be_applied(ending: &Ending, standing: Standing, needs_check: bool) -> bool {
-    let failure = ending.result.failure.as_ref();
-    match standing {
-        Standing::Failed => false,
-        Standing::Unchecked => ending.is_fit_to_apply() && !needs_check,
-        Standing::Passed if failure.is_some_and(|failure| failure.stage == "check") => {
-            ending.errors.is_empty() && ending.edits.as_ref().is_some_and(|edits| !edits.has_stash)
-        }
-        _ => ending.is_fit_to_apply(),
     }
 }
