@@ -95,7 +95,13 @@ impl Written {
         }
     }
 
-    pub(crate) fn over(self, mut lower: Self) -> Self {
+    pub(crate) fn over(mut self, mut lower: Self) -> Self {
+        // As everywhere, protected files add up.
+        if let (Some(Value::Array(more)), Some(Value::Array(patterns))) =
+            (self.0.get_mut("protect"), lower.0.get("protect"))
+        {
+            *more = [patterns.as_slice(), more.as_slice()].concat();
+        }
         if self.0.contains_key("provider") || self.0.contains_key("providers") {
             lower.0.retain(|key, _| !key.starts_with("provider"));
         }

@@ -39,13 +39,24 @@ macro_rules! options {
         }
 
         impl Options {
-            /// These options, with those of `lower` wherever they set none.
+            /// These options, with those of `lower` wherever they set none. The patterns of `protect`
+            /// add up, since protecting one more file must not expose the others.
             #[must_use]
             pub fn over(self, lower: &Self) -> Self {
-                Self { $($name: self.$name.or_else(|| lower.$name.clone()),)* }
+                let protect = joined(lower.protect.clone(), self.protect.clone());
+                Self { protect, ..Self { $($name: self.$name.or_else(|| lower.$name.clone()),)* } }
             }
         }
     };
+}
+
+/// The patterns of both. Those of `upper` come last, and so have the last word.
+fn joined(lower: Option<Vec<String>>, upper: Option<Vec<String>>) -> Option<Vec<String>> {
+    let Some(upper) = upper else { return lower };
+    let mut patterns = lower.unwrap_or_default();
+    patterns.retain(|pattern| !upper.contains(pattern));
+    patterns.extend(upper);
+    Some(patterns)
 }
 
 options! {
@@ -83,7 +94,7 @@ options! {
     setup: String,
     /// A shell command that the checkout must pass with the edits of a copy merged in.
     check: String,
-    /// Files that the agent may not change, as lines of a .gitignore.
+    /// Files that the agent may not change, as lines of a .gitignore. Those of a provider, a tool and flags add up.
     protect: Vec<String>,
     /// How often the agent may repair edits that fail the check. The default is 2.
     repairs: u8,

@@ -159,15 +159,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         setup.mcp_server_names = mcp_servers.iter().map(|server| server.name.clone()).collect();
         setup.mcp_servers = mcp_servers;
     }
-    // Protecting one more file must not expose those that the profile protects.
-    let mut protected = setup.options.protect.clone().unwrap_or_default();
-    let more = options.protect.clone().unwrap_or_default();
-    protected.retain(|pattern| !more.contains(pattern));
-    protected.extend(more);
     setup.options = options.over(&setup.options);
-    if !protected.is_empty() {
-        setup.options.protect = Some(protected);
-    }
     if tool.is_some() || is_detached {
         setup.options.timeout.get_or_insert(UNATTENDED_TIMEOUT);
     }

@@ -157,7 +157,8 @@ fn a_reply_gains_from_a_wider_profile_only_if_no_mode_was_named() {
 const TOOLS: &str = "defaultProvider = 'codex'
     [[provider]]\nkind = 'codex'\nmodel = 'row'\neffort = 'low'
     [[provider]]\nkind = 'claude'\nmodel = 'other'\npersona = 'Other.'
-    [[provider]]\nkind = 'claude'\nproviderName = 'checked'\ncheck = 'true'
+    [[provider]]\nkind = 'claude'\nproviderName = 'checked'\ncheck = 'true'\nprotect = ['row']
+    [[tool]]\ntoolName = 'guarded'\nprovider = 'checked'\nisolation = 'worktree'\nprotect = ['tool']
     [[provider]]\nkind = 'acp'\ncommand = 'agent'
     [[tool]]\ntoolName = 'edit'\nprovider = 'codex'\nisolation = 'worktree'\nkeep = true\ncheck = 'make'
     [[tool]]\ntoolName = 'tuned'\nprovider = 'codex'\nmodel = 'tool'\ntimeout = '5m'
@@ -190,6 +191,11 @@ fn asking(asked: Value) -> impl FnOnce(&mut Order) {
 fn an_order_beats_its_tool_and_a_tool_its_provider() {
     for (asked, pointer, expected) in [
         (json!({}), "/options/model", json!(["row"])),
+        (
+            json!({"tool": "guarded", "protect": ["flag"]}),
+            "/options/protect",
+            json!([["row", "tool", "flag"]]),
+        ),
         (json!({}), "/options/timeout", json!([null])),
         (json!({"detach": true}), "/options/timeout", json!(["1h"])),
         (json!({"tool": "edit"}), "/options/timeout", json!(["1h"])),
