@@ -31,11 +31,14 @@ pub(super) async fn of_fix(
     };
     let host = settings::host(profile, agent.verbose);
     let (job, here) = (review.job_in(&host)?, place.workspace()?);
-    // As for `run`, it works and is checked where it was asked for, unless that is another project.
-    let reviewed = Workspace::open(&job.summary().workspace);
-    let is_same_checkout = reviewed.is_ok_and(|reviewed| reviewed.checkout() == here.checkout());
-    let workspace = (place.names_a_workspace() || is_same_checkout).then_some(here);
-    let mut order = job.fix(findings, workspace).await?;
+    let reviewed = &job.summary().workspace;
+    let is_same_checkout =
+        Workspace::open(reviewed).is_ok_and(|reviewed| reviewed.checkout() == here.checkout());
+    ensure!(
+        is_same_checkout || place.names_a_workspace(),
+        "that run was in {reviewed}; name the folder to fix with -C"
+    );
+    let mut order = job.fix(findings, Some(here)).await?;
     if tool.is_some() || !agent.provider.is_empty() {
         order.providers = agent.provider.clone();
     }
