@@ -69,15 +69,16 @@ pub(super) async fn obstacle(index: &Index, entry: &Entry) -> Result<Option<Omis
     if !entry.is_opaque {
         return Ok(None);
     }
-    let (mut is_binary, mut is_large) = (true, false);
+    let (mut is_binary, mut is_large, mut is_utf16) = (true, false, false);
     for side in &entry.sides {
         let (start, size) = sample(index, entry.path(), side).await?;
-        if [b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| start.starts_with(*mark)) {
-            // This is text in UTF-16. git gives no patch of it that can be read, and it may be a source.
-            return Ok(Some(Omission::Unreadable));
-        }
+        is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
         is_binary &= start.is_empty() || looks_binary(&start);
         is_large |= size > LARGE_FILE_BYTES;
+    }
+    if is_utf16 && entry.has_new_content {
+        // git gives no patch of such a text that can be read, and it may be a source.
+        return Ok(Some(Omission::Unreadable));
     }
     Ok(if is_binary { Some(Omission::Binary) } else { is_large.then_some(Omission::TooLarge) })
 }

@@ -69,6 +69,8 @@ impl Index {
             "core.splitIndex=false",
             // With a sparse index, git shows no patch of a file outside the cone.
             "index.sparse=false",
+            // With that cache, git warns only once of a folder that it cannot read.
+            "core.untrackedCache=false",
             "diff.autoRefreshIndex=true",
         ];
         Git::in_checkout_with(folder, &settings, name)

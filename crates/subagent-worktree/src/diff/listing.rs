@@ -28,6 +28,8 @@ pub(super) struct Entry {
     pub(super) paths: Vec<PathBuf>,
     /// Its contents before and after, as far as it has them.
     pub(super) sides: Vec<Content>,
+    /// Whether the last of `sides` is a content that it did not have before.
+    pub(super) has_new_content: bool,
     pub(super) is_unmerged: bool,
     /// Whether git compares no lines of it, since it is large or may be binary.
     pub(super) is_opaque: bool,
@@ -92,6 +94,7 @@ fn entries(listing: &[u8], ends_on_disk: bool) -> Option<Vec<Entry>> {
             entries.push(Entry {
                 paths: fields.by_ref().take(count).map(git::path).collect(),
                 sides: files.map(|(_, content)| content).collect(),
+                has_new_content: new_mode.starts_with("100") && new_id != old_id,
                 is_unmerged: status == "U",
                 is_opaque: false,
             });

@@ -97,9 +97,11 @@ impl Diff {
         if !paths.is_empty() {
             let index = &comparisons[0].index;
             let named = listing::named_files(index, &diff.from, workspace.path(), paths).await?;
-            // A folder that cannot be read may hold files that the paths name.
-            let is_closed = |path: &Path| fs::read_dir(diff.root.join(path)).is_err_and(is_denial);
-            hidden.retain(|(path, _)| named.contains(path) || is_closed(path));
+            let may_be_named = |hidden: &Path| {
+                let hidden = diff.root.join(hidden);
+                paths.iter().any(|path| may_reach(&workspace.path().join(path), &hidden))
+            };
+            hidden.retain(|(path, _)| named.contains(path) || may_be_named(path));
             for comparison in &mut comparisons {
                 comparison.entries.retain(|entry| entry.paths.iter().any(|it| named.contains(it)));
             }
@@ -271,8 +273,11 @@ impl Diff {
     }
 }
 
-fn is_denial(error: std::io::Error) -> bool {
-    error.kind() == std::io::ErrorKind::PermissionDenied
+/// Whether `pattern` may name files in a folder that cannot be read, and that git so cannot list.
+fn may_reach(pattern: &Path, folder: &Path) -> bool {
+    let is_denial = |error: std::io::Error| error.kind() == std::io::ErrorKind::PermissionDenied;
+    let is_within = pattern.canonicalize().map_or(true, |path| folder.starts_with(path));
+    is_within && fs::read_dir(folder).is_err_and(is_denial)
 }
 
 fn line(answer: Answer<Vec<u8>>) -> Option<String> {
