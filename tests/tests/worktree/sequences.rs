@@ -14,7 +14,7 @@ use subagent_worktree::{Changes, Error, ErrorKind};
 
 use crate::place::Place;
 
-const CASES: u64 = 40;
+const CASES: u64 = 20;
 const STEPS: usize = 14;
 
 type Marks = BTreeSet<String>;

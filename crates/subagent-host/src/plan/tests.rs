@@ -157,8 +157,9 @@ fn a_reply_gains_from_a_wider_profile_only_if_no_mode_was_named() {
 const TOOLS: &str = "defaultProvider = 'codex'
     [[provider]]\nkind = 'codex'\nmodel = 'row'\neffort = 'low'
     [[provider]]\nkind = 'claude'\nmodel = 'other'\npersona = 'Other.'
-    [[provider]]\nkind = 'claude'\nproviderName = 'checked'\ncheck = 'true'\nprotect = ['row']
-    [[tool]]\ntoolName = 'guarded'\nprovider = 'checked'\nisolation = 'worktree'\nprotect = ['tool']
+    [[provider]]\nkind = 'claude'\nproviderName = 'checked'\ncheck = 'true'
+    [[provider]]\nkind = 'claude'\nproviderName = 'guard'\nprotect = ['row']
+    [[tool]]\ntoolName = 'guarded'\nprovider = 'guard'\nisolation = 'worktree'\nprotect = ['tool']
     [[provider]]\nkind = 'acp'\ncommand = 'agent'
     [[tool]]\ntoolName = 'edit'\nprovider = 'codex'\nisolation = 'worktree'\nkeep = true\ncheck = 'make'
     [[tool]]\ntoolName = 'tuned'\nprovider = 'codex'\nmodel = 'tool'\ntimeout = '5m'
@@ -239,7 +240,7 @@ fn what_cannot_be_honoured_is_refused_and_what_has_no_effect_is_named() {
         (json!({"worktree": true, "check": " "}), "must not be empty"),
         (json!({"worktree": true, "attempts": 2, "patch": true}), "cannot hold several"),
         (json!({"tool": "edit", "resume": true}), "in a new copy"),
-        (json!({"tool": "off"}), "expected one of: edit, tuned, look"),
+        (json!({"tool": "off"}), "expected one of: guarded, edit, tuned, look"),
         (json!({"providers": ["codex", "claude"]}), "which need a copy"),
         (json!({"worktree": true, "providers": ["codex", "checked"]}), "different checks"),
         (json!({"worktree": true, "providers": ["codex", "claude"], "attempts": 9}), "at most 16"),

@@ -29,7 +29,7 @@ fn a_mistake_is_named_with_its_line_and_the_accepted_spellings() {
         ("command = 'x'", 1, "kind acp, not codex"),
         ("[[provider]]\nkind = 'acp'", 3, "missing field `command`"),
         ("[[provider]]\nkind = 'acp'\ncommand = './x'", 3, "absolute path"),
-        ("permission = 'maybe'", 3, "`reject` or `allow`"),
+        ("permission = 'maybe'", 3, "`reject`, `allow`, `ask`"),
         ("fallback = 'codex'", 3, "in a circle"),
         ("fallback = 'third'", 3, "unknown provider \"third\""),
         ("[[tools]]", 3, "`tool`"),
