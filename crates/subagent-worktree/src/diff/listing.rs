@@ -94,7 +94,7 @@ fn entries(listing: &[u8], ends_on_disk: bool) -> Option<Vec<Entry>> {
             entries.push(Entry {
                 paths: fields.by_ref().take(count).map(git::path).collect(),
                 sides: files.map(|(_, content)| content).collect(),
-                has_new_content: new_mode.starts_with("100") && new_id != old_id,
+                has_new_content: new_mode.starts_with("100") && (status == "A" || new_id != old_id),
                 is_unmerged: status == "U",
                 is_opaque: false,
             });
