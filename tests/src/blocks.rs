@@ -34,8 +34,8 @@ pub fn model(request: &Request) -> Reply {
         Some(task) if request.tool_outputs().len() < tasks.len() => {
             Reply::shell_call(task.split("# task").next().unwrap())
         }
-        // Codex tells of a command's end 100 ms late, and no real model answers sooner than that.
-        _ => Reply::answer("Done.").after(tokio::time::sleep(Duration::from_millis(300))),
+        // Codex tells of a command's end 100 ms late, and later under load. A real model is slower.
+        _ => Reply::answer("Done.").after(tokio::time::sleep(Duration::from_millis(800))),
     }
 }
 
