@@ -91,7 +91,7 @@ class RunOptions(TypedDict, total=False):
     check: str | None
     'A shell command that the checkout must pass with the edits of a copy merged in.'
     protect: list[str] | None
-    'Files that the agent may not change, as lines of a .gitignore.'
+    'Files that the agent may not change, as lines of a .gitignore. Those of a provider, a tool and flags add up.'
     repairs: int | None
     'How often the agent may repair edits that fail the check. The default is 2.'
     check_timeout: Limit | None

@@ -80,7 +80,7 @@ export interface RunOptions {
   setup?: string | null;
   /** A shell command that the checkout must pass with the edits of a copy merged in. */
   check?: string | null;
-  /** Files that the agent may not change, as lines of a .gitignore. */
+  /** Files that the agent may not change, as lines of a .gitignore. Those of a provider, a tool and flags add up. */
   protect?: Array<string> | null;
   /** How often the agent may repair edits that fail the check. The default is 2. */
   repairs?: number | null;
