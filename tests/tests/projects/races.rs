@@ -101,10 +101,12 @@ async fn edits_in_conflict_are_checked_on_the_files_that_they_began_from() {
 #[tokio::test]
 async fn an_attempt_that_gives_up_wins_only_if_no_other_passes() {
     let project = Project::new("echo 1 > file").await;
-    let flags = ["--attempts=2", "--apply", "--check=test ! -e bad"];
-    // The second goes on only once the first is over.
-    let after_the_first =
-        "until grep -qs check-finished ~/.local/state/subagent/runs/*/events*; do sleep 0.05; done";
+    // The second goes on only once the first has been checked. It cannot read that in the records.
+    let folder = tempfile::tempdir().unwrap();
+    let checked = folder.path().join("checked").display().to_string();
+    let check = format!("--check=test ! -e bad && touch {checked}");
+    let flags = ["--attempts=2", "--apply", &check];
+    let after_the_first = format!("until test -e {checked}; do sleep 0.05; done");
     let edit = format!("test {{n}} = 1 || {{ {after_the_first}; touch good; }}");
     assert_eq!(project.run(Way::View, &flags, &edit).await.json()["changes"]["applied"], true);
 
