@@ -158,8 +158,10 @@ async fn each_kind_of_request_has_its_own_spare() {
 async fn mcp_servers_are_started_ahead_and_a_dead_one_is_not_served() {
     let script =
         format!("echo $$ > ../server; exec {} mcp", binary("subagent-under-test").display());
+    // In code mode, later versions do not name a server's tools in the request.
     let rig = Warm::rig()
         .await
+        .with_direct_calls()
         .configure(format!("[mcp_servers.slow]\ncommand = 'sh'\nargs = ['-c', {script:?}]"));
     let warm = Warm::new(rig, |codex| codex);
     warm.codex.warm(warm.rig.request("").workspace());

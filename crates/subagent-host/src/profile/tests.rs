@@ -38,7 +38,7 @@ fn a_mistake_is_named_with_its_line_and_the_accepted_spellings() {
         ("outputSchema = 'missing.json'", 3, "cannot read missing.json"),
         ("outputSchema = { type = 'wrong' }", 3, "cannot be used"),
         (&format!("{tool}noShell = true"), 6, "`shell`"),
-        ("[[provider]]\nkind = 'acp'\ncommand = 'x'\nmodel = 'm'", 3, "choosing the model"),
+        ("[[provider]]\nkind = 'acp'\ncommand = 'x'\npersona = 'p'", 3, "persona"),
     ] {
         for ending in ["\n", "\r\n"] {
             let text = format!("{CODEX}{rest}").replace('\n', ending);
