@@ -68,7 +68,7 @@ pub(crate) async fn one_at_a_time(rig: &Rig, rounds: usize) -> Result<()> {
 
 /// Our Python and TypeScript clients, whose calls are recorded, as by default.
 pub(crate) async fn from_other_languages(rig: &Rig, rounds: usize) -> Result<()> {
-    rig.save_profile(rig.provider_row());
+    rig.save_profile(rig.provider_row() + "warmThreads = true");
     delegate(&rig.provider().build()?, rig).await?;
     let warm = rig.provider().warm_spares(1).warm_threads().build()?;
     warm.warm(rig.request(TASK).workspace());
