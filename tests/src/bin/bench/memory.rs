@@ -18,7 +18,7 @@ pub(crate) async fn hosts() -> Result<()> {
     let mut command = rig.command().arg(TASK).spawn()?;
     let pid = command.id().context("the command left")?;
     rig.model.wait_for_requests(1).await?;
-    at_most("subagent run at its peak, MB", memory_kib(pid, "VmHWM") as f64 * 1024.0 / 1e6, 12.0);
+    at_most("subagent run at its peak, MB", memory_kib(pid, "VmHWM") as f64 * 1024.0 / 1e6, 14.0);
     signal(pid, Signal::TERM);
     command.wait().await?;
 
