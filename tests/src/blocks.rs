@@ -1,7 +1,5 @@
 //! The one table of blocked and innocent commands, for every agent, version and way of calling tools.
 
-use std::time::Duration;
-
 use fixture_responses::{Reply, Request};
 use serde_json::json;
 
@@ -34,8 +32,7 @@ pub fn model(request: &Request) -> Reply {
         Some(task) if request.tool_outputs().len() < tasks.len() => {
             Reply::shell_call(task.split("# task").next().unwrap())
         }
-        // Codex tells of a command's end 100 ms late, and later under load. A real model is slower.
-        _ => Reply::answer("Done.").after(tokio::time::sleep(Duration::from_millis(800))),
+        _ => Reply::answer("Done."),
     }
 }
 

@@ -19,6 +19,7 @@ mod session;
 mod spares;
 mod teardown;
 mod thread;
+mod transcript;
 mod turn;
 mod user_config;
 

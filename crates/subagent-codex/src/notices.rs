@@ -7,8 +7,10 @@ use codex_appserver_proto::types::{
     FunctionCallOutputBody, FunctionCallOutputContentItem, McpServerStartupState,
     RawResponseItemCompletedNotification, ResponseItem,
 };
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use subagent_core::child::{Settings, shows_a_block};
+use subagent_core::json::shortened;
 use subagent_core::{Notice, NoticeKind, Remedy};
 
 use crate::runtime::Offer;
@@ -110,10 +112,24 @@ pub(crate) fn of_raw_item(
     confinement: Confinement,
     settings: &Settings,
 ) -> Option<Notice> {
-    // Most raw items are messages, which can be large.
-    memchr::memmem::find(params.get().as_bytes(), b"_call_output\"")?;
-    let params: RawResponseItemCompletedNotification = serde_json::from_str(params.get()).ok()?;
-    let output = match params.item {
+    let params: RawResponseItemCompletedNotification =
+        parse_if_tool_output(params.get().as_bytes())?;
+    of_item(params.item, confinement, settings)
+}
+
+/// Parses JSON that may hold a tool's output. Most items are messages, which can be large.
+pub(crate) fn parse_if_tool_output<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    memchr::memmem::find(json, b"_call_output\"")?;
+    serde_json::from_slice(&shortened(json)).ok()
+}
+
+/// The notice for an item as the model gets it, if it is the output of a tool that was blocked.
+pub(crate) fn of_item(
+    item: ResponseItem,
+    confinement: Confinement,
+    settings: &Settings,
+) -> Option<Notice> {
+    let output = match item {
         ResponseItem::FunctionCallOutput(item) => item.output,
         ResponseItem::CustomToolCallOutput(item) => item.output,
         _ => return None,

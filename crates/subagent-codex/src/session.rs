@@ -23,6 +23,7 @@ use crate::connection::{Connection, Listening};
 use crate::failure::Stage;
 use crate::spares::Spares;
 use crate::thread::{OpenThread, ThreadPlan};
+use crate::transcript::Transcript;
 use crate::turn::{Action, Machine, TurnOptions};
 
 /// The most that Codex takes in one turn, summed over all blocks.
@@ -42,6 +43,8 @@ pub(crate) struct CodexSession {
     note: Option<String>,
     /// The thread's model, until the first turn has told of it.
     model: Option<String>,
+    /// Only a resumed conversation has one.
+    transcript: Option<Transcript>,
     stage: Stage,
     codex: Connection,
     machine: Option<Machine>,
@@ -78,6 +81,7 @@ impl CodexSession {
             options: TurnOptions::new(&config, request),
             note: note(request),
             model: None,
+            transcript: None,
             codex: Connection::new(&config, listening),
             spares,
             listening,
@@ -139,6 +143,8 @@ impl Session for CodexSession {
         ready.sandbox = Some(thread.sandbox);
         ready.is_kept_out = thread.is_kept_out;
         self.model = Some(thread.model);
+        self.transcript = (thread.transcript)
+            .map(|path| Transcript::new(path, thread.confinement, self.config.child.clone()));
         ready.notices = thread.notices;
         ready.conversation = thread.conversation;
         Ok(ready)
@@ -155,8 +161,14 @@ impl Session for CodexSession {
         if let Some(model) = self.model.take() {
             reporter.event(Event::model(model));
         }
+        let transcript = self.transcript.as_ref().map(Transcript::next_turn);
         machine.begin(input);
-        drive(&mut self.codex, machine, &reporter, Some(controls)).instrument(span).await
+        let ending =
+            drive(&mut self.codex, machine, &reporter, Some(controls)).instrument(span).await;
+        if let Some(transcript) = transcript {
+            transcript.notices().await.into_iter().for_each(|notice| reporter.notice(notice));
+        }
+        ending
     }
 
     /// Keeps reading between turns, since threads that Codex has spawned go on using tokens and asking.

@@ -60,6 +60,8 @@ pub(crate) struct OpenThread {
     pub(crate) sandbox: Sandbox,
     pub(crate) confinement: Confinement,
     pub(crate) conversation: Option<ConversationId>,
+    /// Where Codex keeps the conversation, if it was resumed.
+    pub(crate) transcript: Option<PathBuf>,
     pub(crate) notices: Vec<Notice>,
 }
 
@@ -191,10 +193,20 @@ impl ThreadPlan {
         notices.retain(|notice| confinement.files || notice.kind() != NoticeKind::SandboxBroken);
 
         let is_kept_out = !self.is_exposed(&opened);
+        let transcript = opened.thread.path.filter(|_| self.resume.is_some()).map(PathBuf::from);
         let (id, model, sandbox) = (opened.thread.id, opened.model, opened.grant.sandbox());
         let conversation =
             self.keep.then(|| ConversationId::new(format!("{CONVERSATION_PREFIX}{id}")));
-        Ok(OpenThread { id, model, is_kept_out, sandbox, confinement, conversation, notices })
+        Ok(OpenThread {
+            id,
+            model,
+            is_kept_out,
+            sandbox,
+            confinement,
+            conversation,
+            transcript,
+            notices,
+        })
     }
 
     fn depends_on_settings(&self, mentions: &Mentions) -> bool {
