@@ -12,6 +12,7 @@ use crate::reply::{self, Reply};
 /// The most bytes of a patch that is shown, since each page reads all of it.
 const MAX_PATCH_BYTES: u64 = 64 << 20;
 const ONLY_TAKES_BACK: &str = "that job has no patch: it takes back all edits of its earlier jobs";
+const APPLIED_BEFORE: &str = "Nothing was written: the project has these edits already.";
 const UNCHECKED: &str =
     "The project has changed since the check passed, so this result was never checked.";
 
@@ -51,8 +52,12 @@ impl Handler {
                 "only a completed proposal that passed any check can be applied; these edits are for the user to decide on",
             ));
         }
-        let error = match changes.apply().await {
-            Ok(()) => {
+        let was_applied = changes.is_applied();
+        let error = match changes.apply_some(&[], changes.checkout(), &Default::default()).await {
+            Ok(written) if written.is_empty() && was_applied => {
+                return Ok(Reply::text(APPLIED_BEFORE));
+            }
+            Ok(_) => {
                 let edits = EditsReport::from(&changes);
                 let mut reply =
                     Reply::text(reply::counted("Applied", edits.changes.count_written(), &edits));

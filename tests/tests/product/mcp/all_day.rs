@@ -107,6 +107,7 @@ async fn edits_are_proposed_continued_read_and_applied() {
     host.call("edit", follow_up("job-1", "echo b >> new")).await;
     assert!(host.call("job_diff", job("job-4")).await.success().ends_with("+a\n+b\n"));
     assert_eq!(host.call("job_apply", job("job-4")).await.success(), "Applied 1 changed file.");
+    assert!(host.call("job_apply", job("job-4")).await.success().contains("edits already"));
     host.call("job_apply", job("job-2")).await.assert_error("conflict");
     assert_eq!(fs::read_to_string(rig.workspace().join("new")).unwrap(), "a\nb\n");
     host.disconnect().await.success();
