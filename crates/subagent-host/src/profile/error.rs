@@ -59,7 +59,7 @@ pub(super) enum Problem {
     DuplicateProvider(String),
     #[error("there is already a tool named {0:?}")]
     DuplicateTool(String),
-    #[error("unknown provider {name:?}, expected one of: {}; each needs a [[provider]] in the profile", known.join(", "))]
+    #[error("unknown provider {name:?}, expected one of: {}; any other needs a [[provider]] in the profile", known.join(", "))]
     UnknownProvider { name: String, known: Vec<String> },
     #[error("unknown tool {name:?}, expected one of: {}", known.join(", "))]
     UnknownTool { name: String, known: Vec<String> },

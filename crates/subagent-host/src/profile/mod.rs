@@ -10,6 +10,7 @@ mod validate;
 
 use std::fs;
 use std::io::{self, Write};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -164,8 +165,14 @@ impl Profile {
     /// If there is none of that name, or several to choose from: none is picked by a guess.
     pub fn agent(&self, name: Option<&str>) -> Result<&Agent, ProfileError> {
         match (name.or(self.default_agent.as_deref()), &self.agents[..]) {
-            (Some(name), agents) => Ok(validate::find(agents, name)
-                .or_else(|unknown| validate::find(&self.built_in, name).map_err(|_| unknown))?),
+            (Some(name), agents) => {
+                let all = || agents.iter().chain(&self.built_in);
+                all().find(|agent| agent.name == name).ok_or_else(|| {
+                    let known: BTreeSet<_> = all().map(|agent| agent.name.clone()).collect();
+                    let known = known.into_iter().collect();
+                    Problem::UnknownProvider { name: name.to_owned(), known }.into()
+                })
+            }
             (None, [only]) => Ok(only),
             (None, agents) => Err(Problem::NoDefaultProvider(validate::names(agents)).into()),
         }
