@@ -86,7 +86,11 @@ async fn protected_files_fail_a_round_and_the_agent_is_told() {
         let refused = project.run(Way::View, &protect, edit).await;
         refused.assert_exit(1, "the agent changed protected files");
     }
-    project.run(Way::View, &protect, "echo 2 > tests/free").await.success();
+    let allowed = project.run(Way::View, &protect, "echo 2 > tests/free").await;
+    assert!(!allowed.stderr.contains("no file matches"), "{allowed:?}");
+    allowed.success();
+    let mistyped = project.run(Way::View, &["--protect=tets"], "true").await;
+    mistyped.assert_exit(0, "no file matches the protected pattern \"tets\"");
 
     let task = "echo 2 | tee tests/a > new THEN echo 1 > tests/a";
     let run = ["run", "--worktree", "--apply", "--protect=tests", "--check=test -e new", task];

@@ -26,6 +26,8 @@ pub(crate) struct Checker {
     pub(crate) rounds: Vec<CheckRound>,
     /// The files of the latest round.
     pub(crate) latest: Option<Scene>,
+    /// What the operator should know before the first round.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// Where the edits to check are.
@@ -63,7 +65,12 @@ impl Checker {
         if shell.checks.check.is_some() {
             place = Some(Place::prepare(&mut stage, &shell).await?);
         }
-        Ok(Self { shell, stage, place, rounds: Vec::new(), latest: None })
+        let idle = stage.naming_nothing(&shell.checks.protect).await?;
+        let warning = |pattern| {
+            format!("no file matches the protected pattern {pattern:?}, so it only forbids new ones")
+        };
+        let warnings = idle.into_iter().map(warning).collect();
+        Ok(Self { shell, stage, place, rounds: Vec::new(), latest: None, warnings })
     }
 
     pub(crate) fn next_round(&self) -> u32 {

@@ -142,6 +142,9 @@ async fn in_copy(
     for warning in &worktree.warnings()[told..] {
         relay.watch.pass_on(warning);
     }
+    for warning in checker.iter().flat_map(|checker| &checker.warnings) {
+        relay.watch.warn(warning);
+    }
     let leg = Leg { provider, request, can_ask };
     let mut ended = converse(leg, checker.as_mut(), &worktree, relay).await?;
 

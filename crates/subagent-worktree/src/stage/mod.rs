@@ -255,17 +255,44 @@ impl Stage {
         scene: &Scene,
         patterns: &[String],
     ) -> Result<Vec<PathBuf>, Error> {
+        self.named_among(&scene.edited, patterns).await
+    }
+
+    /// Those of `patterns` that name no source of the checkout, and so may be mistyped.
+    ///
+    /// # Errors
+    ///
+    /// If the checkout cannot be read.
+    pub async fn naming_nothing(&self, patterns: &[String]) -> Result<Vec<String>, Error> {
+        if patterns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sources: Vec<_> = self.sources().await?.paths().collect();
+        let mut idle = Vec::new();
+        for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
+            if self.named_among(&sources, std::slice::from_ref(pattern)).await?.is_empty() {
+                idle.push(pattern.clone());
+            }
+        }
+        Ok(idle)
+    }
+
+    async fn named_among(
+        &self,
+        paths: &[PathBuf],
+        patterns: &[String],
+    ) -> Result<Vec<PathBuf>, Error> {
         let from_workspace =
             |path: &PathBuf| Some(path.strip_prefix(self.prefix()).ok()?.to_owned());
-        let mut spellings = scene.edited.clone();
-        spellings.extend(scene.edited.iter().filter_map(from_workspace));
+        let mut spellings = paths.to_vec();
+        spellings.extend(paths.iter().filter_map(from_workspace));
         let patterns: Vec<_> =
             patterns.iter().map(|it| ignored::anchored(it, self.checkout())).collect();
         let named = ignored::named_by(&patterns, &spellings, &self.path("patterns")).await?;
         let is_named = |path: &&PathBuf| {
             named.contains(*path) || from_workspace(path).is_some_and(|path| named.contains(&path))
         };
-        Ok(scene.edited.iter().filter(is_named).cloned().collect())
+        Ok(paths.iter().filter(is_named).cloned().collect())
     }
 
     /// Removes all from the place `name` that the checkout would not ignore.
