@@ -226,9 +226,8 @@ impl Changes {
     /// no patch among the store's, and the checkout's recent commits have all that they replaced.
     pub async fn is_expendable(&self) -> bool {
         let is_settled = self.is_applied() || self.saved.manifest.edits.is_empty();
-        let mut names = fs::read_dir(&self.saved.folder).into_iter().flatten().flatten();
-        let is_applied_elsewhere =
-            names.any(|entry| entry.file_name().to_string_lossy().starts_with("applied-checkout"));
+        let is_applied_elsewhere = files::names(&self.saved.folder)
+            .any(|name| name.to_string_lossy().starts_with("applied-checkout"));
         if !is_settled
             || is_applied_elsewhere
             || self.leftovers().is_some()

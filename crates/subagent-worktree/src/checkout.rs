@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 
 use crate::copy::transfer;
 use crate::error::{At, Cause, Error};
-use crate::files::is_absence;
+use crate::files::{self, is_absence};
 use crate::git::{self, Answer, Git};
 use crate::saved::Head;
 
@@ -100,17 +100,16 @@ impl Checkout {
     /// Objects never change, so sharing them is safe. This only saves time: git writes anew
     /// whatever could not be linked, as on another file system.
     pub(crate) fn link_objects_into(&self, other: &Path) {
-        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-        for folder in entries(&self.common_dir.join("objects")) {
-            let name = folder.file_name();
-            let target = other.join("objects").join(&name);
+        let objects = self.common_dir.join("objects");
+        for name in files::names(&objects) {
+            let (source, target) = (objects.join(&name), other.join("objects").join(&name));
             if (name != "pack" && name.len() != 2) || fs::create_dir_all(&target).is_err() {
                 continue;
             }
-            for object in entries(&folder.path()) {
-                let path = object.path();
+            for object in files::names(&source) {
+                let path = source.join(&object);
                 let is_wanted = path.extension().is_none_or(|kind| kind == "pack" || kind == "idx");
-                if is_wanted && fs::hard_link(&path, target.join(object.file_name())).is_err() {
+                if is_wanted && fs::hard_link(&path, target.join(object)).is_err() {
                     break;
                 }
             }
@@ -183,9 +182,8 @@ impl Checkout {
     /// git-crypt fails without its key there, and git with it.
     fn copy_tool_files(&self, other: &Path) {
         for directory in [&self.git_dir, &self.common_dir] {
-            for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-                let name = entry.file_name();
-                let (source, target) = (entry.path(), other.join(&name));
+            for name in files::names(directory) {
+                let (source, target) = (directory.join(&name), other.join(&name));
                 if is_gits_own(&name.to_string_lossy()) || target.symlink_metadata().is_ok() {
                     continue;
                 }

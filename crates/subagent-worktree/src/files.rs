@@ -1,8 +1,9 @@
 //! Writing and removing files in the store, which only its owner may read.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -104,14 +105,22 @@ pub(crate) fn open_up(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The paths in `folder`. There are none if it cannot be listed.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The names in `folder`. There are none if it cannot be listed.
+pub(crate) fn names(folder: &Path) -> impl Iterator<Item = OsString> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
+}
+
 /// The bytes of a file, or of all in a folder.
 pub(crate) fn size(path: &Path) -> u64 {
     let (mut total, mut unseen) = (0, vec![path.to_owned()]);
     while let Some(path) = unseen.pop() {
         match path.symlink_metadata() {
-            Ok(found) if found.is_dir() => {
-                unseen.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|e| e.path()))
-            }
+            Ok(found) if found.is_dir() => unseen.extend(entries(&path)),
             Ok(found) => total += found.len(),
             Err(_) => {}
         }

@@ -47,9 +47,9 @@ impl Folder {
     pub(crate) fn abandoned_in(parent: &Path) -> Vec<Self> {
         let Ok(_alone) = lock_now(parent) else { return Vec::new() };
         let mut abandoned = Vec::new();
-        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            let path = entry.path();
-            if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+        for name in files::names(parent) {
+            let path = parent.join(&name);
+            if name.as_encoded_bytes().starts_with(PREFIX.as_bytes())
                 && !path.join(AT_REST).exists()
                 && let Ok(lock) = lock_now(&path)
             {

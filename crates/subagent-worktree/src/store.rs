@@ -153,8 +153,7 @@ impl Store {
 
     /// The ids of all the edits that it holds, in no order.
     pub fn ids(&self) -> Vec<String> {
-        let entries = fs::read_dir(self.0.join("edits")).into_iter().flatten().flatten();
-        let ids = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let ids = files::names(&self.0.join("edits")).filter_map(|name| name.into_string().ok());
         ids.filter(|id| !id.starts_with('.')).collect()
     }
 
@@ -170,9 +169,9 @@ impl Store {
         cancel: &CancellationToken,
     ) -> Result<Vec<String>, Error> {
         let mut notes = Vec::new();
-        for journal in fs::read_dir(self.0.join("journals")).into_iter().flatten().flatten() {
+        for journal in files::entries(&self.0.join("journals")) {
             // One that cannot be read is being written, or is told of by the next copy or apply.
-            let Ok(checkout) = apply::checkout_of(&journal.path()) else { continue };
+            let Ok(checkout) = apply::checkout_of(&journal) else { continue };
             if workspace.path().starts_with(&checkout) || checkout.starts_with(workspace) {
                 notes.extend(self.guard(&checkout).lock(Sharing::Shared, cancel).await?.1);
             }

@@ -67,7 +67,9 @@ impl Checker {
         }
         let idle = stage.naming_nothing(&shell.checks.protect).await?;
         let warning = |pattern| {
-            format!("no file matches the protected pattern {pattern:?}, so it only forbids new ones")
+            format!(
+                "no file matches the protected pattern {pattern:?}, so it only forbids new ones"
+            )
         };
         let warnings = idle.into_iter().map(warning).collect();
         Ok(Self { shell, stage, place, rounds: Vec::new(), latest: None, warnings })

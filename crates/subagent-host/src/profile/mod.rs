@@ -8,9 +8,9 @@ mod tests;
 mod tool;
 mod validate;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;

@@ -101,7 +101,8 @@ impl Handler {
                 "this tool keeps no conversation, so put all in one prompt",
             ));
         }
-        if images.len() > if catalog::offers(tool, "images") { MAX_IMAGES } else { 0 } {
+        let max_images = if catalog::offers(tool, "images") { MAX_IMAGES } else { 0 };
+        if images.len() > max_images {
             return Err(CallError::Refused("this tool does not take that many images"));
         }
 

@@ -3,7 +3,6 @@
 //! A merge cannot always tell that a file has an edit. Among repeated lines, it would delete or insert
 //! one more.
 
-use std::fs;
 use std::path::Path;
 
 use super::disk::{Node, Nodes};
@@ -111,8 +110,7 @@ pub(super) fn refuse_overtaken(
     let id = saved.id();
     // The ids of all runs of a conversation begin with that of its copy.
     let copy = id.get(..folder::ID_LENGTH).unwrap_or(&id);
-    let stored = saved.home.parent().and_then(|edits| fs::read_dir(edits).ok());
-    for other in stored.into_iter().flatten().flatten().map(|entry| entry.file_name()) {
+    for other in files::names(&saved.home.with_file_name("")) {
         let other = other.to_string_lossy();
         if !other.starts_with(copy) || other == id {
             continue;

@@ -5,13 +5,12 @@ use std::fs::File;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use super::leftovers::entries;
 use super::scan::{self, changed_at, is_mount_point};
 use crate::apply::taken_paths;
 use crate::checkout::LFS_STORAGE;
 use crate::copy::Snapshot;
 use crate::error::Error;
-use crate::files::blocking;
+use crate::files::{self, blocking};
 use crate::git;
 use crate::saved::{Blob, Blobs, Edit, Ignored, Name, Saved};
 
@@ -27,9 +26,12 @@ const CACHES: [&str; 9] = [
     "__pycache__",
     "node_modules",
 ];
-/// The most that is saved with the edits, of one run and of one ignored folder.
-const MAX_FILES: [usize; 2] = [1000, 200];
-const MAX_BYTES: [u64; 2] = [16 << 20, 4 << 20];
+/// The most that is saved with the edits of one run.
+const MAX_FILES: usize = 1000;
+const MAX_BYTES: u64 = 16 << 20;
+/// The most that is saved of one ignored folder.
+const MAX_FILES_IN_A_FOLDER: usize = 200;
+const MAX_BYTES_IN_A_FOLDER: u64 = 4 << 20;
 
 /// What is in a copy and not in our index.
 #[derive(Default)]
@@ -88,11 +90,11 @@ impl Survey {
                     survey.caches.extend(is_written().then_some(path));
                 } else {
                     has_a_repository |= full.join(".git").exists() && !was_given(&path);
-                    unseen.extend(entries(&full).flat_map(|it| Some(path.join(it.file_name()?))));
+                    unseen.extend(files::names(&full).map(|name| path.join(name)));
                 }
             }
-            let is_small = files.len() <= MAX_FILES[1].min(MAX_FILES[0] - survey.small.len())
-                && bytes <= MAX_BYTES[1].min(MAX_BYTES[0] - all_bytes)
+            let is_small = files.len() <= MAX_FILES_IN_A_FOLDER.min(MAX_FILES - survey.small.len())
+                && bytes <= MAX_BYTES_IN_A_FOLDER.min(MAX_BYTES - all_bytes)
                 && !has_a_repository
                 && files.iter().all(|path| {
                     File::open(root.join(path)).is_ok() || root.join(path).is_symlink()

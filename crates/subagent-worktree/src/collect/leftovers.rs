@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 
 use crate::copy::Snapshot;
 use crate::error::{At, Error};
-use crate::files::{self, is_behind_symlink};
+use crate::files::{self, entries, is_behind_symlink};
 use crate::saved::{Ignored, LEFTOVERS, Manifest, Saved};
 
 /// Where git keeps a stash, also one that a rebase or merge has made by itself.
@@ -87,10 +87,6 @@ pub(super) fn linked_worktrees(root: &Path) -> Vec<PathBuf> {
         .filter_map(|link| dunce::canonicalize(crate::git::path(link.trim_ascii()).parent()?).ok());
     let removed = root.ancestors().nth(2).unwrap_or(root);
     linked.filter(|path| path.starts_with(removed) && !root.starts_with(path)).collect()
-}
-
-pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// A file of the agent's, or nothing if it is a device or the like.

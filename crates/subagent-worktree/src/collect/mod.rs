@@ -56,7 +56,7 @@ pub(crate) async fn collect(
 /// Fails if the copy's `root` is gone and something else is beside its place, which may be the work.
 pub(crate) fn refuse_if_moved(root: &Path) -> Result<(), Error> {
     let copy = root.parent().unwrap_or(root);
-    if root.try_exists().at(root)? || leftovers::entries(copy).next().is_none() {
+    if root.try_exists().at(root)? || files::entries(copy).next().is_none() {
         return Ok(());
     }
     let failure = Box::new(Cause::CopyMoved(root.to_owned()).into());

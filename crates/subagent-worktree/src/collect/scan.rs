@@ -213,7 +213,7 @@ impl Scan<'_> {
             let (full, folder) = (root.join(path), root.join(path.with_file_name("")));
             listed
                 .entry(folder)
-                .or_insert_with_key(|it| leftovers::entries(it).collect())
+                .or_insert_with_key(|it| files::entries(it).collect())
                 .contains(&full)
         };
         let recorded = self.snapshot.files().await?.into_keys().map(|path| path.to_path_buf());

@@ -8,7 +8,7 @@ use subagent_core::CancellationToken;
 use super::transfer;
 use crate::checkout::Checkout;
 use crate::error::{At, Cause, Error};
-use crate::files::{is_behind_symlink, make_symlink};
+use crate::files::{self, is_behind_symlink, make_symlink};
 use crate::git;
 use crate::saved::Name;
 
@@ -56,9 +56,8 @@ pub(super) fn copy(
         }
         if found.is_dir() {
             // A nested repository comes as plain files.
-            let names =
-                fs::read_dir(&source).into_iter().flatten().flatten().map(|e| e.file_name());
-            paths.extend(names.filter(|name| name != ".git").map(|name| path.join(name)));
+            let names = files::names(&source).filter(|name| name != ".git");
+            paths.extend(names.map(|name| path.join(name)));
         } else if target.symlink_metadata().is_err() {
             if !transfer::paths(from, to, vec![path.clone()])?.unreadable.is_empty() {
                 included.warnings.push(super::lacks(&path));

@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use super::Snapshot;
 use crate::checkout::Checkout;
 use crate::error::{At, Error};
+use crate::files::entries;
 
 /// The folder beside a copy that is put on `PYTHONPATH`.
 pub(super) const HOOK: &str = "python";
@@ -72,8 +73,4 @@ fn points_at(file: &Path, checkout: &Path) -> bool {
 
 fn name(path: &Path) -> &[u8] {
     path.file_name().unwrap_or_default().as_encoded_bytes()
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

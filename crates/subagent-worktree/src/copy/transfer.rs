@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::error::{At, Error};
-use crate::files::{folders_above, is_absence, is_behind_symlink};
+use crate::files::{entries, folders_above, is_absence, is_behind_symlink};
 
 /// What became of the paths that git listed.
 #[derive(Default)]
@@ -108,7 +108,7 @@ pub(crate) fn is_within(path: &Path, limit: u64) -> bool {
         let Ok(found) = path.symlink_metadata() else { continue };
         total += found.len().max(SMALLEST_FILE);
         if found.is_dir() {
-            unseen.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|e| e.path()));
+            unseen.extend(entries(&path));
         }
     }
     total <= limit

@@ -84,9 +84,7 @@ impl Left {
             if !kept.contains(&*path) {
                 files::remove(&place)?;
             } else if !place.is_symlink() {
-                unseen.extend(
-                    leftovers::entries(&place).flat_map(|it| Some(path.join(it.file_name()?))),
-                );
+                unseen.extend(files::names(&place).map(|name| path.join(name)));
             }
         }
         files::remove(&folder.join("scratch"))

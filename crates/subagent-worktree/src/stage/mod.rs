@@ -403,9 +403,8 @@ fn edited(saved: &Saved) -> Vec<PathBuf> {
 
 /// Links what is beside the checkout beside `tree` too, so that a path like `../shared` holds.
 fn link_siblings(checkout: &Path, tree: &Path) {
-    let siblings = checkout.parent().and_then(|parent| fs::read_dir(parent).ok());
-    for sibling in siblings.into_iter().flatten().flatten().take(MAX_SIBLINGS) {
+    for name in files::names(&checkout.with_file_name("")).take(MAX_SIBLINGS) {
         // The tree itself stands under the checkout's name, so that name is not linked.
-        _ = files::make_symlink(&sibling.path(), &tree.with_file_name(sibling.file_name()));
+        _ = files::make_symlink(&checkout.with_file_name(&name), &tree.with_file_name(&name));
     }
 }
