@@ -14,8 +14,12 @@ impl Job {
     ///
     /// # Errors
     ///
-    /// If the job is over or is in its check, or its agent cannot be steered.
+    /// If the job is a review, is over or is in its check, or its agent cannot be steered.
     pub async fn steer(&self, text: impl Into<String>) -> Result<(), HostError> {
+        // A text that came during the verdict would get a second one, in the place of the first.
+        if self.setup()?.review.is_some() {
+            return Err(NotTaken::Unsupported.into());
+        }
         let text = text.into();
         let answers: Vec<(Result<(), NotTaken>, bool)> = match &self.place {
             Place::Here { live, .. } => {
@@ -34,8 +38,6 @@ impl Job {
         let is_delivered = answers.iter().any(|(answer, _)| answer.is_ok());
         Ok(match of_all_attempts(answers).unwrap_or(Err(NotTaken::Over)) {
             Err(_) if is_delivered => Err(NotTaken::OnlySome),
-            // Codex's reviewer takes no text at any time.
-            Err(NotTaken::NotNow) if self.setup()?.review.is_some() => Err(NotTaken::Unsupported),
             answer => answer,
         }?)
     }
