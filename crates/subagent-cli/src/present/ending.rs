@@ -157,8 +157,7 @@ fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bo
             tell(format_args!("files changed: {count}; the patch is {patch}{lines}"));
         }
         None if read_only => tell(
-            "no file changed: the sandbox was read-only; `--permission-mode approve-for-me` and \
-             `workspace-write` can write",
+            "no file changed: the sandbox was read-only; `--permission-mode workspace-write` can write",
         ),
         None => tell("no file changed"),
     }
