@@ -108,6 +108,10 @@ pub(crate) fn ending(outcome: &Outcome, evidence: &Evidence, settings: &Settings
         _ if outcome.stop_reason.as_deref() == Some("refusal") => {
             return Ending::Refusal(failure(("refusal", FailureClass::Task)));
         }
+        // The service has paused in the middle of an answer, and Claude Code does not go on.
+        _ if outcome.stop_reason.as_deref() == Some("pause_turn") => {
+            return Ending::Failed(failure(("pause_turn", FailureClass::Transient)));
+        }
         // These two count as successes, with Claude Code's own words as the result.
         _ if outcome.is_stopped_by_hook() => {
             return Ending::Failed(failure(("hook_stopped", FailureClass::Config)));
