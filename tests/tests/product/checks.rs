@@ -50,14 +50,16 @@ async fn the_operators_mistakes_are_not_the_agents_to_repair() {
 async fn without_a_sandbox_no_model_is_called_unless_the_risk_is_taken() {
     let rig = rig().await;
     sh(&rig.workspace(), DIRTY);
-    // Codex prefers a bubblewrap on the path to its own.
+    // Codex prefers a bubblewrap on the path to its own. Later versions pass over one that the sandbox
+    // could write, as in `/tmp`.
+    let outside = tempfile::tempdir_in("/var/tmp").unwrap();
     let broken = "echo \"bwrap: No permissions to create new namespace\" >&2; exit 1";
     let help = "[ \"$1\" = --help ] && echo --argv0 --perms --as-pid-1 --ro-bind-fd && exit";
     sh(
-        &rig.folder(),
+        outside.path(),
         &format!("mkdir bin; printf '#!/bin/sh\n{help}\n{broken}' > bin/bwrap; chmod +x bin/*"),
     );
-    let path = format!("{}/bin:{}", rig.folder().display(), std::env::var("PATH").unwrap());
+    let path = format!("{}/bin:{}", outside.path().display(), std::env::var("PATH").unwrap());
     let checked = async |more: &[&str]| {
         let mut command = rig.subagent();
         command.env("PATH", &path).env("SUBAGENT_CHECK", "tree").args([

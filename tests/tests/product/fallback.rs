@@ -62,7 +62,7 @@ async fn it_falls_back_only_if_nothing_can_have_changed() {
 
 #[tokio::test]
 async fn under_a_named_mode_the_seconds_own_settings_add_no_folder() {
-    let outside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let outside = tempfile::tempdir_in("/var/tmp").unwrap();
     let write = || Reply::shell_call(format!("touch '{}/written'", outside.path().display()));
     let script = [spent_quota(), write(), Reply::answer("Tried.")];
     let rig =
