@@ -237,6 +237,7 @@ pub(crate) enum System {
         tool_use_id: Option<String>,
     },
     TaskProgress,
+    CompactBoundary,
     #[serde(other)]
     Other,
 }

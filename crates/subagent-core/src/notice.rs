@@ -35,6 +35,8 @@ pub enum NoticeKind {
     CheckedApart,
     /// The agent is too old for its model, which then lacks tools or is refused.
     ModelUnknown,
+    /// The reviewer's context was full, so it judged from a summary of the change.
+    ReviewCompacted,
 }
 
 impl NoticeKind {
@@ -47,6 +49,9 @@ impl NoticeKind {
             Self::SettingOverridden => "the agent ran with other settings than were asked for",
             Self::VariableWithheld => "a variable that the agent's settings name was kept from it",
             Self::ReviewUnreadable => "the review is only text, so do not take it for a clean one",
+            Self::ReviewCompacted => {
+                "the reviewer judged from a summary, so it may have missed problems"
+            }
             Self::FellBack => "the usual agent was out of reach, so another one took the task",
             Self::CopyIncomplete => "the agent's copy lacked some of the project's files",
             Self::ModelUnknown => "the agent is too old for its model, which then lacks tools",

@@ -132,6 +132,38 @@ async fn codex_makes_an_edit_and_claude_reviews_it() {
 }
 
 #[tokio::test]
+async fn a_verdict_from_a_summary_does_not_pass() {
+    offline(async {
+        let read = |file| Reply::tool_call("Glob", json!({"pattern": file}));
+        let error = json!({"type": "invalid_request_error", "message": "prompt is too long: 250000 tokens > 200000 maximum"});
+        let too_long = Reply::http_error(400, json!({"type": "error", "error": error}).to_string());
+        let clean = json!({"verdict": "correct", "summary": "Fine.", "findings": []});
+        let (summary, verdict) = (Reply::answer("<summary>x</summary>"), Reply::tool_call("StructuredOutput", clean));
+        let rig = start([read("long"), read("staged"), too_long, summary, verdict]).await;
+        sh(&rig.workspace(), DIRTY);
+        rig.save_profile(provider_row(&rig));
+        subagent(&rig, &["review", "--fail-on=P0"]).await.assert_exit(1, "judged from a summary");
+        rig.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_review_cannot_be_steered_into_a_second_verdict() {
+    offline(async {
+        let rig = start([Reply::hold()]).await;
+        sh(&rig.workspace(), DIRTY);
+        rig.save_profile(provider_row(&rig));
+        subagent(&rig, &["review", "--detach"]).await.success();
+        subagent_tests::real::until(|| !rig.model.requests().is_empty()).await;
+        subagent(&rig, &["steer", "1", "And the tests?"]).await.assert_exit(2, "cannot be steered");
+        subagent(&rig, &["stop", "1"]).await.success();
+        rig.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_spent_codex_quota_falls_back_to_claude() {
     offline(async {
         let spent =

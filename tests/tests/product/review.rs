@@ -193,6 +193,17 @@ async fn a_bad_answer_never_passes_for_a_clean_one() {
 }
 
 #[tokio::test]
+async fn a_verdict_from_a_summary_does_not_pass() {
+    let reading = Reply::shell_call("true").usage(60_000, 0, 1, 0);
+    let rig = rig([reading, Reply::answer("A summary."), Reply::answer(verdict(&[]))]).await;
+    let rig = rig.configure("model_auto_compact_token_limit = 50000");
+    let outcome = review(&rig, &["--fail-on=P0", "--json"]).await;
+    outcome.assert_exit(1, "judged from a summary");
+    assert_eq!(outcome.json()["notices"], json!(["review-compacted"]));
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_review_and_its_reply_write_nothing_whatever_the_settings() {
     let write = || Reply::shell_call("touch written");
     let found = Reply::answer(verdict(&[finding("Leak", json!(1), "long", 1)]));

@@ -208,6 +208,9 @@ impl Machine {
             }),
             StreamEvent::MessageDelta { delta, usage } => {
                 self.turn.answer.stopped(delta.stop_reason.as_deref());
+                if delta.stop_reason.as_deref() == Some("end_turn") {
+                    self.act(Action::Event(Event::message_ended()));
+                }
                 let usage = self.meter.update(usage.unwrap_or_default());
                 self.report_usage(usage);
             }
@@ -272,6 +275,7 @@ impl Machine {
                 self.denied(&tool_name, tool_use_id.as_deref(), approvals::BY_RULE);
             }
             System::TaskProgress => self.act(Action::Progress),
+            System::CompactBoundary => self.act(Action::Event(Event::compacted())),
             System::Other => {}
         }
     }

@@ -463,6 +463,11 @@ class ApprovalWaitingEvent(BaseModel):
     'The command, the files or the call.'
 
 
+class CompactedEvent(BaseModel):
+    "The model's context was full, so the agent replaced what came before with a summary."
+    type: Literal["compacted"] = Field(alias='type')
+
+
 class PlanStep(BaseModel):
     'One step of an [`Event::Plan`].'
     text: str = Field(alias='text')
@@ -532,11 +537,11 @@ Block = TextBlock
 ReviewVerdict = Literal["correct"] | Literal["incorrect"] | Literal["no-changes"] | Literal["not-reviewed"]
 Location = Literal["unchecked"] | Literal["found"] | Literal["missing"] | Literal["outside"]
 Omission = Literal["binary"] | Literal["lock-file"] | Literal["generated"] | Literal["too-large"] | Literal["other-repository"] | Literal["unmerged"] | Literal["unreadable"]
-NoticeKind = Literal["sandbox-broken"] | Literal["agent-refused"] | Literal["mcp-server-not-ready"] | Literal["setting-overridden"] | Literal["variable-withheld"] | Literal["review-unreadable"] | Literal["fell-back"] | Literal["copy-incomplete"] | Literal["checked-apart"] | Literal["model-unknown"]
+NoticeKind = Literal["sandbox-broken"] | Literal["agent-refused"] | Literal["mcp-server-not-ready"] | Literal["setting-overridden"] | Literal["variable-withheld"] | Literal["review-unreadable"] | Literal["fell-back"] | Literal["copy-incomplete"] | Literal["checked-apart"] | Literal["model-unknown"] | Literal["review-compacted"]
 Sandbox = Literal["read-only"] | Literal["workspace-write"] | Literal["full-access"]
 FailureClass = Literal["auth"] | Literal["limit"] | Literal["transient"] | Literal["config"] | Literal["task"] | Literal["unknown"]
 ConversationId = str
 ApprovalKind = Literal["command"] | Literal["file-change"] | Literal["tool"] | Literal["permissions"]
 Fault = Literal["refused"] | Literal["failed"] | Literal["conflict"]
-Event = MessageDeltaEvent | CommandStartedEvent | CommandFinishedEvent | FileChangeEvent | ToolCallEvent | PlanEvent | PermissionEvent | RetryEvent | WarningEvent | TurnEndedEvent | MissedEvent | CheckStartedEvent | CheckFinishedEvent | MessageEndedEvent | RunStartedEvent | ModelEvent | UsageEvent | SteeredEvent | ApprovalWaitingEvent
+Event = MessageDeltaEvent | CommandStartedEvent | CommandFinishedEvent | FileChangeEvent | ToolCallEvent | PlanEvent | PermissionEvent | RetryEvent | WarningEvent | TurnEndedEvent | MissedEvent | CheckStartedEvent | CheckFinishedEvent | MessageEndedEvent | RunStartedEvent | ModelEvent | UsageEvent | SteeredEvent | ApprovalWaitingEvent | CompactedEvent
 Status = Literal["pending"] | Literal["running"] | Literal["completed"] | Literal["failed"] | Literal["declined"]

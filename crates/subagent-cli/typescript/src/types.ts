@@ -247,7 +247,7 @@ export interface LeftOut {
 export type Omission = "binary" | "lock-file" | "generated" | "too-large" | "other-repository" | "unmerged" | "unreadable";
 
 /** What a [`Notice`] is about. It displays as a fixed label, safe to show to a parent model. */
-export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown";
+export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown" | "review-compacted";
 
 /** What an agent's commands could do without asking. */
 export type Sandbox = "read-only" | "workspace-write" | "full-access";
@@ -537,8 +537,13 @@ export interface ApprovalWaitingEvent {
   subject: string;
 }
 
+/** The model's context was full, so the agent replaced what came before with a summary. */
+export interface CompactedEvent {
+  type: "compacted";
+}
+
 /** Something that happened during a run. */
-export type Event = MessageDeltaEvent | CommandStartedEvent | CommandFinishedEvent | FileChangeEvent | ToolCallEvent | PlanEvent | PermissionEvent | RetryEvent | WarningEvent | TurnEndedEvent | MissedEvent | CheckStartedEvent | CheckFinishedEvent | MessageEndedEvent | RunStartedEvent | ModelEvent | UsageEvent | SteeredEvent | ApprovalWaitingEvent;
+export type Event = MessageDeltaEvent | CommandStartedEvent | CommandFinishedEvent | FileChangeEvent | ToolCallEvent | PlanEvent | PermissionEvent | RetryEvent | WarningEvent | TurnEndedEvent | MissedEvent | CheckStartedEvent | CheckFinishedEvent | MessageEndedEvent | RunStartedEvent | ModelEvent | UsageEvent | SteeredEvent | ApprovalWaitingEvent | CompactedEvent;
 
 /** How far a command, change, call or step is. */
 export type Status = "pending" | "running" | "completed" | "failed" | "declined";

@@ -30,6 +30,7 @@ pub(super) fn of_item(item: ThreadItem, finished: bool) -> Option<Event> {
         ThreadItem::WebSearch(search) => {
             tool_call(search.id, "webSearch".to_owned(), Some("completed"))
         }
+        ThreadItem::ContextCompaction(_) if finished => Event::compacted(),
         _ => return None,
     })
 }

@@ -15,8 +15,8 @@ use crate::{StopReason, Usage};
 /// Events hold the agent's own text: commands, paths, and whatever it read. A text is cut at
 /// 4,096 bytes and a list at 64 entries; a longer message delta is split, not cut.
 ///
-/// The model, usage, the end of a message, a command's output and a permission's subject are details:
-/// only a subscriber that asks for them gets them.
+/// The model, usage, the end of a message, a compaction, a command's output and a permission's subject
+/// are details: only a subscriber that asks for them gets them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
@@ -163,6 +163,9 @@ pub enum Event {
         /// The command, the files or the call.
         subject: String,
     },
+    /// The model's context was full, so the agent replaced what came before with a summary.
+    #[non_exhaustive]
+    Compacted {},
 }
 
 /// How far a command, change, call or step is.
@@ -268,6 +271,11 @@ impl Event {
         Self::MessageEnded {}
     }
 
+    /// An [`Event::Compacted`].
+    pub fn compacted() -> Self {
+        Self::Compacted {}
+    }
+
     /// An [`Event::RunStarted`].
     pub fn run_started(run: Option<u64>, provider: String) -> Self {
         Self::RunStarted { run, provider }
@@ -316,6 +324,7 @@ impl Event {
             Self::RunStarted { .. } => "starting",
             Self::ApprovalWaiting { .. } => "waiting for the user's approval",
             Self::CheckFinished { .. }
+            | Self::Compacted { .. }
             | Self::MessageEnded { .. }
             | Self::Model { .. }
             | Self::Usage { .. }

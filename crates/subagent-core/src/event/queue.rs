@@ -36,6 +36,7 @@ impl Event {
             }
             Self::Permission { subject, .. } => subject.iter_mut().for_each(clip_text),
             Self::Usage { .. }
+            | Self::Compacted { .. }
             | Self::MessageEnded { .. }
             | Self::TurnEnded { .. }
             | Self::Missed { .. }
@@ -130,8 +131,13 @@ impl EventSink {
         if let Some(detailed) = self.0.detailed.get() {
             _ = detailed.send(event.clone());
         }
-        let is_a_detail =
-            matches!(event, Event::Model { .. } | Event::Usage { .. } | Event::MessageEnded { .. });
+        let is_a_detail = matches!(
+            event,
+            Event::Model { .. }
+                | Event::Usage { .. }
+                | Event::MessageEnded { .. }
+                | Event::Compacted { .. }
+        );
         if let Some(plain) = self.0.plain.get().filter(|_| !is_a_detail) {
             _ = plain.send(event.with_detail(""));
         }

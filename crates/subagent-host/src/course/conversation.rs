@@ -23,6 +23,8 @@ pub(super) struct Trace {
     pub(super) was_ready: bool,
     /// Whether any event came but for retries, warnings and the model's name.
     pub(super) has_acted: bool,
+    /// Whether it has replaced its history with a summary.
+    has_compacted: bool,
     /// The texts that it was steered with.
     pub(super) steering: Vec<String>,
 }
@@ -62,6 +64,7 @@ impl Relay<'_> {
     fn event(&mut self, event: Event) {
         self.trace.has_acted |=
             !matches!(event, Event::Retry { .. } | Event::Warning { .. } | Event::Model { .. });
+        self.trace.has_compacted |= matches!(event, Event::Compacted { .. });
         self.watch.event(event);
     }
 
@@ -125,10 +128,9 @@ impl Hooks for Conversation<'_, '_> {
             result = turns => result,
         };
         let result = self.notice.take().into_iter().fold(result, RunResult::with_notice);
-        match self.review {
-            Some(change) => change.read(result).await,
-            None => result,
-        }
+        let Some(change) = self.review else { return result };
+        self.relay.catch_up();
+        change.read(result, self.relay.trace.has_compacted).await
     }
 
     fn on_result(&mut self, result: &RunResult) {

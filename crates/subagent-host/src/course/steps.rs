@@ -65,7 +65,7 @@ pub(super) async fn carry_out(
     mut relay: Relay<'_>,
 ) -> Result<Outcome, DelegationError> {
     if relay.events.is_none()
-        && relay.watch.wants_events()
+        && (relay.watch.wants_events() || terms.review.is_some())
         && provider.capabilities().contains(Capability::Events)
     {
         relay.events = Some(request.subscribe_in_detail());

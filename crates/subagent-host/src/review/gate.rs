@@ -27,6 +27,8 @@ impl Gate {
             Self::Findings
         } else if result.notices.contains(&NoticeKind::SandboxBroken) {
             Self::Undecided("the reviewer could run no command")
+        } else if result.notices.contains(&NoticeKind::ReviewCompacted) {
+            Self::Undecided("the reviewer judged from a summary of the change")
         } else if review.verdict == ReviewVerdict::NotReviewed {
             Self::Undecided("all of the change was left out of the review")
         } else if review.left_out.iter().any(|file| !file.reason.is_harmless()) {

@@ -129,9 +129,14 @@ impl Change {
     }
 
     /// `result` with its answer read as findings, or else with a notice that it cannot be.
-    pub(crate) async fn read(&self, result: RunResult) -> RunResult {
+    pub(crate) async fn read(&self, mut result: RunResult, was_compacted: bool) -> RunResult {
         if !result.is_completed() {
             return result;
+        }
+        if was_compacted {
+            let detail = "the reviewer's context was full, so it judged from a summary of the \
+                          change; review it in parts, by path";
+            result = result.with_notice(Notice::new(NoticeKind::ReviewCompacted, detail));
         }
         // A model may only say correct or incorrect. The other verdicts say that no review took
         // place.
