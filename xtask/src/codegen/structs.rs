@@ -74,6 +74,11 @@ fn redecorate(item: &mut ItemStruct, docs: &[String]) {
         let description = field.attrs.iter().find_map(doc_text);
         field.attrs.retain(|attribute| !attribute.path().is_ident("doc"));
         field.attrs.splice(..0, doc_attributes(&doc_lines(&json!({ "description": description }))));
+        // typify insists on a required field even if it may be null. The earlier versions that stay
+        // on offer lack the newer ones.
+        if has_serde_option(field, "deserialize_with") {
+            field.attrs.push(parse_quote!(#[serde(default)]));
+        }
     }
 }
 
@@ -94,10 +99,12 @@ fn constructor(item: &ItemStruct) -> syn::Item {
 }
 
 fn is_optional(field: &Field) -> bool {
+    has_serde_option(field, "skip_serializing_if") || has_serde_option(field, "flatten")
+}
+
+fn has_serde_option(field: &Field, option: &str) -> bool {
     let serde = field.attrs.iter().filter_map(|attribute| attribute.meta.require_list().ok());
-    serde
-        .flat_map(|list| list.tokens.clone())
-        .any(|token| matches!(token.to_string().as_str(), "skip_serializing_if" | "flatten"))
+    serde.flat_map(|list| list.tokens.clone()).any(|token| token.to_string() == option)
 }
 
 fn doc_text(attribute: &Attribute) -> Option<String> {

@@ -1118,6 +1118,7 @@ impl CancelLoginAccountResponse {
 #[non_exhaustive]
 pub struct ChatgptAccount {
     #[serde(deserialize_with = "Option::deserialize")]
+    #[serde(default)]
     pub email: Option<String>,
     #[serde(rename = "planType")]
     pub plan_type: PlanType,
@@ -11059,6 +11060,7 @@ pub struct ThreadSectionMoveParams {
     pub before_thread_id: Option<String>,
     /// Destination section, or `null` to remove the thread from its section.
     #[serde(rename = "sectionId", deserialize_with = "Option::deserialize")]
+    #[serde(default)]
     pub section_id: Option<String>,
     /// Thread to move into, within, or out of a section.
     #[serde(rename = "threadId")]
