@@ -109,6 +109,11 @@ impl Agent {
             written
                 .refuse_more_in(self.server.host.plan(&order).map_err(of_host)?.setup(), &order)?;
         }
+        if written.0.get("worktree") == Some(&Value::Bool(false))
+            && self.server.host.plan(&order).map_err(of_host)?.setup().worktree
+        {
+            return Err(refused("that tool works in a copy, so worktree cannot be false"));
+        }
         Ok((order, written))
     }
 

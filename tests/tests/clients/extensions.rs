@@ -62,6 +62,7 @@ async fn with_a_tool_the_client_can_only_narrow() {
         json!({"setup": "true"}),
         json!({"timeout": "2h"}),
         json!({"patch": "elsewhere"}),
+        json!({"worktree": false}),
     ] {
         let session = editor.session(wider.clone()).await;
         let response = editor.prompt(&session, "Say hello.").await;
