@@ -37,6 +37,8 @@ pub enum NoticeKind {
     ModelUnknown,
     /// The reviewer's context was full, so it judged from a summary of the change.
     ReviewCompacted,
+    /// Earlier edits of the conversation no longer fit the checkout, so this run began without them.
+    EditsLeftBehind,
 }
 
 impl NoticeKind {
@@ -51,6 +53,9 @@ impl NoticeKind {
             Self::ReviewUnreadable => "the review is only text, so do not take it for a clean one",
             Self::ReviewCompacted => {
                 "the reviewer judged from a summary, so it may have missed problems"
+            }
+            Self::EditsLeftBehind => {
+                "some earlier edits no longer fit the project, and are not among these"
             }
             Self::FellBack => "the usual agent was out of reach, so another one took the task",
             Self::CopyIncomplete => "the agent's copy lacked some of the project's files",

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use subagent_core::{CancellationToken, Origin, Request, Workspace};
+use subagent_core::{CancellationToken, Notice, NoticeKind, Origin, Request, Workspace};
 
 use crate::checkout::Checkout;
 use crate::collect::checkpoint;
@@ -26,7 +26,7 @@ pub struct Worktree {
     snapshot: Snapshot,
     workspace: Workspace,
     pub(crate) warnings: Vec<String>,
-    gaps: Vec<String>,
+    notices: Vec<Notice>,
     folder: Folder,
     phase: Phase,
     /// What the agent is told of changes since its last turn.
@@ -101,13 +101,14 @@ impl Worktree {
         fs::create_dir_all(&workspace).at(&workspace)?;
         let workspace =
             Workspace::open(&workspace).map_err(|error| error.kind().into()).at(&workspace)?;
-        let (store, warnings) = (store.clone(), [recovered, gaps.clone()].concat());
+        let notices = Vec::from_iter(notice(NoticeKind::CopyIncomplete, &gaps));
+        let (store, warnings) = (store.clone(), [recovered, gaps].concat());
         Ok(Self {
             store,
             snapshot,
             workspace,
             warnings,
-            gaps,
+            notices,
             folder,
             phase: Phase::Ready,
             news: None,
@@ -136,9 +137,11 @@ impl Worktree {
         }
         let news = reply::carry_on(&self.store, &self.folder.path, &mut self.snapshot).await?;
         fs::create_dir_all(self.workspace.path()).at(self.workspace.path())?;
-        self.warnings.extend(news.unmerged.iter().map(|path| {
+        let unmerged = Vec::from_iter(news.unmerged.iter().map(|path| {
             format!("the earlier edit to {:?} cannot be merged with your change, so the agent has yours", &**path)
         }));
+        self.notices.extend(notice(NoticeKind::EditsLeftBehind, &unmerged));
+        self.warnings.extend(unmerged);
         self.phase = Phase::Ready;
         self.news = news.words();
         self.describe()?;
@@ -228,10 +231,10 @@ impl Worktree {
         self.snapshot.git("ls-files").args(["-z", "-v", "--stage"]).run().await
     }
 
-    /// Those of its [`warnings`](Self::warnings) that say what the copy lacks.
+    /// Those of its [`warnings`](Self::warnings) that say what the copy lacks, for the run's result.
     #[doc(hidden)]
-    pub fn gaps(&self) -> &[String] {
-        &self.gaps
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
     }
 
     /// Removes it with its edits, even if it was to be kept.
@@ -276,4 +279,9 @@ impl Worktree {
         let saved = collect::collect(self.folder, &self.snapshot, &self.store.edits(&id)).await?;
         Ok(Changes::collected(self.store, id, saved))
     }
+}
+
+/// One notice with all of `details`, if there are any.
+fn notice(kind: NoticeKind, details: &[String]) -> Option<Notice> {
+    (!details.is_empty()).then(|| Notice::new(kind, details.join("; ")))
 }

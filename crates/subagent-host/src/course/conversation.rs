@@ -103,7 +103,7 @@ pub(super) struct Conversation<'a, 'b> {
     pub(super) repairs: Option<Repairs<'a>>,
     pub(super) review: Option<&'a Change>,
     /// What was known before the start that the result has to say.
-    pub(super) notice: Option<Notice>,
+    pub(super) notices: Vec<Notice>,
 }
 
 #[async_trait]
@@ -127,7 +127,7 @@ impl Hooks for Conversation<'_, '_> {
             never = self.relay.attend(run) => never,
             result = turns => result,
         };
-        let result = self.notice.take().into_iter().fold(result, RunResult::with_notice);
+        let result = self.notices.drain(..).fold(result, RunResult::with_notice);
         let Some(change) = self.review else { return result };
         self.relay.catch_up();
         change.read(result, self.relay.trace.has_compacted).await

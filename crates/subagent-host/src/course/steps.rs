@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use subagent_core::lifecycle::{Ended, run_to_end};
 use subagent_core::{
-    CancellationToken, Capability, Notice, NoticeKind, Provider, Request, RequestError, RunResult,
-    StartError, Workspace,
+    CancellationToken, Capability, Provider, Request, RequestError, RunResult, StartError,
+    Workspace,
 };
 use subagent_worktree::{ErrorKind, Worktree};
 use tokio::time::Instant;
@@ -97,7 +97,7 @@ async fn in_place(
     relay: &mut Relay<'_>,
 ) -> Result<Outcome, DelegationError> {
     relay.watch.tell(Progress::Starting);
-    let mut conversation = Conversation { relay, repairs: None, review, notice: None };
+    let mut conversation = Conversation { relay, repairs: None, review, notices: Vec::new() };
     Ok(outcome(run_to_end(provider, request, &mut conversation).await?))
 }
 
@@ -209,9 +209,9 @@ async fn converse(
         }
         repairs = Some(Repairs { checker, worktree, allowed, can_ask, emitter: request.emitter() });
     }
-    let gaps = Some(worktree.gaps().join("; ")).filter(|gaps| !gaps.is_empty());
-    let notice = gaps.map(|gaps| Notice::new(NoticeKind::CopyIncomplete, gaps));
-    run_to_end(&provider, request, &mut Conversation { relay, repairs, review: None, notice }).await
+    let notices = worktree.notices().to_vec();
+    run_to_end(&provider, request, &mut Conversation { relay, repairs, review: None, notices })
+        .await
 }
 
 fn outcome(ended: Ended) -> Outcome {
