@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::apply::{self, Merging, Preview};
 use crate::error::{At, Cause, Error};
 use crate::git::{self, Answer, Git};
-use crate::saved::{BlobKind, Edit, Manifest, Name, Saved};
+use crate::saved::{Edit, Manifest, Name};
 use crate::stage::layer::{self, Surface};
 use crate::{Changes, files};
 
@@ -104,7 +104,7 @@ impl Changes {
         whole.manifest.carried.clear();
         // The user may have committed the earlier runs' edits before this one began.
         for (path, Edit { before, .. }) in own {
-            let committed = id_at(&root.join(path), self.saved());
+            let committed = self.saved().manifest.hash.id_at(&root.join(path));
             if let Some(edit) = whole.manifest.edits.get_mut(path)
                 && committed.is_some()
                 && committed.as_ref() == before.as_ref().map(|blob| &blob.id)
@@ -147,10 +147,10 @@ impl Changes {
         // A file that is unchanged and clean today differed only by a filter or its line ends.
         let seen = saved.manifest.uncommitted.iter().filter(|(path, id)| {
             dirty.contains(&***path)
-                || id_at(&self.checkout().join(path), saved).as_ref() != Some(id)
+                || saved.manifest.hash.id_at(&self.checkout().join(path)).as_ref() != Some(id)
         });
         let mut lacks: BTreeSet<_> = seen.map(|(path, _)| path.to_path_buf()).collect();
-        if self.was_checked() {
+        if self.latest_verdict().is_some() {
             lacks.extend(dirty);
         }
         // In an edited file, the commit has all unless the user had work of their own there.
@@ -171,8 +171,4 @@ impl Changes {
 
 fn inseparable(paths: impl Iterator<Item = Name>) -> Error {
     Cause::Inseparable(paths.map(|path| format!("\n{:?}", &*path)).collect()).into()
-}
-
-fn id_at(path: &Path, saved: &Saved) -> Option<String> {
-    saved.manifest.hash.id_of(&mut BlobKind::open(path).ok()?.0).ok()
 }

@@ -53,8 +53,11 @@ impl Changes {
         Ok(if sources.seal(&writes) == seal { Standing::Passed } else { Standing::Outdated })
     }
 
-    pub(crate) fn was_checked(&self) -> bool {
-        self.saved().folder.join(VERDICT).exists()
+    /// Whether their own check passed when it was last run, if it ever was.
+    #[doc(hidden)]
+    pub fn latest_verdict(&self) -> Option<bool> {
+        let verdict: Verdict = files::read_json(&self.saved().folder.join(VERDICT)).ok()?;
+        Some(verdict.passed)
     }
 
     /// Stores the verdict of their own check on the sources of that seal.

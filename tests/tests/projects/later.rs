@@ -63,6 +63,7 @@ async fn only_the_runs_own_check_counts_for_a_parent() {
 
     project.sh("echo 42 > wanted").await;
     project.command(Way::View, &["check", "1"]).await.success();
+    assert!(project.command(Way::View, &["list"]).await.success().contains(" passed "));
     assert!(apply().await.contains("Applied 1 changed file."));
 
     parent.call("edit", json!({"prompt": "touch new THEN true"})).await;

@@ -119,13 +119,19 @@ fn line(Row { record, copy_bytes }: &Row, with_workspace: bool) -> String {
             .join("/"),
     );
     let check =
-        summary.checks.last().map_or("-", |last| if last.passed { "passed" } else { "failed" });
+        latest_verdict(record).map_or("-", |passed| if passed { "passed" } else { "failed" });
     let (run, state, age) = (summary.run, state_in_words(record), span(summary.started_at, now()));
     format!(
         "{run:>5}  {state:<10} {age:>5} {:>6} {tokens:>8}  {agent:<24} {check:<7} {:<22} {title}\n",
         duration(record),
         edits(record, *copy_bytes)
     )
+}
+
+/// What the run's check said last, which may have been under `subagent check`.
+fn latest_verdict(record: &Record) -> Option<bool> {
+    let stored = record.edits().ok().flatten().and_then(|changes| changes.latest_verdict());
+    stored.or(record.summary().checks.last().map(|last| last.passed))
 }
 
 fn one_line(text: &str) -> String {

@@ -11,7 +11,7 @@ use super::python;
 use crate::error::Error;
 use crate::folder;
 use crate::git::{self, Git};
-use crate::saved::{Blob, BlobKind, Carried, Edits, HashKind, Head, Name, Paths};
+use crate::saved::{Blob, Carried, Edits, HashKind, Head, Name, Paths};
 
 /// All that is needed to collect a copy's edits, also by another process.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -116,7 +116,7 @@ impl Snapshot {
     pub(crate) fn is_as_included(&self, path: &Path) -> bool {
         let [ours, theirs] = [&self.root, &self.checkout].map(|root| root.join(path));
         let size = |file: &Path| file.symlink_metadata().ok().map(|found| found.len());
-        let id = |file: &Path| self.hash.id_of(&mut BlobKind::open(file).ok()?.0).ok();
+        let id = |file: &Path| self.hash.id_at(file);
         // A link into the checkout was pointed at the copy.
         (ours.is_symlink() && theirs.is_symlink())
             || (size(&ours) == size(&theirs) && id(&ours) == id(&theirs))

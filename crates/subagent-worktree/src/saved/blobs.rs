@@ -83,6 +83,11 @@ impl HashKind {
         }
     }
 
+    /// git's id of the file or symlink at `path`, if there is one that can be read.
+    pub(crate) fn id_at(self, path: &Path) -> Option<String> {
+        self.id_of(&mut BlobKind::open(path).ok()?.0).ok()
+    }
+
     /// git's id of all of `content`.
     pub(crate) fn id_of(self, content: &mut (impl Read + Seek)) -> io::Result<String> {
         match self {
