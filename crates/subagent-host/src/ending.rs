@@ -84,6 +84,9 @@ pub struct ChangesReport {
     /// The files that applying them has really written or removed.
     #[serde(default)]
     pub written: Vec<String>,
+    /// The files in it that an earlier run applied and the checkout has lost since. Applying this run does not write them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<String>,
     /// What the agent wrote that git ignores. It is not in the patch.
     #[serde(default)]
     pub ignored: Vec<IgnoredReport>,
@@ -236,6 +239,7 @@ impl From<&Changes> for EditsReport {
                 skipped: texts(changes.skipped()),
                 applied: changes.is_applied(),
                 written: texts(&changes.written()),
+                lost: texts(&changes.lost_from_earlier_runs()),
                 ignored: ignored.collect(),
             },
             hold: None,
@@ -263,6 +267,7 @@ impl EditsReport {
     pub(crate) fn refresh(&mut self, changes: &Changes) {
         self.changes.applied = changes.is_applied();
         self.changes.written = texts(&changes.written());
+        self.changes.lost = texts(&changes.lost_from_earlier_runs());
     }
 }
 

@@ -113,8 +113,8 @@ impl Finished {
         }
         let mut reply = Reply::page(answer, page);
         let job_lines = self.job_lines(reply.texts[0].len() > LARGE_ANSWER_BYTES);
-        let ignored = self.ending.edits.as_ref().map(ignored_lines).unwrap_or_default();
-        let blocks = [next_step(&result), notices(&result), ignored, job_lines];
+        let files = self.ending.edits.as_ref().map(files_of_note).unwrap_or_default();
+        let blocks = [next_step(&result), notices(&result), files, job_lines];
         reply
             .texts
             .extend(more.into_iter().chain(blocks.into_iter().filter(|block| !block.is_empty())));
@@ -201,16 +201,31 @@ pub(crate) fn counted(verb: &str, count: usize, edits: &EditsReport) -> String {
     }
 }
 
-/// Names what the agent wrote that git ignores. A parent has no use for the names of caches.
-fn ignored_lines(edits: &EditsReport) -> String {
-    let kept = edits.changes.ignored.iter().filter(|file| file.fate != IgnoredFate::Cache);
-    let mut names = kept.map(|file| format!("\n{:?}", file.path));
+/// The files that a count alone would hide, under a heading for each kind. A parent has no use for the
+/// names of caches.
+pub(crate) fn files_of_note(EditsReport { changes, .. }: &EditsReport) -> String {
+    let deleted = changes.files.iter().filter(|file| file.change == "deleted");
+    let deleted = deleted.map(|file| &file.path).filter(|path| changes.written.contains(path));
+    let ignored = changes.ignored.iter().filter(|file| file.fate != IgnoredFate::Cache);
+    let sections = [
+        section("These files were deleted:", deleted),
+        section(
+            "The project has lost an earlier job's edits to these, and this job does not bring them back:",
+            changes.lost.iter(),
+        ),
+        section(
+            "Git ignores these, so they are no edits, and are kept for the user:",
+            ignored.map(|file| &file.path),
+        ),
+    ];
+    sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn section<'a>(heading: &str, paths: impl Iterator<Item = &'a String>) -> Option<String> {
+    let mut names = paths.map(|path| format!("\n{path:?}"));
     let listed: String = names.by_ref().take(LISTED_FILES).collect();
-    if listed.is_empty() {
-        return listed;
-    }
     let cut = names.next().map_or("", |_| "\n...");
-    format!("Git ignores these, so they are no edits, and are kept for the user:{listed}{cut}")
+    (!listed.is_empty()).then(|| format!("{heading}{listed}{cut}"))
 }
 
 fn notices(result: &StoredResult) -> String {

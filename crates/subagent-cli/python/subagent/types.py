@@ -234,6 +234,8 @@ class Changes(BaseModel):
     'Whether the checkout has the edits now.'
     written: list[str] = Field(alias='written')
     'The files that applying them has really written or removed.'
+    lost: list[str] = Field(alias='lost', default_factory=list)
+    'The files in it that an earlier run applied and the checkout has lost since. Applying this run does not write them.'
     ignored: list[IgnoredFile] = Field(alias='ignored')
     'What the agent wrote that git ignores. It is not in the patch.'
 
@@ -537,7 +539,7 @@ Block = TextBlock
 ReviewVerdict = Literal["correct"] | Literal["incorrect"] | Literal["no-changes"] | Literal["not-reviewed"]
 Location = Literal["unchecked"] | Literal["found"] | Literal["missing"] | Literal["outside"]
 Omission = Literal["binary"] | Literal["lock-file"] | Literal["generated"] | Literal["too-large"] | Literal["other-repository"] | Literal["unmerged"] | Literal["unreadable"]
-NoticeKind = Literal["sandbox-broken"] | Literal["agent-refused"] | Literal["mcp-server-not-ready"] | Literal["setting-overridden"] | Literal["variable-withheld"] | Literal["review-unreadable"] | Literal["fell-back"] | Literal["copy-incomplete"] | Literal["checked-apart"] | Literal["model-unknown"] | Literal["review-compacted"]
+NoticeKind = Literal["sandbox-broken"] | Literal["agent-refused"] | Literal["mcp-server-not-ready"] | Literal["setting-overridden"] | Literal["variable-withheld"] | Literal["review-unreadable"] | Literal["fell-back"] | Literal["copy-incomplete"] | Literal["checked-apart"] | Literal["model-unknown"] | Literal["review-compacted"] | Literal["edits-left-behind"]
 Sandbox = Literal["read-only"] | Literal["workspace-write"] | Literal["full-access"]
 FailureClass = Literal["auth"] | Literal["limit"] | Literal["transient"] | Literal["config"] | Literal["task"] | Literal["unknown"]
 ConversationId = str

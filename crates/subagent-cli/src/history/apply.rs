@@ -7,7 +7,9 @@ use subagent_worktree::{Changes, Commit, Error, ErrorKind, IgnoredFate, Standing
 
 use crate::args::{ApplyArgs, RunRef};
 use crate::exit::Exit;
-use crate::present::ending::{files_in_words, list, tell_of_ignored, way_out_of_a_conflict};
+use crate::present::ending::{
+    files_in_words, list, tell_of_ignored, warn_of_lost_edits, way_out_of_a_conflict,
+};
 use crate::signals::Signals;
 use crate::terminal::tell;
 use crate::{describe, recovery};
@@ -67,7 +69,8 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         }
     };
     if written.is_empty() && was_applied {
-        tell(format_args!("the checkout has the edits of run {name}, which were applied before"));
+        tell(format_args!("nothing was written: run {name} was applied before"));
+        warn_of_lost_edits(&EditsReport::from(changes).changes);
         return Ok(Exit::Completed);
     }
     let mut just_now = EditsReport::from(changes).changes;
@@ -96,7 +99,9 @@ fn warn_after_an_apply(Found { changes, name, .. }: &Found, standing: Option<Sta
         )),
         _ => {}
     }
-    tell_of_ignored(&EditsReport::from(changes).changes, name);
+    let report = EditsReport::from(changes).changes;
+    tell_of_ignored(&report, name);
+    warn_of_lost_edits(&report);
     if changes.has_stash() {
         tell("the agent left a stash or a branch; if work of yours is missing, undo this");
     }

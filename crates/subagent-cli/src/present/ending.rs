@@ -107,6 +107,7 @@ fn of_the_chosen(ending: &Ending) -> Exit {
     if let Some(edits) = &ending.edits {
         summarise(edits, ending.result.sandbox == Some(Sandbox::ReadOnly));
         tell_of_ignored(&edits.changes, &name(edits));
+        warn_of_lost_edits(&edits.changes);
     }
     for error in &ending.errors {
         exit = Exit::after_telling(error);
@@ -169,6 +170,16 @@ fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bo
     }
     if let Some(folder) = leftovers {
         tell(format_args!("what the agent made that is no edit is kept in {folder}"));
+    }
+}
+
+/// Names the files of a reply's patch that its apply does not write, and that the checkout lacks.
+pub(crate) fn warn_of_lost_edits(changes: &ChangesReport) {
+    if !changes.lost.is_empty() {
+        let files = list(changes.lost.iter().map(|path| format!("{path:?}")));
+        tell(format_args!(
+            "warning: the checkout has lost an earlier run's edits to these files, and only applying that run brings them back:{files}"
+        ));
     }
 }
 

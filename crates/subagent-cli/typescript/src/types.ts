@@ -247,7 +247,7 @@ export interface LeftOut {
 export type Omission = "binary" | "lock-file" | "generated" | "too-large" | "other-repository" | "unmerged" | "unreadable";
 
 /** What a [`Notice`] is about. It displays as a fixed label, safe to show to a parent model. */
-export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown" | "review-compacted";
+export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown" | "review-compacted" | "edits-left-behind";
 
 /** What an agent's commands could do without asking. */
 export type Sandbox = "read-only" | "workspace-write" | "full-access";
@@ -302,6 +302,8 @@ export interface Changes {
   applied: boolean;
   /** The files that applying them has really written or removed. */
   written: Array<string>;
+  /** The files in it that an earlier run applied and the checkout has lost since. Applying this run does not write them. */
+  lost?: Array<string>;
   /** What the agent wrote that git ignores. It is not in the patch. */
   ignored: Array<IgnoredFile>;
 }

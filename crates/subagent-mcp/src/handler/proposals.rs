@@ -12,7 +12,7 @@ use crate::reply::{self, Reply};
 /// The most bytes of a patch that is shown, since each page reads all of it.
 const MAX_PATCH_BYTES: u64 = 64 << 20;
 const ONLY_TAKES_BACK: &str = "that job has no patch: it takes back all edits of its earlier jobs";
-const APPLIED_BEFORE: &str = "Nothing was written: the project has these edits already.";
+const APPLIED_BEFORE: &str = "Nothing was written: that job was applied before.";
 const UNCHECKED: &str =
     "The project has changed since the check passed, so this result was never checked.";
 
@@ -54,14 +54,20 @@ impl Handler {
         }
         let was_applied = changes.is_applied();
         let error = match changes.apply_some(&[], changes.checkout(), &Default::default()).await {
-            Ok(written) if written.is_empty() && was_applied => {
-                return Ok(Reply::text(APPLIED_BEFORE));
-            }
-            Ok(_) => {
-                let edits = EditsReport::from(&changes);
-                let mut reply =
-                    Reply::text(reply::counted("Applied", edits.changes.count_written(), &edits));
+            Ok(written) => {
+                let mut just_now = EditsReport::from(&changes);
+                just_now.changes.written =
+                    written.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+                // The parent was told of these with the proposal.
+                just_now.changes.ignored.clear();
+                let mut reply = Reply::text(match just_now.changes.count_written() {
+                    0 if was_applied => APPLIED_BEFORE.to_owned(),
+                    count => reply::counted("Applied", count, &just_now),
+                });
                 reply.texts.extend((standing == Standing::Outdated).then(|| UNCHECKED.to_owned()));
+                reply
+                    .texts
+                    .extend(Some(reply::files_of_note(&just_now)).filter(|it| !it.is_empty()));
                 return Ok(reply);
             }
             Err(error) => error,

@@ -107,9 +107,32 @@ async fn edits_are_proposed_continued_read_and_applied() {
     host.call("edit", follow_up("job-1", "echo b >> new")).await;
     assert!(host.call("job_diff", job("job-4")).await.success().ends_with("+a\n+b\n"));
     assert_eq!(host.call("job_apply", job("job-4")).await.success(), "Applied 1 changed file.");
-    assert!(host.call("job_apply", job("job-4")).await.success().contains("edits already"));
+    assert!(host.call("job_apply", job("job-4")).await.success().contains("applied before"));
     host.call("job_apply", job("job-2")).await.assert_error("conflict");
     assert_eq!(fs::read_to_string(rig.workspace().join("new")).unwrap(), "a\nb\n");
+    host.disconnect().await.success();
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_parent_is_told_of_deleted_files_and_of_earlier_edits_that_are_missing() {
+    let (rig, profile) = starter("").await;
+    sh(&rig.workspace(), "echo mine | tee notes > draft");
+    let mut host = rig.serve(&profile).await;
+    host.call("edit", prompt("rm notes; echo a > first")).await;
+    let applied = host.call("job_apply", job("job-1")).await;
+    assert_eq!(applied.texts, ["Applied 2 changed files.", "These files were deleted:\n\"notes\""]);
+
+    host.call("edit", follow_up("job-1", "echo b > second")).await;
+    sh(&rig.workspace(), "rm first");
+    let applied = host.call("job_apply", job("job-2")).await;
+    assert!(applied.texts[1].ends_with("does not bring them back:\n\"first\""), "{applied:?}");
+    Outcome::of(rig.subagent().args(["apply", "2"])).await.assert_exit(0, "has lost an earlier");
+
+    host.call("edit", prompt("echo more >> draft")).await;
+    sh(&rig.workspace(), "rm draft");
+    let continued = host.call("edit", follow_up("job-3", "true")).await;
+    assert!(continued.texts.concat().contains("Notice (edits-left-behind)"), "{continued:?}");
     host.disconnect().await.success();
     rig.finish().await;
 }
