@@ -2,7 +2,9 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use subagent_core::{Finding, LeftOut, ReviewVerdict, StopReason, StoredResult};
+use subagent_core::{Finding, LeftOut, StoredResult};
+
+use super::gate;
 
 /// What cannot stand in the path of a URI.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -15,24 +17,26 @@ const RULES: [(&str, &str, &str); 5] = [
     ("unranked", "error", "A problem that the reviewer gave no priority"),
 ];
 
-/// The SARIF log of a review's `result`. One that failed, or cannot be read, is an unsuccessful run
-/// without a list of results, so that no reader takes it for a clean one.
+/// The SARIF log of a review's `result`. One that has not judged the whole change is an unsuccessful
+/// run, with a list of results only if it has findings, so that no reader takes it for a clean one.
 pub fn sarif(result: &StoredResult) -> Value {
+    let doubt = gate::doubt(result);
     let left_out = result.review.iter().flat_map(|review| &review.left_out);
-    let judged = result.review.as_ref().filter(|review| {
-        result.stop_reason == StopReason::Completed && review.verdict != ReviewVerdict::NotReviewed
-    });
+    let mut notifications: Vec<_> = left_out.map(notification).collect();
+    notifications.extend(doubt.map(|why| json!({"level": "error", "message": {"text": why}})));
     let rules = RULES.map(|(id, level, meaning)| {
         json!({"id": id, "shortDescription": {"text": meaning}, "defaultConfiguration": {"level": level}})
     });
     let mut run = json!({
         "tool": {"driver": {"name": "subagent", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "invocations": [{
-            "executionSuccessful": judged.is_some(),
-            "toolExecutionNotifications": left_out.map(notification).collect::<Vec<_>>(),
+            "executionSuccessful": doubt.is_none(),
+            "toolExecutionNotifications": notifications,
         }],
     });
-    if let Some(review) = judged {
+    if let Some(review) = &result.review
+        && (doubt.is_none() || !review.findings.is_empty())
+    {
         run["results"] = review.findings.iter().map(finding).collect();
     }
     json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
