@@ -197,8 +197,11 @@ async fn a_verdict_from_a_summary_does_not_pass() {
     let reading = Reply::shell_call("true").usage(60_000, 0, 1, 0);
     let rig = rig([reading, Reply::answer("A summary."), Reply::answer(verdict(&[]))]).await;
     let rig = rig.configure("model_auto_compact_token_limit = 50000");
-    let outcome = review(&rig, &["--fail-on=P0", "--json"]).await;
+    let outcome = review(&rig, &["--fail-on=P0", "--json", "--sarif=../log"]).await;
     outcome.assert_exit(1, "judged from a summary");
+    let log: Value = serde_json::from_slice(&fs::read(rig.folder().join("log")).unwrap()).unwrap();
+    assert_eq!(log["runs"][0]["invocations"][0]["executionSuccessful"], false);
+    assert_eq!(log["runs"][0].get("results"), None);
     assert_eq!(outcome.json()["notices"], json!(["review-compacted"]));
     rig.finish().await;
 }
@@ -296,6 +299,9 @@ async fn the_recipes_of_the_manual_stop_a_bad_change() {
         codes.push(code(script).await.unwrap());
     }
     assert_eq!(codes, [3, 1, 0, 0]);
+    let elsewhere = "git branch other $(git commit-tree -p HEAD -m other HEAD~^{tree})";
+    sh(&rig.workspace(), elsewhere);
+    assert_eq!(code("git push origin other").await, Some(1), "no review has seen that branch");
     assert!(
         fs::read_to_string(rig.workspace().join("review.json")).unwrap().contains("\"correct\"")
     );
