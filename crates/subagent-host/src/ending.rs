@@ -84,7 +84,7 @@ pub struct ChangesReport {
     /// The files that applying them has really written or removed.
     #[serde(default)]
     pub written: Vec<String>,
-    /// The files in it that an earlier run applied and the checkout has lost since. Applying this run does not write them.
+    /// The files whose edits by an earlier run of the conversation the checkout lacks. Applying this run does not write them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
     /// What the agent wrote that git ignores. It is not in the patch.

@@ -210,7 +210,7 @@ pub(crate) fn files_of_note(EditsReport { changes, .. }: &EditsReport) -> String
     let sections = [
         section("These files were deleted:", deleted),
         section(
-            "The project has lost an earlier job's edits to these, and this job does not bring them back:",
+            "The project lacks an earlier job's edits to these, and this job does not bring them back:",
             changes.lost.iter(),
         ),
         section(

@@ -14,7 +14,7 @@ use crate::apply::{self, Direction};
 use crate::checkout;
 use crate::error::{At, Error};
 use crate::git::Git;
-use crate::saved::{self, Blob, Ignored, Manifest, Paths, Saved};
+use crate::saved::{self, Ignored, Manifest, Paths, Saved};
 use crate::{Store, files};
 
 /// How many of the latest commits are searched for the contents that an apply has replaced.
@@ -166,20 +166,6 @@ impl Changes {
     pub fn written(&self) -> Vec<PathBuf> {
         let written = apply::written_paths(&self.saved).unwrap_or_default();
         written.iter().map(|path| path.to_path_buf()).collect()
-    }
-
-    /// Those of its [`files`](Self::files) that only earlier runs of its conversation have edited, and
-    /// that the checkout has lost since this one began. No apply of these edits brings them back.
-    pub fn lost_from_earlier_runs(&self) -> Vec<PathBuf> {
-        let manifest = &self.saved.manifest;
-        let own = manifest.paths();
-        let earlier = manifest.shown().0.iter().filter(|(path, _)| !own.contains(*path));
-        let lost = earlier.filter(|(path, edit)| {
-            let now = manifest.hash.id_at(&self.checkout().join(path));
-            let is_now = |side: &Option<Blob>| now.as_ref() == side.as_ref().map(|blob| &blob.id);
-            is_now(&edit.before) && !is_now(&edit.after)
-        });
-        lost.map(|(path, _)| path.to_path_buf()).collect()
     }
 
     /// Whether the checkout is on another branch than when their run began. Without a branch, another

@@ -15,6 +15,7 @@ mod files;
 mod folder;
 mod git;
 mod lock;
+mod lost;
 mod reply;
 mod saved;
 mod sections;

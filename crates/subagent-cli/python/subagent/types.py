@@ -235,7 +235,7 @@ class Changes(BaseModel):
     written: list[str] = Field(alias='written')
     'The files that applying them has really written or removed.'
     lost: list[str] = Field(alias='lost', default_factory=list)
-    'The files in it that an earlier run applied and the checkout has lost since. Applying this run does not write them.'
+    'The files whose edits by an earlier run of the conversation the checkout lacks. Applying this run does not write them.'
     ignored: list[IgnoredFile] = Field(alias='ignored')
     'What the agent wrote that git ignores. It is not in the patch.'
 

@@ -128,7 +128,7 @@ async fn commit(
     if !lacks.is_empty() {
         let files = list(lacks.iter().map(|path| format!("{path:?}")));
         tell(format_args!(
-            "warning: the agent or the check saw uncommitted work that this commit lacks:{files}"
+            "warning: the agent or the check saw work of yours that this commit lacks:{files}"
         ));
     }
     let ignored = changes.ignored().filter(|(_, fate)| *fate != IgnoredFate::Cache);
@@ -136,6 +136,7 @@ async fn commit(
     if !ignored.is_empty() {
         tell(format_args!("it also lacks what the agent wrote and git ignores:{ignored}"));
     }
+    warn_of_lost_edits(&EditsReport::from(changes).changes);
     if standing == Some(Standing::Failed) {
         tell("warning: these edits did not pass their check");
     }

@@ -173,12 +173,12 @@ fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bo
     }
 }
 
-/// Names the files of a reply's patch that its apply does not write, and that the checkout lacks.
+/// Names the earlier edits of a conversation that neither the checkout nor this reply has.
 pub(crate) fn warn_of_lost_edits(changes: &ChangesReport) {
     if !changes.lost.is_empty() {
         let files = list(changes.lost.iter().map(|path| format!("{path:?}")));
         tell(format_args!(
-            "warning: the checkout has lost an earlier run's edits to these files, and only applying that run brings them back:{files}"
+            "warning: the checkout lacks an earlier run's edits to these files, and only applying that run brings them back:{files}"
         ));
     }
 }

@@ -302,7 +302,7 @@ export interface Changes {
   applied: boolean;
   /** The files that applying them has really written or removed. */
   written: Array<string>;
-  /** The files in it that an earlier run applied and the checkout has lost since. Applying this run does not write them. */
+  /** The files whose edits by an earlier run of the conversation the checkout lacks. Applying this run does not write them. */
   lost?: Array<string>;
   /** What the agent wrote that git ignores. It is not in the patch. */
   ignored: Array<IgnoredFile>;

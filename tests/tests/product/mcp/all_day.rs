@@ -127,12 +127,19 @@ async fn a_parent_is_told_of_deleted_files_and_of_earlier_edits_that_are_missing
     sh(&rig.workspace(), "rm first");
     let applied = host.call("job_apply", job("job-2")).await;
     assert!(applied.texts[1].ends_with("does not bring them back:\n\"first\""), "{applied:?}");
-    Outcome::of(rig.subagent().args(["apply", "2"])).await.assert_exit(0, "has lost an earlier");
+    Outcome::of(rig.subagent().args(["apply", "2"])).await.assert_exit(0, "lacks an earlier");
 
     host.call("edit", prompt("echo more >> draft")).await;
     sh(&rig.workspace(), "rm draft");
     let continued = host.call("edit", follow_up("job-3", "true")).await;
     assert!(continued.texts.concat().contains("Notice (edits-left-behind)"), "{continued:?}");
+    sh(&rig.workspace(), "echo mine > draft");
+    let later = host.call("edit", follow_up("job-4", "true")).await;
+    assert!(later.texts.concat().contains("does not bring them back:\n\"draft\""), "{later:?}");
+
+    host.call("edit", prompt("touch taken-back")).await;
+    let taken_back = host.call("edit", follow_up("job-6", "rm taken-back")).await;
+    assert!(!taken_back.texts.concat().contains("lacks"), "{taken_back:?}");
     host.disconnect().await.success();
     rig.finish().await;
 }
