@@ -46,6 +46,20 @@ async fn the_check_sees_what_the_user_changes_while_the_agent_works() {
 }
 
 #[tokio::test]
+async fn the_set_up_is_run_again_on_what_the_user_has_changed() {
+    for way in WAYS {
+        let project = Project::new("echo installed > .gitignore; echo 1 > lock").await;
+        let flags = ["--apply", "--setup=cp lock installed", "--check=cmp installed needed"];
+        let run = |needed| {
+            project.editing(way, &flags, &format!("echo {needed} > needed; {}", pause(&project)))
+        };
+        at_each_pause(&project, run(1), "echo 2 > lock").await.assert_exit(1, "check-failed");
+        at_each_pause(&project, run(3), "echo 3 > lock").await.success();
+        project.finish().await;
+    }
+}
+
+#[tokio::test]
 async fn a_pass_is_void_if_a_source_changes_during_its_round() {
     for way in WAYS {
         let project = Project::new("echo good > other").await;

@@ -23,6 +23,8 @@ pub(crate) struct Checker {
     stage: Stage,
     /// There is none if files are only protected.
     place: Option<Place>,
+    /// Names the sources of the checkout on which the set-up last ran.
+    set_up_on: Option<String>,
     pub(crate) rounds: Vec<CheckRound>,
     /// The files of the latest round.
     pub(crate) latest: Option<Scene>,
@@ -72,7 +74,35 @@ impl Checker {
             )
         };
         let warnings = idle.into_iter().map(warning).collect();
-        Ok(Self { shell, stage, place, rounds: Vec::new(), latest: None, warnings })
+        let mut checker = Self {
+            shell,
+            stage,
+            place,
+            set_up_on: None,
+            rounds: Vec::new(),
+            latest: None,
+            warnings,
+        };
+        if checker.shell.checks.setup.is_some() {
+            // A set-up that fails should do so before a model is called.
+            let scene = checker.stage.scene(None).await?;
+            checker.set_up_for(&scene).await?;
+        }
+        Ok(checker)
+    }
+
+    /// Runs any set-up, unless it has run on the checkout that `scene` has. Output from other sources,
+    /// such as an older lock file, would hide what the user has installed since.
+    async fn set_up_for(&mut self, scene: &Scene) -> Result<(), StartError> {
+        let (Some(place), Some(line)) = (&mut self.place, &self.shell.checks.setup) else {
+            return Ok(());
+        };
+        let seal = Some(scene.checkout_seal());
+        if self.set_up_on != seal {
+            place.set_up(&mut self.stage, &self.shell, line).await?;
+            self.set_up_on = seal;
+        }
+        Ok(())
     }
 
     pub(crate) fn next_round(&self) -> u32 {
@@ -122,6 +152,7 @@ impl Checker {
                 self.latest = Some(scene);
                 return Ok((verdict, None));
             }
+            self.set_up_for(&scene).await?;
             let protected = self.stage.edited_among(&scene, &self.shell.checks.protect).await?;
             let (Some(place), Some(line), []) =
                 (&self.place, &self.shell.checks.check, &protected[..])

@@ -24,18 +24,27 @@ pub(super) enum Place {
 }
 
 impl Place {
-    /// Finds a place whose sandbox starts, and runs any set-up there.
+    /// Finds a place whose sandbox starts.
     pub(super) async fn prepare(stage: &mut Stage, shell: &Shell) -> Result<Self, StartError> {
         match Self::view(stage, shell).await {
-            #[cfg(target_os = "linux")]
-            Ok(Self::View(mut view)) => {
-                view.set_up(stage, shell).await?;
-                return Ok(Self::View(view));
-            }
-            Ok(_) => {}
+            Ok(view) => return Ok(view),
             Err(reason) => tracing::debug!(reason, "the check gets a fresh tree"),
         }
         Ok(Self::Tree(Tree::prepare(stage, shell).await?))
+    }
+
+    /// Runs the set-up `line`, whose output takes the place of any earlier run's.
+    pub(super) async fn set_up(
+        &mut self,
+        stage: &mut Stage,
+        shell: &Shell,
+        line: &str,
+    ) -> Result<(), StartError> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::View(view) => view.set_up(stage, shell, line).await,
+            Self::Tree(tree) => tree.set_up(stage, shell, line).await,
+        }
     }
 
     /// A view, or the reason that there is none.

@@ -21,7 +21,7 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    /// Makes sure that the sandbox starts, and runs any set-up on the checkout without edits.
+    /// Makes sure that the sandbox starts.
     pub(super) async fn prepare(stage: &mut Stage, shell: &Shell) -> Result<Self, StartError> {
         refuse_a_python_that_cannot_be_led(stage, shell)?;
         refuse_a_line_that_names_the_sources(stage, shell).await?;
@@ -31,13 +31,23 @@ impl Tree {
         shell
             .try_sandbox(command(stage, shell, "exit 0", &trial, &cache, Access::Offline(&[])))
             .await?;
+        Ok(Self { is_set_up: false })
+    }
 
-        let Some(line) = &shell.checks.setup else { return Ok(Self { is_set_up: false }) };
-        let tree = stage.fresh_tree(None).await?;
+    /// Runs the set-up `line` on the checkout without edits, and keeps what it made that is ignored.
+    pub(super) async fn set_up(
+        &mut self,
+        stage: &mut Stage,
+        shell: &Shell,
+        line: &str,
+    ) -> Result<(), StartError> {
+        let (tree, cache) = (stage.fresh_tree(None).await?, stage.path("cache"));
         shell.set_up(command(stage, shell, line, &tree, &cache, Access::Online(&[]))).await?;
+        stage.renew(SET_UP, None).await?;
         stage.save_tree(&tree, SET_UP).await?;
         stage.keep_only_ignored(SET_UP).await?;
-        Ok(Self { is_set_up: true })
+        self.is_set_up = true;
+        Ok(())
     }
 
     pub(super) async fn run(

@@ -387,6 +387,11 @@ impl Scene {
         self.sources.paths().any(|path| path.starts_with(name))
     }
 
+    /// Names the checkout's own sources, without the edits.
+    pub fn checkout_seal(&self) -> String {
+        self.sources.seal(&Writes::new())
+    }
+
     /// Whether the run has no edits.
     pub fn is_unedited(&self) -> bool {
         self.edited.is_empty()

@@ -66,9 +66,14 @@ impl View {
         Err(failure)
     }
 
-    /// Runs any set-up on the checkout without edits, and keeps what it made that is ignored.
-    pub(super) async fn set_up(&mut self, stage: &Stage, shell: &Shell) -> Result<(), StartError> {
-        let Some(line) = &shell.checks.setup else { return Ok(()) };
+    /// Runs the set-up `line` on the checkout without edits, and keeps what it made that is ignored.
+    pub(super) async fn set_up(
+        &mut self,
+        stage: &Stage,
+        shell: &Shell,
+        line: &str,
+    ) -> Result<(), StartError> {
+        self.is_set_up = false;
         stage.renew(SET_UP, None).await?;
         shell.set_up(self.command(stage, line, SET_UP, true).await?).await?;
         stage.keep_only_ignored(SET_UP).await?;
