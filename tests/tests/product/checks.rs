@@ -73,7 +73,11 @@ async fn without_a_sandbox_no_model_is_called_unless_the_risk_is_taken() {
     };
     assert_eq!(checked(&[]).await.json()["failure"]["category"], "no-sandbox");
     assert_eq!(rig.model.requests().len(), 0);
-    checked(&["--dangerously-check-without-sandbox"]).await.assert_exit(0, "the check passed");
+    // Later versions of Codex open no thread whose own sandbox is broken.
+    let mode = "--permission-mode=dangerously-bypass-approvals-and-sandbox";
+    checked(&["--dangerously-check-without-sandbox", mode])
+        .await
+        .assert_exit(0, "the check passed");
     rig.finish().await;
 }
 

@@ -144,7 +144,7 @@ async fn isolation_widens_nothing_and_is_refused_where_it_cannot_work() {
     read_only.env("XDG_STATE_HOME", rig.folder()).args(["--worktree", "touch proof"]);
     Outcome::of(&mut read_only)
         .await
-        .assert_exit(0, "read-only; `--permission-mode approve-for-me`");
+        .assert_exit(0, "read-only; `--permission-mode workspace-write`");
     finish(rig).await;
 }
 

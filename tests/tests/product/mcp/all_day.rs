@@ -339,7 +339,7 @@ async fn a_follow_up_shows_and_applies_what_it_takes_back() {
     for (number, (task, applied)) in (1..).zip(turns) {
         host.call("edit", if number == 1 { prompt(task) } else { follow_up("job-1", task) }).await;
         let reply = host.call("job_apply", job(&format!("job-{number}"))).await;
-        assert!(reply.success().starts_with(applied), "{reply:?}");
+        assert!(!reply.is_error && reply.texts[0].starts_with(applied), "{reply:?}");
     }
     assert!(host.call("job_diff", job("job-2")).await.success().contains("-five\n+5\n"));
     expected.insert("last".into(), (false, b"2\n".to_vec()));
