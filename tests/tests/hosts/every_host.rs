@@ -53,11 +53,13 @@ async fn names_itself_and_applies_a_proposal(host: Host) {
     let messages = Vec::from_iter(sent.lines().map(|line| line.parse::<Value>().unwrap()));
     let params = |method| &messages.iter().find(|sent| sent["method"] == method).unwrap()["params"];
     let meta = &params("tools/call")["_meta"];
-    let (info, name) = match host {
-        // It speaks MCP 2026-07-28, which has no `initialize`.
-        Host::ClaudeCode => (&meta["io.modelcontextprotocol/clientInfo"], "claude-code"),
-        Host::Codex => (&params("initialize")["clientInfo"], "codex-mcp-client"),
-        Host::Opencode => (&params("initialize")["clientInfo"], "opencode"),
+    // MCP 2026-07-28, which Claude Code and later versions of Codex speak, has no `initialize`.
+    let info = meta.get("io.modelcontextprotocol/clientInfo");
+    let info = info.unwrap_or_else(|| &params("initialize")["clientInfo"]);
+    let name = match host {
+        Host::ClaudeCode => "claude-code",
+        Host::Codex => "codex-mcp-client",
+        Host::Opencode => "opencode",
     };
     assert_eq!(info["name"], name);
     assert!(meta["progressToken"].is_number(), "{sent}");
