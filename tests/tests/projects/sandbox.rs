@@ -89,6 +89,12 @@ async fn protected_files_fail_a_round_and_the_agent_is_told() {
     let allowed = project.run(Way::View, &protect, "echo 2 > tests/free").await;
     assert!(!allowed.stderr.contains("no file matches"), "{allowed:?}");
     allowed.success();
+    project.sh("ln -s tests spec; ln -s run.cfg link").await;
+    for (pattern, edit) in
+        [("--protect=spec/", "echo 2 > spec/a"), ("--protect=link", "echo 2 > link")]
+    {
+        project.run(Way::View, &[pattern], edit).await.assert_exit(1, "changed protected files");
+    }
     let mistyped = project.run(Way::View, &["--protect=tets"], "true").await;
     mistyped.assert_exit(0, "no file matches the protected pattern \"tets\"");
 

@@ -74,9 +74,6 @@ pub(super) async fn named_by(
     paths: &[PathBuf],
     scratch: &Path,
 ) -> Result<HashSet<PathBuf>, Error> {
-    if patterns.is_empty() {
-        return Ok(HashSet::new());
-    }
     let (repository, no_files) = (scratch.join("git"), scratch.join("files"));
     files::make_private_folder(&no_files)?;
     git::init(&repository, "sha1").await?;

@@ -5,6 +5,7 @@
 mod ignored;
 pub(crate) mod layer;
 pub(crate) mod sources;
+mod spelling;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use subagent_core::{CancellationToken, Origin, Workspace};
 
 pub use self::layer::{Surface, whiteout};
 use self::sources::{Sources, has_changed_since};
+use self::spelling::Spelling;
 use crate::apply::{self, Merging, Writes};
 use crate::checkout::Checkout;
 use crate::copy::{self, python, transfer};
@@ -245,7 +247,7 @@ impl Stage {
         Ok(changed.map_or(Disturbance::Ignored, Disturbance::Source))
     }
 
-    /// The edited paths that `patterns` name, from the root or from the workspace, in order.
+    /// The edited paths that `patterns` name, in order.
     ///
     /// # Errors
     ///
@@ -255,7 +257,7 @@ impl Stage {
         scene: &Scene,
         patterns: &[String],
     ) -> Result<Vec<PathBuf>, Error> {
-        self.named_among(&scene.edited, patterns).await
+        self.named_among(&scene.edited, patterns, &scene.sources).await
     }
 
     /// Those of `patterns` that name no source of the checkout, and so may be mistyped.
@@ -267,31 +269,33 @@ impl Stage {
         if patterns.is_empty() {
             return Ok(Vec::new());
         }
-        let sources: Vec<_> = self.sources().await?.paths().collect();
+        let sources = self.sources().await?;
+        let paths: Vec<_> = sources.paths().collect();
         let mut idle = Vec::new();
         for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
-            if self.named_among(&sources, std::slice::from_ref(pattern)).await?.is_empty() {
+            if self.named_among(&paths, std::slice::from_ref(pattern), &sources).await?.is_empty() {
                 idle.push(pattern.clone());
             }
         }
         Ok(idle)
     }
 
+    /// Those of `paths` that `patterns` name by any of their spellings.
     async fn named_among(
         &self,
         paths: &[PathBuf],
         patterns: &[String],
+        sources: &Sources,
     ) -> Result<Vec<PathBuf>, Error> {
-        let from_workspace =
-            |path: &PathBuf| Some(path.strip_prefix(self.prefix()).ok()?.to_owned());
-        let mut spellings = paths.to_vec();
-        spellings.extend(paths.iter().filter_map(from_workspace));
+        if patterns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let spelling = Spelling::new(&self.checkout, sources);
+        let spellings: Vec<_> = paths.iter().flat_map(|path| spelling.of(path)).collect();
         let patterns: Vec<_> =
             patterns.iter().map(|it| ignored::anchored(it, self.checkout())).collect();
         let named = ignored::named_by(&patterns, &spellings, &self.path("patterns")).await?;
-        let is_named = |path: &&PathBuf| {
-            named.contains(*path) || from_workspace(path).is_some_and(|path| named.contains(&path))
-        };
+        let is_named = |path: &&PathBuf| spelling.of(path).iter().any(|it| named.contains(it));
         Ok(paths.iter().filter(is_named).cloned().collect())
     }
 
