@@ -87,6 +87,9 @@ pub struct ChangesReport {
     /// The files whose edits by an earlier run of the conversation the checkout lacks. Applying this run does not write them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
+    /// The files in which the edits throw the user's uncommitted work away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub discards: Vec<String>,
     /// What the agent wrote that git ignores. It is not in the patch.
     #[serde(default)]
     pub ignored: Vec<IgnoredReport>,
@@ -240,6 +243,7 @@ impl From<&Changes> for EditsReport {
                 applied: changes.is_applied(),
                 written: texts(&changes.written()),
                 lost: texts(&changes.lost_from_earlier_runs()),
+                discards: texts(&changes.discards()),
                 ignored: ignored.collect(),
             },
             hold: None,

@@ -204,11 +204,12 @@ pub(crate) fn counted(verb: &str, count: usize, edits: &EditsReport) -> String {
 /// The files that a count alone would hide, under a heading for each kind. A parent has no use for the
 /// names of caches.
 pub(crate) fn files_of_note(EditsReport { changes, .. }: &EditsReport) -> String {
-    let deleted = changes.files.iter().filter(|file| file.change == "deleted");
-    let deleted = deleted.map(|file| &file.path).filter(|path| changes.written.contains(path));
     let ignored = changes.ignored.iter().filter(|file| file.fate != IgnoredFate::Cache);
     let sections = [
-        section("These files were deleted:", deleted),
+        section(
+            "These edits discard the user's uncommitted work, so tell the user:",
+            changes.discards.iter(),
+        ),
         section(
             "The project lacks an earlier job's edits to these, and this job does not bring them back:",
             changes.lost.iter(),

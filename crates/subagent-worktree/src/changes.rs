@@ -168,6 +168,11 @@ impl Changes {
         written.iter().map(|path| path.to_path_buf()).collect()
     }
 
+    /// The files in which they throw the user's uncommitted work away, as `git clean` and `git restore` do.
+    pub fn discards(&self) -> Vec<PathBuf> {
+        self.saved.manifest.discards.iter().map(|path| path.to_path_buf()).collect()
+    }
+
     /// Whether the checkout is on another branch than when their run began. Without a branch, another
     /// commit counts.
     pub async fn has_left_their_branch(&self) -> bool {
@@ -321,7 +326,17 @@ impl Changes {
     /// Those of [`apply_unless`](Self::apply_unless), and of the kind
     /// [`NotApplied`](crate::ErrorKind::NotApplied).
     pub async fn undo(&self, cancel: &CancellationToken) -> Result<(), Error> {
-        self.run(Direction::Undo, None, None, cancel).await.map(drop)
+        self.undo_latest(cancel).await.map(drop)
+    }
+
+    /// Like [`undo`](Self::undo), and gives the files that it wrote or removed. There are none if the
+    /// checkout had lost the edits already.
+    ///
+    /// # Errors
+    ///
+    /// Those of `undo`.
+    pub async fn undo_latest(&self, cancel: &CancellationToken) -> Result<Vec<PathBuf>, Error> {
+        Ok(self.run(Direction::Undo, None, None, cancel).await?.unwrap_or_default())
     }
 
     pub(crate) async fn run(

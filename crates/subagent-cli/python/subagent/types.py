@@ -236,6 +236,8 @@ class Changes(BaseModel):
     'The files that applying them has really written or removed.'
     lost: list[str] = Field(alias='lost', default_factory=list)
     'The files whose edits by an earlier run of the conversation the checkout lacks. Applying this run does not write them.'
+    discards: list[str] = Field(alias='discards', default_factory=list)
+    "The files in which the edits throw the user's uncommitted work away."
     ignored: list[IgnoredFile] = Field(alias='ignored')
     'What the agent wrote that git ignores. It is not in the patch.'
 

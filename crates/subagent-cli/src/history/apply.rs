@@ -8,7 +8,7 @@ use subagent_worktree::{Changes, Commit, Error, ErrorKind, IgnoredFate, Standing
 use crate::args::{ApplyArgs, RunRef};
 use crate::exit::Exit;
 use crate::present::ending::{
-    files_in_words, list, tell_of_ignored, warn_of_lost_edits, way_out_of_a_conflict,
+    files_in_words, list, tell_of_ignored, warn_of_missing_work, way_out_of_a_conflict,
 };
 use crate::signals::Signals;
 use crate::terminal::tell;
@@ -70,7 +70,7 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
     };
     if written.is_empty() && was_applied {
         tell(format_args!("nothing was written: run {name} was applied before"));
-        warn_of_lost_edits(&EditsReport::from(changes).changes);
+        warn_of_missing_work(&EditsReport::from(changes).changes);
         return Ok(Exit::Completed);
     }
     let mut just_now = EditsReport::from(changes).changes;
@@ -101,7 +101,7 @@ fn warn_after_an_apply(Found { changes, name, .. }: &Found, standing: Option<Sta
     }
     let report = EditsReport::from(changes).changes;
     tell_of_ignored(&report, name);
-    warn_of_lost_edits(&report);
+    warn_of_missing_work(&report);
     if changes.has_stash() {
         tell("the agent left a stash or a branch; if work of yours is missing, undo this");
     }
@@ -136,7 +136,10 @@ async fn commit(
     if !ignored.is_empty() {
         tell(format_args!("it also lacks what the agent wrote and git ignores:{ignored}"));
     }
-    warn_of_lost_edits(&EditsReport::from(changes).changes);
+    let lost = list(changes.lost_from_earlier_runs().iter().map(|path| format!("{path:?}")));
+    if !lost.is_empty() {
+        tell(format_args!("warning: it also lacks an earlier run's edits:{lost}"));
+    }
     if standing == Some(Standing::Failed) {
         tell("warning: these edits did not pass their check");
     }
@@ -149,10 +152,16 @@ pub(crate) async fn undo(run: RunRef) -> anyhow::Result<Exit> {
         tell("no file changed");
         return Ok(Exit::Completed);
     };
-    if let Err(error) = changes.undo(&cancel).await {
-        return Ok(failure(&error));
+    let checkout = changes.checkout().display();
+    match changes.undo_latest(&cancel).await {
+        Ok(written) if written.is_empty() => tell(format_args!(
+            "nothing was written: {checkout} did not have the latest apply of run {name}, which now \
+             counts as undone. If a stash or another branch has it, `subagent diff {name} | git apply -R` \
+             takes it out there"
+        )),
+        Ok(_) => tell(format_args!("undid the latest apply of run {name} in {checkout}")),
+        Err(error) => return Ok(failure(&error)),
     }
-    tell(format_args!("undid the latest apply of run {name} in {}", changes.checkout().display()));
     Ok(Exit::Completed)
 }
 

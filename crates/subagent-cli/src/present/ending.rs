@@ -107,7 +107,7 @@ fn of_the_chosen(ending: &Ending) -> Exit {
     if let Some(edits) = &ending.edits {
         summarise(edits, ending.result.sandbox == Some(Sandbox::ReadOnly));
         tell_of_ignored(&edits.changes, &name(edits));
-        warn_of_lost_edits(&edits.changes);
+        warn_of_missing_work(&edits.changes);
     }
     for error in &ending.errors {
         exit = Exit::after_telling(error);
@@ -173,13 +173,21 @@ fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bo
     }
 }
 
-/// Names the earlier edits of a conversation that neither the checkout nor this reply has.
-pub(crate) fn warn_of_lost_edits(changes: &ChangesReport) {
-    if !changes.lost.is_empty() {
-        let files = list(changes.lost.iter().map(|path| format!("{path:?}")));
-        tell(format_args!(
-            "warning: the checkout lacks an earlier run's edits to these files, and only applying that run brings them back:{files}"
-        ));
+/// Names the work that is missing once `changes` are applied: the user's own, and that of earlier runs.
+pub(crate) fn warn_of_missing_work(changes: &ChangesReport) {
+    let kinds = [
+        (
+            &changes.discards,
+            "these edits discard uncommitted work of yours, which only `subagent undo` brings back",
+        ),
+        (
+            &changes.lost,
+            "the checkout lacks an earlier run's edits, which only applying that run brings back",
+        ),
+    ];
+    for (paths, warning) in kinds.into_iter().filter(|(paths, _)| !paths.is_empty()) {
+        let files = list(paths.iter().map(|path| format!("{path:?}")));
+        tell(format_args!("warning: {warning}:{files}"));
     }
 }
 

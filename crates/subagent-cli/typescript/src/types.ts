@@ -304,6 +304,8 @@ export interface Changes {
   written: Array<string>;
   /** The files whose edits by an earlier run of the conversation the checkout lacks. Applying this run does not write them. */
   lost?: Array<string>;
+  /** The files in which the edits throw the user's uncommitted work away. */
+  discards?: Array<string>;
   /** What the agent wrote that git ignores. It is not in the patch. */
   ignored: Array<IgnoredFile>;
 }

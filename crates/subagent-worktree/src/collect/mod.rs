@@ -152,6 +152,7 @@ impl Manifest {
             ignored: BTreeMap::new(),
             head: snapshot.head.clone(),
             uncommitted: BTreeMap::new(),
+            discards: Vec::new(),
         }
     }
 }
@@ -226,12 +227,29 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
         let comparing = snapshot.git("diff-tree").args(["-r", commit, &snapshot.tree]);
         let comparing =
             comparing.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", snapshot.objects.as_os_str());
-        let differing = read_diff(comparing).await.unwrap_or_default().into_iter();
-        let own = differing.filter(|(path, _)| !snapshot.is_foreign(path));
-        manifest.uncommitted =
-            own.filter_map(|(path, edit)| Some((path, edit.after?.id))).collect();
+        let differing = read_diff(comparing).await.unwrap_or_default();
+        for (path, Edit { before: committed, after: uncommitted }) in differing {
+            let Some(uncommitted) = uncommitted.filter(|_| !snapshot.is_foreign(&path)) else {
+                continue;
+            };
+            if is_discarded(manifest, &path, committed.as_ref())
+                && !snapshot.span.contains_key(&path)
+            {
+                manifest.discards.push(path.clone());
+            }
+            manifest.uncommitted.insert(path, uncommitted.id);
+        }
     }
     Ok(())
+}
+
+/// Whether the edits delete `path` without moving it, or give it its `committed` content.
+fn is_discarded(manifest: &Manifest, path: &Name, committed: Option<&Blob>) -> bool {
+    match manifest.edits.get(path).map(|edit| edit.after.as_ref()) {
+        None => false,
+        Some(None) => !manifest.renames.values().any(|from| from == path),
+        Some(after) => after == committed,
+    }
 }
 
 /// The edits that `comparing` finds. It writes `:100644 100755 OLD NEW M`, and then a path.

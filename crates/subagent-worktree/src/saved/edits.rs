@@ -52,6 +52,9 @@ pub(crate) struct Manifest {
     /// The ids of the files that it began from and that commit does not have so.
     #[serde(default)]
     pub(crate) uncommitted: BTreeMap<Name, String>,
+    /// Those of these files that the edits delete, or make what that commit has.
+    #[serde(default)]
+    pub(crate) discards: Vec<Name>,
 }
 
 pub(crate) type Edits = BTreeMap<Name, Edit>;

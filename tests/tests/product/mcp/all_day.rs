@@ -115,19 +115,21 @@ async fn edits_are_proposed_continued_read_and_applied() {
 }
 
 #[tokio::test]
-async fn a_parent_is_told_of_deleted_files_and_of_earlier_edits_that_are_missing() {
+async fn a_parent_is_told_of_discarded_work_and_of_earlier_edits_that_are_missing() {
     let (rig, profile) = starter("").await;
     sh(&rig.workspace(), "echo mine | tee notes > draft");
     let mut host = rig.serve(&profile).await;
-    host.call("edit", prompt("rm notes; echo a > first")).await;
+    host.call("edit", prompt("rm notes; git show HEAD:unstaged > unstaged; echo a > first")).await;
     let applied = host.call("job_apply", job("job-1")).await;
-    assert_eq!(applied.texts, ["Applied 2 changed files.", "These files were deleted:\n\"notes\""]);
+    assert!(applied.texts[1].ends_with("tell the user:\n\"notes\"\n\"unstaged\""), "{applied:?}");
 
     host.call("edit", follow_up("job-1", "echo b > second")).await;
     sh(&rig.workspace(), "rm first");
     let applied = host.call("job_apply", job("job-2")).await;
     assert!(applied.texts[1].ends_with("does not bring them back:\n\"first\""), "{applied:?}");
     Outcome::of(rig.subagent().args(["apply", "2"])).await.assert_exit(0, "lacks an earlier");
+    sh(&rig.workspace(), "rm second");
+    Outcome::of(rig.subagent().args(["undo", "2"])).await.assert_exit(0, "nothing was written");
 
     host.call("edit", prompt("echo more >> draft")).await;
     sh(&rig.workspace(), "rm draft");
@@ -339,7 +341,7 @@ async fn a_follow_up_shows_and_applies_what_it_takes_back() {
     for (number, (task, applied)) in (1..).zip(turns) {
         host.call("edit", if number == 1 { prompt(task) } else { follow_up("job-1", task) }).await;
         let reply = host.call("job_apply", job(&format!("job-{number}"))).await;
-        assert!(!reply.is_error && reply.texts[0].starts_with(applied), "{reply:?}");
+        assert!(reply.success().starts_with(applied), "{reply:?}");
     }
     assert!(host.call("job_diff", job("job-2")).await.success().contains("-five\n+5\n"));
     expected.insert("last".into(), (false, b"2\n".to_vec()));
