@@ -29,7 +29,7 @@ enum Task {
     /// Run tiers of tests; by default, all that need no key.
     Test {
         tiers: Vec<Tier>,
-        /// Leave out the tiers that download more than the pinned Codex.
+        /// Leave out the exhaustive tier, and those that download more than the pinned Codex.
         #[arg(long, conflicts_with = "tiers")]
         quick: bool,
         /// Run the product and live tiers on this Codex, without regenerating.
@@ -88,7 +88,7 @@ fn main() -> Result<()> {
         Task::Test { tiers, quick, codex } => {
             let mut tiers = if tiers.is_empty() { Tier::keyless() } else { tiers };
             if quick {
-                tiers.retain(|tier| !tier.downloads_more());
+                tiers.retain(|tier| !tier.is_slow());
             }
             tiers::run(&root, &tiers, codex.as_deref())
         }

@@ -15,6 +15,9 @@ use crate::upgrade::offer;
 /// them names each and does not count it as passed.
 const SLOW: &str = "SUBAGENT_TEST_SLOW";
 
+/// The longest tests of the target `worktree`, which are a tier of their own.
+const EXHAUSTIVE: [&str; 2] = ["at_every_step_of_collecting", "holds_for_an_ordinary_user"];
+
 const THREADS: &str = "RUST_TEST_THREADS";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -33,6 +36,8 @@ pub(crate) enum Tier {
     Release,
     /// The pinned Codex against a scripted model
     Product,
+    /// Collecting a copy with a failure at every step, and the worktree tier without root
+    Exhaustive,
     /// Checks on projects with pytest, npm, pnpm and cargo; needs Python, make and git-lfs
     Projects,
     /// The product tier on the newest Codex that is on offer
@@ -55,10 +60,10 @@ impl Tier {
         Self::value_variants().iter().copied().filter(|&tier| tier != Self::Live).collect()
     }
 
-    /// Whether it downloads and runs more than the pinned Codex.
-    pub(crate) fn downloads_more(self) -> bool {
-        use Tier::{Acp, Claude, Clients, Hosts, Newest, Projects};
-        matches!(self, Projects | Newest | Acp | Claude | Clients | Hosts)
+    /// Whether it is exhaustive, or downloads and runs more than the pinned Codex.
+    pub(crate) fn is_slow(self) -> bool {
+        use Tier::{Acp, Claude, Clients, Exhaustive, Hosts, Newest, Projects};
+        matches!(self, Exhaustive | Projects | Newest | Acp | Claude | Clients | Hosts)
     }
 
     /// The targets of each call. Cargo cannot run doctests together with others.
@@ -68,7 +73,7 @@ impl Tier {
             Self::Schema => &[&["--test=schema"]],
             Self::Wire => &[&["--test=wire"]],
             Self::Process => &[&["--test=process"]],
-            Self::Worktree => &[&["--test=worktree"]],
+            Self::Worktree | Self::Exhaustive => &[&["--test=worktree"]],
             Self::Release => &[&["--test=release"]],
             Self::Product | Self::Newest => &[&["--test=product"]],
             Self::Projects => &[&["--test=projects"]],
@@ -77,6 +82,18 @@ impl Tier {
             Self::Clients => &[&["--test=clients"]],
             Self::Hosts => &[&["--test=hosts"]],
             Self::Live => &[&["--test=live"]],
+        }
+    }
+
+    /// The arguments that choose among the tests of its targets.
+    fn selection(self) -> Vec<&'static str> {
+        match self {
+            Self::Worktree => EXHAUSTIVE.into_iter().flat_map(|name| ["--skip", name]).collect(),
+            Self::Exhaustive => EXHAUSTIVE.to_vec(),
+            Self::Hosts if std::env::var_os(SLOW).is_some_and(|value| value == "1") => {
+                vec!["--include-ignored"]
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -117,14 +134,14 @@ impl Tally {
 
 /// Runs all of `tiers` whatever fails, and closes with a table. `codex` replaces the pinned one.
 pub(crate) fn run(root: &Path, tiers: &[Tier], codex: Option<&str>) -> Result<()> {
-    let mut table = format!("\n{:<9}{:>7}{:>7}{:>9}\n", "tier", "passed", "failed", "seconds");
+    let mut table = format!("\n{:<11}{:>7}{:>7}{:>9}\n", "tier", "passed", "failed", "seconds");
     let (mut all_ok, newest) = (true, offer::newest(root)?);
     // Built together, the tiers use every core. A failure shows again in the tier that it breaks.
     let targets = tiers.iter().flat_map(|tier| tier.calls()[0]);
     cargo_test(root).arg("--no-run").args(targets).status().context("cannot run cargo")?;
     for &tier in Tier::value_variants() {
         if !tiers.contains(&tier) {
-            table += &format!("{:<9}{:>7}{:>7}{:>9}  not run\n", tier.name(), "-", "-", "-");
+            table += &format!("{:<11}{:>7}{:>7}{:>9}  not run\n", tier.name(), "-", "-", "-");
             continue;
         }
         let began = Instant::now();
@@ -136,7 +153,7 @@ pub(crate) fn run(root: &Path, tiers: &[Tier], codex: Option<&str>) -> Result<()
         let tally = run_tier(root, tier, codex)?;
         all_ok &= tally.is_ok();
         table += &format!(
-            "{:<9}{:>7}{:>7}{:>9}  {}{}\n",
+            "{:<11}{:>7}{:>7}{:>9}  {}{}\n",
             tier.name(),
             tally.passed,
             tally.failed,
@@ -167,9 +184,7 @@ fn run_tier(root: &Path, tier: Tier, codex: Option<&str>) -> Result<Tally> {
     for targets in tier.calls() {
         let mut cargo = cargo_test(root);
         cargo.arg("--no-fail-fast").args(*targets);
-        if tier == Tier::Hosts && std::env::var_os(SLOW).is_some_and(|value| value == "1") {
-            cargo.args(["--", "--include-ignored"]);
-        }
+        cargo.arg("--").args(tier.selection());
         if tier.mostly_waits() && std::env::var_os(THREADS).is_none() {
             cargo.env(THREADS, (2 * std::thread::available_parallelism()?.get()).to_string());
         }
