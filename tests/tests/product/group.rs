@@ -1,6 +1,7 @@
 //! With guardians switched off, as on macOS, Codex's commands still end with their run or host.
 
 use std::fs;
+use std::sync::Mutex;
 
 use fixture_responses::Reply;
 use rustix::process::Signal;
@@ -8,6 +9,7 @@ use subagent_tests::processes::{self, wait_for_none_in};
 use subagent_tests::promptly;
 use subagent_tests::real::{BYPASS, Outcome, Rig, until};
 use tokio::process::Command;
+use tokio::sync::oneshot;
 
 /// A new session whose parent exits at once, deafness to signals, no marker, and a plain wait.
 const COMMANDS: &str = "(setsid sh -c 'sleep 500 &' &)
@@ -64,9 +66,23 @@ async fn the_commands_end_with_a_killed_host() {
 
 #[tokio::test]
 async fn a_cancelled_sandbox_leaves_no_mount_points() {
-    let rig = model("sleep 500; true").await;
+    let (swept, gate) = oneshot::channel();
+    let gate = Mutex::new(Some(gate));
+    let rig = Rig::respond(move |_| match gate.lock().unwrap().take() {
+        Some(gate) => Reply::shell_call("sleep 500; true").after(gate),
+        None => Reply::hold(),
+    })
+    .await;
     let mut command = grouped(rig.command());
     let mut host = command.args(["--permission-mode", "workspace-write", "Go."]).spawn().unwrap();
+    until(|| !rig.model.requests().is_empty()).await;
+    // 0.171.0 can leave mount points as it starts. Only those of the cancelled command are ours.
+    if rig.codex.is_at_least("0.171.0") && !rig.codex.is_at_least("0.177.3") {
+        for entry in fs::read_dir(rig.workspace()).unwrap() {
+            fs::remove_dir(entry.unwrap().path()).unwrap();
+        }
+    }
+    swept.send(()).unwrap();
     all_asleep(&rig, 1).await;
     processes::signal(host.id().unwrap(), Signal::INT);
     promptly(host.wait()).await.unwrap();
