@@ -16,6 +16,7 @@ use crate::index_lock::IndexLock;
 use crate::notices::Startup;
 use crate::permission::{Denial, LOG_VARIABLE, StderrDenials, log_filter};
 use crate::replies::{Question, encoded};
+use crate::snapshots::Snapshots;
 use crate::turn::RAW_RESPONSE;
 use crate::{home, login, teardown};
 
@@ -76,8 +77,7 @@ pub(crate) struct Connection {
     /// How Codex introduced itself.
     user_agent: String,
     pub(crate) startup: Startup,
-    /// The thread that was opened for a run.
-    pub(crate) thread_id: Option<String>,
+    pub(crate) snapshots: Snapshots,
     listening: Listening,
     index_lock: IndexLock,
 }
@@ -87,6 +87,7 @@ impl Connection {
     pub(crate) fn new(config: &Config, listening: Listening) -> Self {
         let mut settings = home::anchored(&config.child);
         settings.set_env(LOG_VARIABLE, log_filter(&config.child));
+        let snapshots = Snapshots::marking(&mut settings);
         Self {
             child: Child::new(settings),
             calls: Calls::default(),
@@ -94,7 +95,7 @@ impl Connection {
             denial: None,
             user_agent: String::new(),
             startup: Startup::default(),
-            thread_id: None,
+            snapshots,
             listening,
             index_lock: IndexLock::default(),
         }
@@ -268,9 +269,7 @@ impl Connection {
             teardown::WHEN_READY
         };
         let stopped = self.child.stop_after(step, hurry).await;
-        if let Some(thread_id) = self.thread_id.take() {
-            home::remove_shell_snapshots(self.child.settings(), &thread_id);
-        }
+        self.snapshots.remove();
         stopped.map_err(|error| Stage::Teardown.unknown(error_chain(&error)))
     }
 }

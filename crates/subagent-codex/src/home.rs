@@ -41,15 +41,3 @@ pub(crate) fn config_mentions(settings: &Settings, word: &str) -> bool {
     let config = codex_home(settings).and_then(|home| std::fs::read(home.join("config.toml")).ok());
     config.is_some_and(|config| memchr::memmem::find(&config, word.as_bytes()).is_some())
 }
-
-/// Deletes the copy of the environment that Codex has saved for a thread's commands. It holds any
-/// key that was passed, and Codex deletes it only if it is left to end by itself.
-pub(crate) fn remove_shell_snapshots(settings: &Settings, thread_id: &str) {
-    let folder = codex_home(settings).and_then(|home| home.join("shell_snapshots").read_dir().ok());
-    let prefix = format!("{thread_id}.");
-    for entry in folder.into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(&prefix) {
-            _ = std::fs::remove_file(entry.path());
-        }
-    }
-}

@@ -16,6 +16,7 @@ mod provider;
 mod replies;
 mod runtime;
 mod session;
+mod snapshots;
 mod spares;
 mod teardown;
 mod thread;

@@ -28,6 +28,7 @@ mod permissions;
 mod records;
 mod review;
 mod setups;
+mod snapshots;
 mod spares;
 mod stopping;
 mod talk;

@@ -199,8 +199,7 @@ async fn a_checkout_is_one_workspace_and_a_lost_copy_is_refused_at_once() {
     sh(&rig.workspace(), DIRTY);
     subagent(&rig, &["run", "-C", "sub", "--worktree", "--keep", WRITE, ": > new"]).await.success();
     assert!(subagent(&rig, &["diff", "last"]).await.success().contains("sub/new"));
-    let snapshots = fs::read_dir(rig.home().join(".codex/shell_snapshots")).unwrap();
-    assert_eq!(snapshots.count(), 0, "they hold the key");
+    crate::snapshots::assert_none_is_left(&rig);
 
     fs::remove_dir_all(&copies(&state(&rig))[0]).unwrap();
     subagent(&rig, &["reply", "1", "--detach", "ls"]).await.assert_exit(2, "its copy is gone");

@@ -12,6 +12,8 @@ use subagent_tests::processes::{signal, working_in};
 use subagent_tests::real::{Rig, answer, conclude, frames, until};
 use subagent_tests::{binary, promptly};
 
+use crate::snapshots;
+
 struct Warm {
     rig: Rig,
     codex: CodexProvider,
@@ -55,8 +57,7 @@ impl Warm {
 
     async fn finish(self) {
         promptly(self.codex.shutdown()).await;
-        let home = self.rig.home().join(".codex");
-        assert_eq!(fs::read_dir(home.join("shell_snapshots")).unwrap().count(), 0);
+        snapshots::assert_none_is_left(&self.rig);
         self.rig.finish().await;
     }
 }

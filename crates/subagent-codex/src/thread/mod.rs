@@ -166,7 +166,7 @@ impl ThreadPlan {
         let adds_persona_later =
             self.resume.is_some() || mentions.project("developer_instructions");
         let opened = self.start(codex, &user, &mentions, adds_persona_later).await?;
-        codex.thread_id = Some(opened.thread.id.clone());
+        codex.snapshots.include_thread(&opened.thread.id);
         self.check_identity(&opened)?;
         let mut notices = self.check_grant(&opened)?;
         notices.extend(notices::of_model(&opened.model, codex.version()));
