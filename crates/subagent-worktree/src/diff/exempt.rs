@@ -72,7 +72,7 @@ pub(super) async fn obstacle(index: &Index, entry: &Entry) -> Result<Option<Omis
     let (mut is_binary, mut is_large, mut is_utf16) = (true, false, false);
     for side in &entry.sides {
         let (start, size) = sample(index, entry.path(), side).await?;
-        is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
+        is_utf16 = looks_like_utf16(&start);
         is_binary &= start.is_empty() || looks_binary(&start);
         is_large |= size > LARGE_FILE_BYTES;
     }
@@ -107,4 +107,12 @@ fn looks_binary(start: &[u8]) -> bool {
         |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
     let odd = String::from_utf8_lossy(start).chars().filter(is_odd).count();
     start.contains(&0) && odd * 10 >= start.len()
+}
+
+/// Whether it has a byte-order mark, or else is mostly ASCII text with a NUL beside each letter.
+fn looks_like_utf16(start: &[u8]) -> bool {
+    let (units, _) = start.as_chunks();
+    let is_letter = |byte: u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let letters = units.iter().filter(|unit| matches!(**unit, [0, it] | [it, 0] if is_letter(it)));
+    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || letters.count() * 4 > units.len() * 3
 }
