@@ -61,6 +61,14 @@ async fn it_falls_back_only_if_nothing_can_have_changed() {
 }
 
 #[tokio::test]
+async fn a_second_that_cannot_write_as_the_first_could_says_so() {
+    let rig = Rig::start([spent_quota(), Reply::answer("Fixed.")]).await;
+    rig.save_profile(profile(&rig, WRITE, "permissionMode = 'read-only'"));
+    assert_eq!(run(&rig, &[]).await["notices"], json!(["setting-overridden", "fell-back"]));
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn under_a_named_mode_the_seconds_own_settings_add_no_folder() {
     let outside = tempfile::tempdir_in("/var/tmp").unwrap();
     let write = || Reply::shell_call(format!("touch '{}/written'", outside.path().display()));

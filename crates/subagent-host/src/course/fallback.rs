@@ -45,6 +45,7 @@ pub(super) async fn in_turn(
     let first_name = first.provider.name().to_owned();
     let deadline = first.request.timeout().and_then(|limit| Instant::now().checked_add(limit));
     let reach = Reach::of(&first, terms);
+    let was_to_write = is_sure_to_write(&first, terms);
     let events = (reach == Reach::Observable).then(|| first.request.subscribe_in_detail());
 
     // While the fallback's request exists, the caller's stream of events cannot end. So it is
@@ -66,7 +67,7 @@ pub(super) async fn in_turn(
         (Ok(second), None) => get_ready(second, trace.steering, time_left, terms),
     };
     let reason = match second {
-        Ok(second) => match take_over(second, &outcome, terms, watch).await {
+        Ok(second) => match take_over(second, &outcome, was_to_write, terms, watch).await {
             Ok(outcome) => return Ok(outcome),
             Err(refusal) => {
                 watch.update(|summary| summary.provider = first_name);
@@ -95,6 +96,13 @@ impl Reach {
             Self::Unknown
         }
     }
+}
+
+/// Whether the agent of `leg` gets a sandbox that lets it write.
+fn is_sure_to_write(Leg { provider, request, .. }: &Leg, terms: &Terms) -> bool {
+    terms.review.is_none()
+        && !request.needs(Capability::ReadOnly)
+        && provider.sandbox().is_some_and(|sandbox| sandbox != Sandbox::ReadOnly)
 }
 
 fn is_out_of_reach(result: &RunResult) -> bool {
@@ -153,6 +161,7 @@ fn get_ready(
 async fn take_over(
     second: Leg,
     first: &Outcome,
+    was_to_write: bool,
     terms: &Terms,
     watch: &mut Watch,
 ) -> Result<Outcome, DelegationError> {
@@ -172,17 +181,23 @@ async fn take_over(
         summary.model = second.request.model().map(str::to_owned);
     });
 
-    let release = &mut |result: &RunResult| Some(after(&first.result, result.clone(), &name));
+    let complete = |result| after(&first.result, was_to_write, result, &name);
+    let release = &mut |result: &RunResult| Some(complete(result.clone()));
     let relay = Relay { watch, events: None, release, trace: &mut Trace::default() };
     let mut outcome = carry_out(second, terms, relay).await?;
-    outcome.result = after(&first.result, outcome.result, &name);
+    outcome.result = complete(outcome.result);
     Ok(outcome)
 }
 
 /// The result of the second provider, `name`, with the tokens and the failure of the first.
-fn after(first: &RunResult, mut result: RunResult, name: &str) -> RunResult {
+fn after(first: &RunResult, was_to_write: bool, mut result: RunResult, name: &str) -> RunResult {
     if let Some(usage) = total_usage([first.usage(), result.usage()]) {
         result = result.with_usage(usage);
+    }
+    if was_to_write && result.sandbox() == Some(Sandbox::ReadOnly) {
+        let detail =
+            format!("{name} has a read-only sandbox, though the first provider could write");
+        result = result.with_notice(Notice::new(NoticeKind::SettingOverridden, detail));
     }
     let failure = first.diagnostic();
     let cause = failure.map(|why| format!("{why}: {}", why.operator_cause().unwrap_or_default()));
