@@ -144,7 +144,8 @@ async fn events_fit_their_schema_and_a_command_has_the_end_of_its_output() {
 
 #[tokio::test]
 async fn text_can_be_followed_before_its_message_ends_and_a_time_out_is_told_from_an_error() {
-    let rig = Rig::start([Reply::deltas(["So ", "far"]).then_hold(), Reply::hold()]).await;
+    // On a busy machine, the second run is out of time before it has asked the model.
+    let rig = Rig::respond(|_| Reply::deltas(["So ", "far"]).then_hold()).await;
     rig.save_profile(rig.provider_row());
     subagent(&rig, &["run", "--detach", "Go."]).await.success();
     until_event(&rig, "1", json!({"type": "message-delta"})).await;
