@@ -155,3 +155,30 @@ async fn a_discarded_edit_stays_out_also_if_an_unapplied_reply_has_it() {
     let steps = ["echo 1 > b", "echo 2 > c", "apply 1", "user rm b", "true", "apply 3"];
     assert_eq!(files_after(&steps).await, "a:old c:2\n");
 }
+
+#[tokio::test]
+async fn an_ignored_file_of_the_agents_never_replaces_what_the_user_now_tracks() {
+    let one = "mkdir data; echo agents > data/x";
+    let many = "mkdir data; for n in $(seq 250) x; do echo agents > data/$n; done";
+    for (first, user, is_set_aside) in [
+        (one, "mkdir data; echo mine > data/x; git add -f data", true),
+        (one, "mkdir data; echo mine > data/x; : > .gitignore", true),
+        (one, "echo mine > data; git add -f data", true),
+        (many, "mkdir data; echo mine > data/golden; git add -f data", true),
+        (one, "mkdir data; echo agents > data/x; git add -f data", false),
+    ] {
+        let (place, mut kept) = (Place::new("git init -q; echo data > .gitignore"), None);
+        let (copy, _) = place.kept_copy(&mut kept).await;
+        sh(copy.workspace().path(), first);
+        copy.finish().await.unwrap();
+        sh(&place.checkout(), user);
+
+        for _reply in 0..2 {
+            let (copy, _) = place.kept_copy(&mut kept).await;
+            let aside = sh(copy.workspace().path(), "cat ../*-displaced/*/data/x || true");
+            assert_eq!(aside, if is_set_aside { "agents\n" } else { "" }, "{user}");
+            let reply = copy.finish().await.unwrap();
+            assert!(reply.is_empty(), "{user}: {:?}", reply.files());
+        }
+    }
+}

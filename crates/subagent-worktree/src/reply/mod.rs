@@ -3,9 +3,9 @@
 mod carry;
 pub(crate) mod old;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use self::old::Left;
@@ -58,13 +58,15 @@ pub(crate) async fn carry_on(
     snapshot.prepared.extend(left.prepared.iter().cloned());
     snapshot.inherited = left.own_in_root();
     let (folder, root) = (folder.to_owned(), snapshot.root.to_path_buf());
-    let changed: Vec<PathBuf> = news.changed.iter().map(|path| root.join(path)).collect();
+    let changed = now.into_iter().filter(|(path, _)| news.changed.contains(path));
+    let changed: BTreeMap<_, _> = changed.map(|(path, blob)| (root.join(path), blob)).collect();
+    let hash = snapshot.hash;
     blocking(move || {
         // The agent's build output comes along, and must not look newer than these.
-        for path in changed.iter().filter(|path| !path.is_symlink()) {
+        for path in changed.keys().filter(|path| !path.is_symlink()) {
             _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
         }
-        left.move_in(&folder)
+        left.move_in(&folder, &changed, hash)
     })
     .await?;
     Ok(news)

@@ -13,7 +13,7 @@ use crate::collect::{self, Survey, leftovers};
 use crate::copy::Snapshot;
 use crate::error::{At, Error};
 use crate::files::{self, folders_above, is_behind_symlink};
-use crate::saved::{Blob, Name};
+use crate::saved::{Blob, HashKind, Name};
 
 const OLD: &str = "old";
 const LIST: &str = ".subagent-left.json";
@@ -101,36 +101,64 @@ impl Left {
     /// Takes back what a start that was cut short has moved, and removes the rest of that.
     pub(crate) fn start_over(&self, folder: &Path) -> Result<(), Error> {
         for path in
-            self.own.iter().filter(|it| folder.join(OLD).join(it).symlink_metadata().is_err())
+            self.own_paths().filter(|it| folder.join(OLD).join(it).symlink_metadata().is_err())
         {
-            leftovers::move_out(&folder.join("files"), path, &folder.join(OLD))?;
+            leftovers::move_out(&folder.join("files"), &path, &folder.join(OLD))?;
         }
         files::remove(&folder.join("files"))?;
         files::remove(&folder.join("git"))
     }
 
-    /// Moves all but its sources into the new copy. The agent's own replace what is there.
-    pub(super) fn move_in(&self, folder: &Path) -> Result<(), Error> {
+    /// Moves all but its sources into the new copy. The agent's own replace what is there, unless that
+    /// is among the `new_sources`: the user may have begun to track a path that was ignored.
+    pub(super) fn move_in(
+        &self,
+        folder: &Path,
+        new_sources: &BTreeMap<PathBuf, Blob>,
+        hash: HashKind,
+    ) -> Result<(), Error> {
         let (old, new) = (folder.join(OLD), folder.join("files"));
-        let prepared = self.prepared.iter().map(|path| (self.root.join(path), false));
-        for (path, replaces) in prepared.chain(self.own.iter().map(|it| (it.to_path_buf(), true))) {
-            let (source, target) = (old.join(&path), new.join(&path));
-            if source.symlink_metadata().is_err()
-                || (!replaces && target.symlink_metadata().is_ok())
-            {
-                continue;
+        let exists = |path: &Path| path.symlink_metadata().is_ok();
+        let make_room = |path: &Path| {
+            !is_behind_symlink(&new, path)
+                && fs::create_dir_all(new.join(path).with_file_name("")).is_ok()
+        };
+
+        let prepared = self.prepared.iter().map(|path| self.root.join(path));
+        for path in prepared.filter(|path| exists(&old.join(path)) && !exists(&new.join(path))) {
+            if make_room(&path) {
+                fs::rename(old.join(&path), new.join(&path)).at(&path)?;
             }
-            let has_room = !is_behind_symlink(&new, &path)
-                && fs::create_dir_all(target.with_file_name("")).is_ok();
-            if has_room {
-                files::remove(&target)?;
-                fs::rename(&source, &target).at(&source)?;
-            } else {
-                // Beside the root, it is kept like anything else that the agent puts there.
-                leftovers::move_out(&old, &path, &new.join("displaced"))?;
+        }
+        for path in self.own_paths().filter(|path| exists(&old.join(path))) {
+            let (source, target) = (old.join(&path), new.join(&path));
+            let in_the_way = new_sources.range(target.clone()..).next();
+            match in_the_way.filter(|(first, _)| first.starts_with(&target)) {
+                // The user has taken the agent's file as it is.
+                Some((first, blob))
+                    if *first == target && hash.id_at(&source).as_ref() == Some(&blob.id) => {}
+                None if make_room(&path) => {
+                    files::remove(&target)?;
+                    fs::rename(&source, &target).at(&source)?;
+                }
+                _ => leftovers::move_out(&old, &path, &old.join(self.displaced()))?,
             }
         }
         Ok(())
+    }
+
+    /// The folder for those of the agent's files that have lost their place. It is beside the root,
+    /// and is kept like anything else that the agent puts there.
+    fn displaced(&self) -> PathBuf {
+        let mut name = self.root.as_os_str().to_owned();
+        name.push("-displaced");
+        name.into()
+    }
+
+    /// All that the agent made. The displaced files come last, as the others can add to them.
+    fn own_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let own = self.own.iter().map(|path| path.to_path_buf());
+        own.filter(|path| *path != self.displaced()).chain([self.displaced()])
     }
 
     pub(crate) fn remove(folder: &Path) -> Result<(), Error> {
