@@ -118,7 +118,7 @@ async fn findings_are_data_and_their_places_are_checked() {
             let context = request.user_texts().concat();
             let root = context.split_once("<cwd>").unwrap().1.split_once("</cwd>").unwrap().0;
             let text = verdict(&[
-                finding("[P2] Gone", json!(2), &format!("{root}/long"), 500),
+                finding("[P2] Gone", json!(3), &format!("{root}/long"), 500),
                 finding("[P1] Off \u{1b}[2Jby one", Value::Null, &format!("{root}/long"), 41),
                 finding("Linked", json!(3), &format!("{root}/link/secret"), 1),
                 finding("Above", json!(3), "nothing/../../secret", 1),

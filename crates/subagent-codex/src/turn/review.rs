@@ -126,10 +126,14 @@ fn as_review(text: &str) -> Option<String> {
 
 impl From<OutputFinding> for Finding {
     fn from(OutputFinding { title, body, priority, code_location }: OutputFinding) -> Self {
-        // The title begins with the priority too, which counts if the number is missing.
+        // The title begins with the priority too, and the worse of the two counts.
         let tag = (0..=3).find_map(|tag| Some((tag, title.strip_prefix(&format!("[P{tag}]"))?)));
         let mut finding = Self::default();
-        finding.priority = priority.filter(|priority| *priority <= 3).or(tag.map(|(tag, _)| tag));
+        finding.priority = priority
+            .filter(|priority| *priority <= 3)
+            .into_iter()
+            .chain(tag.map(|(tag, _)| tag))
+            .min();
         let tag = tag.filter(|(tag, _)| finding.priority == Some(*tag));
         finding.title = tag.map_or(&*title, |(_, rest)| rest).trim().to_owned();
         finding.body = body;
