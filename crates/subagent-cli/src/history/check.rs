@@ -17,12 +17,17 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
 
     if let Some(changes) = job.edits().await? {
         let own = changes.checkout().to_owned();
-        let is_own = args.run.in_its_place(changes).await?.checkout() == own;
+        // In another worktree of the repository, a verdict would be taken for one on that.
+        let is_own = match changes.for_workspace(&args.run.place.workspace()?).await {
+            Ok(here) => here.checkout() == own,
+            Err(_) => !args.run.place.is_named(),
+        };
         anyhow::ensure!(is_own, "a run is checked only in its own checkout, {}", own.display());
     }
 
     let cancel = Signals::listen()?.first;
-    recovery::finish_applies(&Workspace::open(&job.summary().workspace)?, &cancel).await;
+    let workspace = Workspace::open(&job.summary().workspace)?;
+    recovery::finish_applies(&workspace, &cancel).await;
     let Recheck { verdict, round, .. } = match host.check(&job, options, &cancel).await {
         Ok(recheck) => recheck,
         Err(_) if cancel.is_cancelled() => return Ok(Exit::Cancelled),
@@ -32,7 +37,10 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
     let failed = verdict.err().map(|failure| StoredResult::for_operator(&failure.into()));
     match failed.as_ref().and_then(explain_failure) {
         Some(explanation) => tell(explanation),
-        None => tell("the check passed, on your checkout with the edits merged in"),
+        None => tell(format_args!(
+            "the check passed, in {} with the edits merged in",
+            workspace.path().display()
+        )),
     }
     let exit = if failed.is_some() { Exit::Failed } else { Exit::Completed };
     if !args.json {

@@ -269,10 +269,7 @@ impl Checker {
 
     /// Stores the latest verdict with `changes`, if it was on them, for whoever applies them later.
     pub(crate) fn note_verdict(&self, changes: &Changes) {
-        if let Some(scene) = self
-            .latest
-            .as_ref()
-            .filter(|it| it.edits_seal == changes.seal() || changes.is_applied())
+        if let Some(scene) = self.latest.as_ref().filter(|it| it.edits_seal == changes.seal())
             && let Err(error) = changes.note_verdict(self.has_passed(), &scene.seal)
         {
             tracing::warn!(%error, "the check's verdict is not stored");

@@ -155,14 +155,7 @@ impl Stage {
     ///
     /// Of the kind [`Conflict`](ErrorKind::Conflict) if they no longer fit.
     pub async fn scene(&self, changes: Option<&Changes>) -> Result<Scene, Error> {
-        let Some(changes) = changes else { return self.compose(None, Merging::ThreeWays).await };
-        match self.compose(Some(changes.saved()), Merging::ThreeWays).await {
-            // The checkout has these edits, and has moved on since.
-            Err(error) if error.kind() == ErrorKind::Conflict && changes.is_applied() => {
-                self.compose(None, Merging::ThreeWays).await
-            }
-            scene => scene,
-        }
+        self.compose(changes.map(Changes::saved), Merging::ThreeWays).await
     }
 
     /// The scene for the edits that are in `worktree` now. If they conflict with the checkout, it has
