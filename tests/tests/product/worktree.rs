@@ -80,6 +80,9 @@ async fn a_failed_or_cancelled_run_changes_nothing_and_its_patch_is_saved() {
     assert_eq!(promptly(host.wait_with_output()).await.unwrap().status.code(), Some(130));
     assert_eq!(files(&rig.workspace()), before);
     sh(&rig.workspace(), "git apply ../kept; test -e cancelled");
+    let applied =
+        Outcome::of(rig.subagent().env("XDG_STATE_HOME", rig.folder()).args(["apply", "1"])).await;
+    applied.assert_exit(0, "that run did not complete, so these edits may be half of a change");
     finish(rig).await;
 }
 

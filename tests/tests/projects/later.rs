@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use subagent_tests::mcp::Host;
+use subagent_tests::real::Outcome;
 
 use crate::project::{Project, Way};
 
@@ -37,6 +38,37 @@ async fn check_runs_on_todays_checkout_and_apply_says_what_was_never_checked() {
     project.run(Way::View, &[], "touch new").await.success();
     subagent(&["check", "2"]).await.assert_exit(2, "that run had no check");
     subagent(&["check", "2", "--check=test -e new"]).await.success();
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn check_passes_no_edits_that_it_has_not_run_on() {
+    let project = Project::new("echo 42 > wanted; echo 0 > answer").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    let wrong = project.run(Way::View, &[CHECK], "echo 41 > answer").await;
+    wrong.assert_exit(1, "check-failed");
+    subagent(&["apply", "1"]).await.success();
+    project.sh("echo 42 > answer").await;
+    subagent(&["check", "1"]).await.assert_exit(1, "answer");
+    subagent(&["apply", "1", "--branch=b", "--message=m"]).await.assert_exit(0, "did not pass");
+
+    project.sh("git worktree add -q ../other").await;
+    let mut elsewhere = project.subagent(Way::View);
+    elsewhere.current_dir(project.rig.folder().join("other")).args(["check", "1"]);
+    Outcome::of(&mut elsewhere).await.assert_exit(2, "only in its own checkout");
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn a_later_apply_names_what_it_leaves_out_and_what_no_check_has_seen() {
+    let project = Project::new("echo .env > .gitignore; echo 42 > wanted").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    // git refuses this name, which is that of `.git` on Windows.
+    project.run(Way::View, &[CHECK], "echo 42 > answer; touch git~1 .env").await.success();
+    subagent(&["apply", "1", "--branch=b"]).await.assert_exit(0, "git~1");
+    let applied = subagent(&["apply", "1", "--", "answer", ".env"]).await;
+    applied.assert_exit(0, "git~1");
+    applied.assert_exit(0, "the check has not run on this result");
     project.finish().await;
 }
 

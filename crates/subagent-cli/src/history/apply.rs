@@ -1,14 +1,15 @@
 //! `subagent apply` and `undo`.
 
 use anyhow::ensure;
-use subagent_core::{CancellationToken, Workspace};
-use subagent_host::{EditsReport, HostError};
+use subagent_core::{CancellationToken, StopReason, Workspace};
+use subagent_host::{EditsReport, HostError, RunState};
 use subagent_worktree::{Changes, Commit, Error, ErrorKind, IgnoredFate, Standing};
 
 use crate::args::{ApplyArgs, RunRef};
 use crate::exit::Exit;
 use crate::present::ending::{
-    files_in_words, list, tell_of_ignored, warn_of_missing_work, way_out_of_a_conflict,
+    files_in_words, list, tell_of_ignored, tell_of_skipped, warn_of_missing_work,
+    way_out_of_a_conflict,
 };
 use crate::signals::Signals;
 use crate::terminal::tell;
@@ -43,7 +44,9 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
     let Found { changes, name, cancel } = &found;
     if changes.is_empty() && is_for_all {
         tell("no file changed");
-        tell_of_ignored(&EditsReport::from(changes).changes, name);
+        let report = EditsReport::from(changes).changes;
+        tell_of_skipped(&report);
+        tell_of_ignored(&report, name);
         return Ok(Exit::Completed);
     }
     ensure!(branch.is_none() || !changes.is_empty(), "that run changed no file");
@@ -78,7 +81,11 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
     let (files, checkout) =
         (files_in_words(just_now.count_written()), changes.checkout().display());
     tell(format_args!("applied the edits of run {name} to {files} in {checkout}"));
-    warn_after_an_apply(&found, standing);
+    // A check never sees the ignored files that the agent wrote.
+    let has_ignored = just_now.ignored.iter().any(|file| just_now.written.contains(&file.path));
+    let is_outdated = has_ignored && standing == Some(Standing::Passed);
+    warn_after_an_apply(&found, if is_outdated { Some(Standing::Outdated) } else { standing });
+    warn_if_unfinished(&run, standing).await;
     Ok(Exit::Completed)
 }
 
@@ -100,10 +107,21 @@ fn warn_after_an_apply(Found { changes, name, .. }: &Found, standing: Option<Sta
         _ => {}
     }
     let report = EditsReport::from(changes).changes;
+    tell_of_skipped(&report);
     tell_of_ignored(&report, name);
     warn_of_missing_work(&report);
     if changes.has_stash() {
         tell("the agent left a stash or a branch; if work of yours is missing, undo this");
+    }
+}
+
+/// Says so if the run ended early. A verdict of its check says more, and makes this needless.
+async fn warn_if_unfinished(run: &RunRef, standing: Option<Standing>) {
+    let Ok(job) = run.job() else { return };
+    let Ok(Some(record)) = job.record().await else { return };
+    let has_a_verdict = matches!(standing, Some(Standing::Passed | Standing::Failed));
+    if !has_a_verdict && record.state() != RunState::Ended(StopReason::Completed) {
+        tell("warning: that run did not complete, so these edits may be half of a change");
     }
 }
 
@@ -136,6 +154,7 @@ async fn commit(
     if !ignored.is_empty() {
         tell(format_args!("it also lacks what the agent wrote and git ignores:{ignored}"));
     }
+    tell_of_skipped(&EditsReport::from(changes).changes);
     let lost = list(changes.lost_from_earlier_runs().iter().map(|path| format!("{path:?}")));
     if !lost.is_empty() {
         tell(format_args!("warning: it also lacks an earlier run's edits:{lost}"));
@@ -143,6 +162,7 @@ async fn commit(
     if standing == Some(Standing::Failed) {
         tell("warning: these edits did not pass their check");
     }
+    warn_if_unfinished(run, standing).await;
     Ok(describe::print(format!("{id}\n").as_bytes()))
 }
 

@@ -162,14 +162,19 @@ fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bo
         ),
         None => tell("no file changed"),
     }
+    tell_of_skipped(changes);
+    if let Some(folder) = leftovers {
+        tell(format_args!("what the agent made that is no edit is kept in {folder}"));
+    }
+}
+
+/// Names the files that the agent wrote and that no patch can hold.
+pub(crate) fn tell_of_skipped(changes: &ChangesReport) {
     if !changes.skipped.is_empty() {
         let names = list(changes.skipped.iter().map(|path| format!("{path:?}")));
         tell(format_args!(
             "left out, since they are in a submodule or git cannot take them:{names}"
         ));
-    }
-    if let Some(folder) = leftovers {
-        tell(format_args!("what the agent made that is no edit is kept in {folder}"));
     }
 }
 
