@@ -56,6 +56,8 @@ async fn check_passes_no_edits_that_it_has_not_run_on() {
     let mut elsewhere = project.subagent(Way::View);
     elsewhere.current_dir(project.rig.folder().join("other")).args(["check", "1"]);
     Outcome::of(&mut elsewhere).await.assert_exit(2, "only in its own checkout");
+    project.run(Way::View, &[CHECK], "true").await.success();
+    subagent(&["check", "2", "-C", "../other"]).await.assert_exit(2, "only in its own checkout");
     project.finish().await;
 }
 

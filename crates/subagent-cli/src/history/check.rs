@@ -15,18 +15,22 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
     let job = args.run.job_in(&host)?;
     let options = args.commands.added_to(Options::default());
 
-    if let Some(changes) = job.edits().await? {
-        let own = changes.checkout().to_owned();
+    let (workspace, here) =
+        (Workspace::open(&job.summary().workspace)?, args.run.place.workspace()?);
+    if let Some(own) = workspace.checkout().filter(|own| here.checkout() != Some(own)) {
         // In another worktree of the repository, a verdict would be taken for one on that.
-        let is_own = match changes.for_workspace(&args.run.place.workspace()?).await {
-            Ok(here) => here.checkout() == own,
-            Err(_) => !args.run.place.is_named(),
+        let is_a_sibling = match job.edits().await? {
+            Some(changes) => changes.for_workspace(&here).await.is_ok(),
+            None => false,
         };
-        anyhow::ensure!(is_own, "a run is checked only in its own checkout, {}", own.display());
+        anyhow::ensure!(
+            !is_a_sibling && !args.run.place.is_named(),
+            "a run is checked only in its own checkout, {}",
+            own.display()
+        );
     }
 
     let cancel = Signals::listen()?.first;
-    let workspace = Workspace::open(&job.summary().workspace)?;
     recovery::finish_applies(&workspace, &cancel).await;
     let Recheck { verdict, round, .. } = match host.check(&job, options, &cancel).await {
         Ok(recheck) => recheck,
