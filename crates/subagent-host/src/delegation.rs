@@ -5,10 +5,11 @@ use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use subagent_core::{CancellationToken, Provider, Request, RequestError, StoredResult, Usage};
+use subagent_core::{CancellationToken, Provider, Request, RequestError, Usage};
 
+use crate::choice::choose;
 use crate::course::{Course, Fallback, Isolation, Leg, Race, Terms, Watch};
-use crate::ending::{choose, total_usage};
+use crate::ending::{Ending, total_usage};
 use crate::outcome::{DelegationError, Outcome, Progress};
 use crate::records::Recording;
 use crate::review::Change;
@@ -151,10 +152,10 @@ pub async fn run_attempts(
     drop(request);
 
     let outcomes = join_all(running).await.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let results: Vec<_> = outcomes.iter().map(|each| StoredResult::from(&each.result)).collect();
+    let endings: Vec<_> = outcomes.iter().map(Ending::from).collect();
     Ok(Attempts {
-        chosen: choose(results.iter(), race.winner()),
-        usage: total_usage(results.iter().map(|result| result.usage)),
+        chosen: choose(&endings, race.winner()),
+        usage: total_usage(endings.iter().map(|ending| ending.result.usage)),
         outcomes,
     })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use subagent_core::{StopReason, StoredResult, Usage, category};
+use subagent_core::{StopReason, StoredResult, Usage};
 use subagent_worktree::{ChangeKind, Changes, ErrorKind, FileChange, IgnoredFate, Standing};
 
 use crate::checks::CheckRound;
@@ -201,25 +201,6 @@ impl Ending {
         }
         ending
     }
-}
-
-/// The index of the attempt to report: the winner, or else the earliest of the best.
-pub(crate) fn choose<'a>(
-    results: impl Iterator<Item = &'a StoredResult>,
-    winner: Option<usize>,
-) -> usize {
-    let rank = |result: &StoredResult| {
-        let category = result.failure.as_ref().map(|failure| failure.category.as_str());
-        match (result.stop_reason, category) {
-            (StopReason::Completed, _) => 0,
-            // A spent budget has cut the other attempts short too, so it explains their endings.
-            (_, Some(category::TOKEN_BUDGET)) => 1,
-            (StopReason::Aborted, _) => 3,
-            _ => 2,
-        }
-    };
-    let best = results.enumerate().min_by_key(|(_, result)| rank(result));
-    winner.or(best.map(|(index, _)| index)).unwrap_or_default()
 }
 
 /// The sum of the tokens that were reported, if any were.

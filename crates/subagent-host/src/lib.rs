@@ -4,6 +4,7 @@ mod agent;
 mod assemble;
 mod checks;
 mod checkup;
+mod choice;
 mod course;
 mod delegation;
 mod delegator;

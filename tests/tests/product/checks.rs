@@ -6,6 +6,7 @@ use fixture_responses::{CodexHome, Reply};
 use serde_json::json;
 use subagent_tests::checks::{self, run};
 use subagent_tests::processes::wait_for_none_in;
+use subagent_tests::promptly;
 use subagent_tests::real::{Outcome, Rig, until};
 use subagent_tests::repo::{DIRTY, sh, visible_files};
 
@@ -119,6 +120,21 @@ async fn attempts_without_a_check_are_only_listed_and_share_their_limits() {
     let late = run(&rig, &["--check=sleep 2; false", "--repairs=200", "--timeout=5s", task]).await;
     late.assert_exit(124, "category: timeout");
     assert_eq!(visible_files(&rig.workspace()), before);
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn a_race_that_is_stopped_is_not_won_by_an_attempt_that_did_nothing() {
+    let rig = rig().await;
+    sh(&rig.workspace(), DIRTY);
+    let subagent = async |args: &[&str]| Outcome::of(rig.subagent().args(args)).await;
+    let task = "test {n} = 1 || sleep 500 THEN true";
+    let flags = ["--worktree", "--detach", "--attempts=2", "--check=true"];
+    subagent(&[&["run", task], &flags[..]].concat()).await.success();
+    promptly(async { while !subagent(&["list"]).await.success().contains("completed") {} }).await;
+    subagent(&["stop", "1"]).await.assert_exit(0, "aborted");
+    assert_eq!(subagent(&["wait", "1"]).await.code, Some(130));
+    wait_for_none_in(&rig.folder()).await;
     rig.finish().await;
 }
 

@@ -7,8 +7,9 @@ use futures_util::future::join_all;
 use subagent_core::{Diagnostic, Event, RunResult, StoredResult, category};
 
 use super::queue::Ticket;
+use crate::choice::choose;
 use crate::course::{Course, Race, Watch};
-use crate::ending::{Ending, choose};
+use crate::ending::Ending;
 use crate::job::{End, JobEvent, Live};
 use crate::outcome::{Edits, Fate, Outcome, Progress};
 use crate::records::{POLL_INTERVAL, Recording};
@@ -93,7 +94,7 @@ pub(super) fn conclude(live: &Live, outcomes: &[Outcome], winner: Option<usize>)
     let numbered = outcomes.iter().zip(&live.runs);
     let endings: Vec<_> =
         numbered.map(|(outcome, &run)| Ending { run, ..outcome.into() }).collect();
-    let chosen = choose(endings.iter().map(|ending| &ending.result), winner);
+    let chosen = choose(&endings, winner);
     let kept_copy = outcomes[chosen].kept_copy.clone();
     End { ending: Ending::of_attempts(endings, chosen), chosen, kept_copy }
 }

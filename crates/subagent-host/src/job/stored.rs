@@ -4,7 +4,8 @@ use futures_util::{Stream, StreamExt, stream};
 use subagent_core::StopReason;
 
 use super::events::JobEvent;
-use crate::ending::{Ending, choose};
+use crate::choice::{Finish, choose};
+use crate::ending::Ending;
 use crate::records::{POLL_INTERVAL, Record, RecordError, Records, RunState, Summary};
 use crate::secrets::Secrets;
 
@@ -39,16 +40,19 @@ impl Stored {
         self.attempts.iter().map(Record::refreshed).collect()
     }
 
-    /// That of a live attempt, or else of the best one. A job that has lost a record is lost.
+    /// That of a live attempt, or else of the one that it reports. A job that has lost a record is lost.
     pub(super) fn run_state(&self) -> RunState {
-        let states = self.now().into_iter().flatten().map(|record| record.state());
-        let best = states.min_by_key(|state| match state {
-            RunState::Running => 0,
-            RunState::Ended(StopReason::Completed) => 1,
-            RunState::Ended(StopReason::Aborted) => 3,
-            _ => 2,
+        let records = self.now().unwrap_or_default();
+        let states: Vec<_> = records.iter().map(Record::state).collect();
+        if states.contains(&RunState::Running) {
+            return RunState::Running;
+        }
+        let finishes = records.iter().zip(&states).map(|(record, state)| match state {
+            RunState::Ended(reason) => Finish::recorded(*reason, record.summary()),
+            _ => Finish::recorded(StopReason::Error, record.summary()),
         });
-        best.unwrap_or(RunState::Lost)
+        let winner = records.iter().position(|record| record.summary().has_won);
+        states.get(choose(finishes, winner)).copied().unwrap_or(RunState::Lost)
     }
 
     /// Its records once all are over.
@@ -69,7 +73,7 @@ impl Stored {
             endings.push(Ending { run: Some(record.summary().run), ..ending });
         }
         let winner = records.iter().position(|record| record.summary().has_won);
-        let chosen = choose(endings.iter().map(|ending| &ending.result), winner);
+        let chosen = choose(&endings, winner);
         Ok((Ending::of_attempts(endings, chosen), records.swap_remove(chosen)))
     }
 
