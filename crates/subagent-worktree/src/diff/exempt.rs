@@ -25,35 +25,47 @@ const LOCK_FILE_ENDINGS: [&str; 8] = [
     "go.sum",
     "npm-shrinkwrap.json",
 ];
+const LFS_POINTER: &[u8] = b"version https://git-lfs.";
 /// How much of a file is looked at to tell a binary, which is as much as git takes.
 const SAMPLE_BYTES: usize = 8000;
 
-/// The paths of `comparisons` that the attributes in `base` mark as generated or as not to be compared.
-pub(super) async fn generated(
-    base: &Index,
-    comparisons: &[Comparison],
-) -> Result<BTreeSet<PathBuf>, Error> {
-    let entries = comparisons.iter().flat_map(|comparison| &comparison.entries);
-    let paths: Vec<_> = entries.flat_map(|entry| entry.paths.clone()).collect();
-    let asking =
-        base.git("check-attr").args(["-z", "--cached", "--stdin", "linguist-generated", "diff"]);
-    let answers = asking.input(git::terminated(&paths)).run().await?;
-    let fields: Vec<_> = answers.split(|&byte| byte == 0).collect();
-    let marked = fields.chunks(3).filter_map(|answer| match answer {
-        [path, b"linguist-generated", b"set" | b"true"] | [path, b"diff", b"unset"] => {
-            Some(git::path(path))
+/// What the attributes of a change's base say of its files.
+#[derive(Default)]
+pub(super) struct Marks {
+    /// Marked as generated, or as not to be compared.
+    generated: BTreeSet<PathBuf>,
+    /// Kept in Git LFS, so that a diff has only the pointer to them.
+    in_lfs: BTreeSet<PathBuf>,
+}
+
+impl Marks {
+    pub(super) async fn read(base: &Index, comparisons: &[Comparison]) -> Result<Self, Error> {
+        let entries = comparisons.iter().flat_map(|comparison| &comparison.entries);
+        let paths: Vec<_> = entries.flat_map(|entry| entry.paths.clone()).collect();
+        let asking = base.git("check-attr").args(["-z", "--cached", "--stdin"]);
+        let asking = asking.args(["linguist-generated", "diff", "filter"]);
+        let answers = asking.input(git::terminated(&paths)).run().await?;
+        let fields: Vec<_> = answers.split(|&byte| byte == 0).collect();
+        let mut marks = Self::default();
+        for answer in fields.chunks(3) {
+            match answer {
+                [path, b"linguist-generated", b"set" | b"true"] | [path, b"diff", b"unset"] => {
+                    marks.generated.insert(git::path(path));
+                }
+                [path, b"filter", b"lfs"] => _ = marks.in_lfs.insert(git::path(path)),
+                _ => {}
+            }
         }
-        _ => None,
-    });
-    Ok(marked.collect())
+        Ok(marks)
+    }
 }
 
 /// Why `entry` may be left out if it does not fit.
-pub(super) fn excuse(entry: &Entry, generated: &BTreeSet<PathBuf>) -> Option<Omission> {
+pub(super) fn excuse(entry: &Entry, marks: &Marks) -> Option<Omission> {
     if entry.paths.iter().all(|path| is_lock_file(path)) {
         Some(Omission::LockFile)
     } else {
-        entry.paths.iter().all(|path| generated.contains(path)).then_some(Omission::Generated)
+        entry.paths.iter().all(|path| marks.generated.contains(path)).then_some(Omission::Generated)
     }
 }
 
@@ -62,9 +74,19 @@ fn is_lock_file(path: &Path) -> bool {
 }
 
 /// Why there can be no patch of `entry`, if that is so.
-pub(super) async fn obstacle(index: &Index, entry: &Entry) -> Result<Option<Omission>, Error> {
+pub(super) async fn obstacle(
+    index: &Index,
+    entry: &Entry,
+    marks: &Marks,
+) -> Result<Option<Omission>, Error> {
     if entry.is_unmerged {
         return Ok(Some(Omission::Unmerged));
+    }
+    if entry.has_new_content && marks.in_lfs.contains(entry.path()) {
+        // Where LFS has not fetched the file, it is taken for what most of those are.
+        let (start, _) = sample(index, entry.path(), &Content::OnDisk).await.unwrap_or_default();
+        let is_text = !start.is_empty() && !start.starts_with(LFS_POINTER) && !looks_binary(&start);
+        return Ok(Some(if is_text { Omission::Unreadable } else { Omission::Binary }));
     }
     if !entry.is_opaque {
         return Ok(None);

@@ -13,6 +13,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use subagent_core::{LeftOut, Omission, Workspace};
 
+use self::exempt::Marks;
 use self::index::Index;
 use self::listing::{Comparison, Status};
 use self::patch::Patch;
@@ -117,7 +118,7 @@ impl Diff {
         for (path, reason) in hidden {
             patch.leave_out(&path, reason);
         }
-        patch.fill(&comparisons, &exempt::generated(&base, &comparisons).await?).await?;
+        patch.fill(&comparisons, &Marks::read(&base, &comparisons).await?).await?;
         diff.text = patch.text;
         diff.left_out = patch.left_out;
         diff.left_out.sort_by(|one, other| one.path.cmp(&other.path));

@@ -1,12 +1,11 @@
 //! As much of a change as a reviewer can be given, and the names of the rest.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use subagent_core::{LeftOut, Omission};
 
-use super::exempt;
+use super::exempt::{self, Marks};
 use super::listing::{Comparison, Entry};
 use crate::error::Error;
 
@@ -35,14 +34,14 @@ impl Patch {
     pub(super) async fn fill(
         &mut self,
         comparisons: &[Comparison],
-        generated: &BTreeSet<PathBuf>,
+        marks: &Marks,
     ) -> Result<(), Error> {
         let mut later = Vec::new();
         for comparison in comparisons {
             let (mut sources, mut extras) = (Vec::new(), Vec::new());
             for entry in &comparison.entries {
-                let obstacle = exempt::obstacle(&comparison.index, entry).await?;
-                match (obstacle, exempt::excuse(entry, generated)) {
+                let obstacle = exempt::obstacle(&comparison.index, entry, marks).await?;
+                match (obstacle, exempt::excuse(entry, marks)) {
                     (Some(Omission::TooLarge), Some(reason)) | (Some(reason), _) => {
                         self.leave_out(entry.path(), reason);
                     }
