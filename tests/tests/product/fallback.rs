@@ -69,6 +69,37 @@ async fn a_second_that_cannot_write_as_the_first_could_says_so() {
 }
 
 #[tokio::test]
+async fn no_edits_of_the_second_are_applied_without_its_own_guards() {
+    let rig = Rig::respond(|_| spent_quota()).await;
+    sh(&rig.workspace(), DIRTY);
+    for guard in ["check = 'false'", "protect = ['long']"] {
+        rig.save_profile(profile(&rig, WRITE, &format!("{WRITE}\n{guard}")));
+        let outcome =
+            Outcome::of(rig.subagent().args(["run", "--worktree", "--apply", "Go."])).await;
+        outcome.assert_exit(1, "second was not used: its edits would be applied without its own");
+    }
+    assert_eq!(rig.finish().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_fix_has_the_check_of_the_provider_that_was_asked_for_the_review() {
+    let place = json!({"absolute_file_path": "long", "line_range": {"start": 1, "end": 1}});
+    let finding =
+        json!({"title": "Wrong", "body": "It is.", "priority": 1, "code_location": place});
+    let review = json!({
+        "findings": [finding], "overall_correctness": "patch is incorrect", "overall_explanation": "",
+    });
+    let fix = [Reply::shell_call("echo fixed > long"), Reply::answer("Done.")];
+    let rig =
+        Rig::start([spent_quota(), Reply::answer(review.to_string())].into_iter().chain(fix)).await;
+    sh(&rig.workspace(), DIRTY);
+    rig.save_profile(profile(&rig, "check = 'false'\nrepairs = 0", ""));
+    Outcome::of(rig.subagent().arg("review")).await.assert_exit(0, "second took over");
+    Outcome::of(rig.subagent().args(["fix", "1", "--apply"])).await.assert_exit(1, "check-failed");
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn under_a_named_mode_the_seconds_own_settings_add_no_folder() {
     let outside = tempfile::tempdir_in("/var/tmp").unwrap();
     let write = || Reply::shell_call(format!("touch '{}/written'", outside.path().display()));

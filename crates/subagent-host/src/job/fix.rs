@@ -12,7 +12,7 @@ const BRIEF: &str = "Fix these findings of a code review, and change nothing els
 impl Job {
     /// The order to fix the findings of this review that have these `numbers`, or all of them.
     ///
-    /// It is a new run of the reviewer's provider, in a copy, in the mode `workspace-write`. It works in
+    /// It is a new run of the provider that was asked for the review, in a copy, in the mode `workspace-write`. It works in
     /// `workspace`, by default the review's, and that is also where any check runs.
     ///
     /// # Errors
@@ -49,7 +49,7 @@ impl Job {
 
         let task: String = findings.iter().map(|finding| format!("\n\n{finding:#}")).collect();
         let mut order = Order::new(format!("{BRIEF}{task}"), workspace);
-        order.providers = vec![self.summary().provider.clone()];
+        order.providers = vec![self.setup()?.provider];
         order.overrides.permission_mode = Some("workspace-write".to_owned());
         order.worktree = true;
         order.label = self.number().map(|run| format!("fix of run {run}"));

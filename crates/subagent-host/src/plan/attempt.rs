@@ -147,6 +147,10 @@ impl Candidate {
 impl Fallback {
     /// `agent` in the place of `first`. It has its own model, effort and variables.
     fn new(agent: &Agent, first: &Candidate) -> Self {
+        if first.setup.apply && first.setup.resume.is_none() && guards_more(agent, &first.setup) {
+            let why = "its edits would be applied without its own check or protected files";
+            return Self { name: agent.name.clone(), candidate: Err(why.to_owned()) };
+        }
         let mut setup = first.setup.clone();
         setup.provider.clone_from(&agent.name);
         setup.options.model = None;
@@ -160,6 +164,13 @@ impl Fallback {
         };
         Self { name: agent.name.clone(), candidate }
     }
+}
+
+/// Whether the profile gives `agent` a check or protected files, where `setup` has none.
+fn guards_more(agent: &Agent, setup: &Setup) -> bool {
+    let (own, asked) = (&agent.options, &setup.options);
+    (own.check.is_some() && asked.check.is_none())
+        || (own.protect.is_some() && asked.protect.is_none())
 }
 
 /// `own` with no more rights than `ceiling`: in its own mode if that is enough, else in the one that was
