@@ -89,3 +89,20 @@ async fn the_users_changes_to_applied_edits_stay_out_of_a_replys_commit() {
         place.edit_kept(&mut kept, "touch more").await.commit("fix", "All").await.unwrap_err();
     assert!(refusal.to_string().ends_with(":\n\"long\"\n\"new\""), "{refusal}");
 }
+
+#[tokio::test]
+async fn the_users_deletion_of_an_edited_file_is_not_committed_for_a_reply() {
+    for (deletion, is_refused) in
+        [("rm long", true), ("git rm -qf long; git commit -qm gone", false)]
+    {
+        let (place, mut kept) = (Place::new(PROJECT), None);
+        place.edit_kept(&mut kept, "sed -i s/^5$/theirs/ long").await.apply().await.unwrap();
+        sh(&place.checkout(), deletion);
+        let commit = place.edit_kept(&mut kept, "touch more").await.commit("fix", "All").await;
+        assert_eq!(
+            commit.is_err_and(|refusal| refusal.to_string().ends_with("\"long\"")),
+            is_refused
+        );
+        assert_eq!(sh(&place.checkout(), "git branch").contains("fix"), !is_refused);
+    }
+}

@@ -229,6 +229,11 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
             comparing.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", snapshot.objects.as_os_str());
         let differing = read_diff(comparing).await.unwrap_or_default();
         for (path, Edit { before: committed, after: uncommitted }) in differing {
+            if uncommitted.is_none() && manifest.entangled.contains(&path) {
+                // The user has deleted a file that an earlier run edited. That is no edit to commit.
+                manifest.uncommitted.insert(path, String::new());
+                continue;
+            }
             let Some(uncommitted) = uncommitted.filter(|_| !snapshot.is_foreign(&path)) else {
                 continue;
             };

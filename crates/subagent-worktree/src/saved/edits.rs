@@ -49,7 +49,8 @@ pub(crate) struct Manifest {
     /// Where the checkout stood when the run began.
     #[serde(default)]
     pub(crate) head: Option<Head>,
-    /// The ids of the files that it began from and that commit does not have so.
+    /// The ids of the files that it began from and that commit does not have so. An entangled file
+    /// that it began without has an empty one.
     #[serde(default)]
     pub(crate) uncommitted: BTreeMap<Name, String>,
     /// Those of these files that the edits delete, or make what that commit has.
