@@ -75,6 +75,37 @@ async fn a_later_apply_names_what_it_leaves_out_and_what_no_check_has_seen() {
 }
 
 #[tokio::test]
+async fn a_pass_is_not_claimed_for_a_checkout_or_a_commit_that_differs() {
+    let project = Project::new("echo 41 > wanted; echo 0 > answer").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    project.run(Way::View, &[CHECK], "echo 42 > answer").await.assert_exit(1, "check-failed");
+    project.sh("echo 42 > wanted").await;
+    subagent(&["apply", "1"]).await.success();
+    let as_applied = subagent(&["check", "1"]).await;
+    assert!(as_applied.code == Some(0) && !as_applied.stderr.contains("warning"), "{as_applied:?}");
+
+    project.sh("git checkout answer").await;
+    subagent(&["check", "1"]).await.assert_exit(0, "with them put back:\n  \"answer\"");
+    project.sh("git stash").await;
+    subagent(&["apply", "1", "--branch=b"]).await.assert_exit(0, "the check may not have run");
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn a_branch_names_the_earlier_edits_that_only_it_still_has() {
+    let project = Project::new("echo 0 > answer").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    project.run(Way::View, &["--keep"], "echo 42 > answer").await.success();
+    subagent(&["apply", "1"]).await.success();
+    subagent(&["reply", "1", "touch more THEN touch more"]).await.success();
+    project.sh("git checkout answer").await;
+    let committed = subagent(&["apply", "2", "--branch=b"]).await;
+    committed.assert_exit(0, "edits that your checkout no longer has:\n  \"answer\"");
+    assert_eq!(project.sh("git show b:answer").await, "42\n");
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn only_the_runs_own_check_counts_for_a_parent() {
     let project = Project::new("echo 43 > wanted; echo 0 > answer").await;
     project.rig.save_profile(

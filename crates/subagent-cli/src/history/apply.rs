@@ -1,5 +1,7 @@
 //! `subagent apply` and `undo`.
 
+use std::path::PathBuf;
+
 use anyhow::ensure;
 use subagent_core::{CancellationToken, StopReason, Workspace};
 use subagent_host::{EditsReport, HostError, RunState};
@@ -82,10 +84,11 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         (files_in_words(just_now.count_written()), changes.checkout().display());
     tell(format_args!("applied the edits of run {name} to {files} in {checkout}"));
     // A check never sees the ignored files that the agent wrote.
-    let has_ignored = just_now.ignored.iter().any(|file| just_now.written.contains(&file.path));
+    let all_written = changes.written();
+    let has_ignored = changes.ignored().any(|(path, _)| all_written.iter().any(|it| it == path));
     let is_outdated = has_ignored && standing == Some(Standing::Passed);
     warn_after_an_apply(&found, if is_outdated { Some(Standing::Outdated) } else { standing });
-    warn_if_unfinished(&run, standing).await;
+    warn_if_unfinished(&run).await;
     Ok(Exit::Completed)
 }
 
@@ -115,12 +118,13 @@ fn warn_after_an_apply(Found { changes, name, .. }: &Found, standing: Option<Sta
     }
 }
 
-/// Says so if the run ended early. A verdict of its check says more, and makes this needless.
-async fn warn_if_unfinished(run: &RunRef, standing: Option<Standing>) {
+/// Says so if the run ended early, and before any check, whose verdict would say more.
+async fn warn_if_unfinished(run: &RunRef) {
     let Ok(job) = run.job() else { return };
     let Ok(Some(record)) = job.record().await else { return };
-    let has_a_verdict = matches!(standing, Some(Standing::Passed | Standing::Failed));
-    if !has_a_verdict && record.state() != RunState::Ended(StopReason::Completed) {
+    if record.summary().checks.is_empty()
+        && record.state() != RunState::Ended(StopReason::Completed)
+    {
         tell("warning: that run did not complete, so these edits may be half of a change");
     }
 }
@@ -155,14 +159,27 @@ async fn commit(
         tell(format_args!("it also lacks what the agent wrote and git ignores:{ignored}"));
     }
     tell_of_skipped(&EditsReport::from(changes).changes);
-    let lost = list(changes.lost_from_earlier_runs().iter().map(|path| format!("{path:?}")));
-    if !lost.is_empty() {
-        tell(format_args!("warning: it also lacks an earlier run's edits:{lost}"));
+    // The commit has the conversation's edits as they were when this run began.
+    let is_committed = |path: &PathBuf| changes.files().iter().any(|file| file.path == *path);
+    let (held, lacking): (Vec<_>, Vec<_>) =
+        changes.lost_from_earlier_runs().into_iter().partition(is_committed);
+    for (paths, warning) in [
+        (lacking, "it also lacks an earlier run's edits"),
+        (held, "it has an earlier run's edits that your checkout no longer has"),
+    ] {
+        let files = list(paths.iter().map(|path| format!("{path:?}")));
+        if !files.is_empty() {
+            tell(format_args!("warning: {warning}:{files}"));
+        }
     }
-    if standing == Some(Standing::Failed) {
-        tell("warning: these edits did not pass their check");
+    match standing {
+        Some(Standing::Failed) => tell("warning: these edits did not pass their check"),
+        Some(Standing::Outdated) => {
+            tell("warning: the check may not have run on what this commit has")
+        }
+        _ => {}
     }
-    warn_if_unfinished(run, standing).await;
+    warn_if_unfinished(run).await;
     Ok(describe::print(format!("{id}\n").as_bytes()))
 }
 

@@ -6,6 +6,7 @@ use subagent_host::{HostError, Options, Recheck};
 
 use crate::args::RecheckArgs;
 use crate::exit::Exit;
+use crate::present::ending::list;
 use crate::signals::Signals;
 use crate::terminal::{explain_failure, tell};
 use crate::{describe, recovery, settings};
@@ -32,7 +33,7 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
 
     let cancel = Signals::listen()?.first;
     recovery::finish_applies(&workspace, &cancel).await;
-    let Recheck { verdict, round, .. } = match host.check(&job, options, &cancel).await {
+    let Recheck { verdict, round, put_back, .. } = match host.check(&job, options, &cancel).await {
         Ok(recheck) => recheck,
         Err(_) if cancel.is_cancelled() => return Ok(Exit::Cancelled),
         Err(error @ HostError::Checkout(_)) => return Ok(Exit::after_telling(error)),
@@ -45,6 +46,13 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
             "the check passed, in {} with the edits merged in",
             workspace.path().display()
         )),
+    }
+    if !put_back.is_empty() {
+        let files = list(put_back.iter().map(|path| format!("{path:?}")));
+        tell(format_args!(
+            "warning: your checkout has lost edits that were applied, and the check has run with \
+             them put back:{files}"
+        ));
     }
     let exit = if failed.is_some() { Exit::Failed } else { Exit::Completed };
     if !args.json {

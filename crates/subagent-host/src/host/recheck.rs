@@ -1,8 +1,11 @@
 //! Running a job's check again, on the checkout as it is today.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use subagent_core::{CancellationToken, Diagnostic, StartError, Workspace};
+use subagent_worktree::Changes;
+use subagent_worktree::stage::Scene;
 
 use super::Host;
 use crate::checks::{CheckRound, Checked, Checker, Checks, Edited, Shell, describe_place};
@@ -19,6 +22,9 @@ pub struct Recheck {
     pub verdict: Result<(), Diagnostic>,
     /// The round, unless the sandbox or the set-up failed before it.
     pub round: Option<CheckRound>,
+    /// The files in which the checkout has lost edits that were applied. The check has run with those
+    /// put back, so its verdict is not one on the checkout as it is.
+    pub put_back: Vec<PathBuf>,
 }
 
 impl Host {
@@ -60,12 +66,21 @@ impl Host {
         };
         let mut checker = match Box::pin(preparing).await {
             Ok(checker) => checker,
-            Err(error) => return Ok(Recheck { verdict: Err(failure_of(error)?), round: None }),
+            Err(error) => {
+                return Ok(Recheck {
+                    verdict: Err(failure_of(error)?),
+                    round: None,
+                    put_back: Vec::new(),
+                });
+            }
         };
         let checked = Box::pin(checker.check(Edited::Saved(changes.as_ref()))).await;
         if let Some(changes) = changes.as_ref().filter(|_| is_own) {
             checker.note_verdict(changes);
         }
+        let is_applied = changes.as_ref().is_some_and(Changes::is_applied);
+        let scene = checker.latest.as_ref().filter(|_| is_applied);
+        let put_back = scene.map(Scene::merged_in).unwrap_or_default();
         let round = checker.finish().await.pop();
         let verdict = match checked {
             Checked::Passed => Ok(()),
@@ -73,7 +88,7 @@ impl Host {
             Checked::NotRun(error) => Err(failure_of(error)?),
             Checked::Conflict(error) => return Err(error.into()),
         };
-        Ok(Recheck { verdict, round })
+        Ok(Recheck { verdict, round, put_back })
     }
 
     /// Finds out whether a check in `workspace` would get a view or a fresh tree, and why.

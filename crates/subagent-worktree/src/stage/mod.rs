@@ -389,6 +389,11 @@ impl Scene {
         self.sources.seal(&Writes::new())
     }
 
+    /// The edited paths in which it differs from the checkout.
+    pub fn merged_in(&self) -> Vec<PathBuf> {
+        self.edited.iter().filter(|path| self.writes.contains_key(&***path)).cloned().collect()
+    }
+
     /// Whether the run has no edits.
     pub fn is_unedited(&self) -> bool {
         self.edited.is_empty()
