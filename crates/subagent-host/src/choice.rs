@@ -3,7 +3,7 @@
 use subagent_core::{StopReason, category};
 
 use crate::ending::Ending;
-use crate::records::Summary;
+use crate::records::{LOST, RunState, Summary};
 
 /// What counts of an attempt that is over.
 pub(crate) struct Finish<'a> {
@@ -23,16 +23,19 @@ impl<'a> From<&'a Ending> for Finish<'a> {
 }
 
 impl<'a> Finish<'a> {
-    /// The finish of a recorded attempt, which has ended for `stop_reason`.
-    pub(crate) fn recorded(stop_reason: StopReason, summary: &'a Summary) -> Self {
-        let category = summary.category.as_deref();
+    /// The finish of a recorded attempt. One that is in no `Ended` state counts as lost.
+    pub(crate) fn recorded(state: RunState, summary: &'a Summary) -> Self {
+        let (stop_reason, category) = match state {
+            RunState::Ended(reason) => (reason, summary.category.as_deref()),
+            _ => (StopReason::Error, Some(LOST)),
+        };
         Self { stop_reason, category, was_checked: !summary.checks.is_empty() }
     }
 
-    /// Whether a cancel, or a limit that all attempts share, has ended it.
+    /// Whether a cancel, the owner's death or a limit that all attempts share has ended it.
     fn was_cut_short(&self) -> bool {
         self.stop_reason == StopReason::Aborted
-            || matches!(self.category, Some(category::TIMEOUT | category::TOKEN_BUDGET))
+            || matches!(self.category, Some(LOST | category::TIMEOUT | category::TOKEN_BUDGET))
     }
 }
 
@@ -69,6 +72,7 @@ mod tests {
             (Aborted, None, true, 1),
             (Error, Some(category::TIMEOUT), true, 1),
             (Error, Some(category::TOKEN_BUDGET), true, 1),
+            (Error, Some(LOST), true, 1),
             (Error, Some("check-failed"), true, 0),
             (Aborted, None, false, 0),
         ] {

@@ -47,10 +47,8 @@ impl Stored {
         if states.contains(&RunState::Running) {
             return RunState::Running;
         }
-        let finishes = records.iter().zip(&states).map(|(record, state)| match state {
-            RunState::Ended(reason) => Finish::recorded(*reason, record.summary()),
-            _ => Finish::recorded(StopReason::Error, record.summary()),
-        });
+        let finishes = records.iter().zip(&states);
+        let finishes = finishes.map(|(record, &state)| Finish::recorded(state, record.summary()));
         let winner = records.iter().position(|record| record.summary().has_won);
         states.get(choose(finishes, winner)).copied().unwrap_or(RunState::Lost)
     }

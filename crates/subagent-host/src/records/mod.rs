@@ -38,6 +38,9 @@ pub use self::summary::{RunState, Summary};
 pub use self::usage::UsageTotal;
 pub use self::waiting::Waiting;
 
+/// The category of a run whose owner was killed.
+pub(crate) const LOST: &str = "lost";
+
 /// The records of one user, beside the store of their edits. Any number of processes can share them.
 #[derive(Debug, Clone)]
 pub struct Records {

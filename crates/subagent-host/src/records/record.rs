@@ -12,7 +12,7 @@ use subagent_worktree::{Changes, ErrorKind};
 use super::asked::Asked;
 use super::disk::{self, At, RecordError};
 use super::masks::{self, Mask};
-use super::{Records, RunState, Summary};
+use super::{LOST, Records, RunState, Summary};
 use crate::ending::{EditsReport, Ending};
 use crate::options::Options;
 use crate::secrets::Secrets;
@@ -221,7 +221,7 @@ impl Record {
             ending.errors.push(CAUSE.to_owned());
             return ending;
         }
-        let lost = RunResult::from(Diagnostic::new("The run", "record", "lost").with_cause(CAUSE));
+        let lost = RunResult::from(Diagnostic::new("The run", "record", LOST).with_cause(CAUSE));
         let mut result = StoredResult::for_operator(&lost);
         result.conversation.clone_from(&self.summary.conversation);
         result.usage = self.summary.usage;
