@@ -84,9 +84,10 @@ pub(super) async fn obstacle(
     }
     if entry.has_new_content && marks.in_lfs.contains(entry.path()) {
         // Where LFS has not fetched the file, it is taken for what most of those are.
-        let (start, _) = sample(index, entry.path(), &Content::OnDisk).await.unwrap_or_default();
-        let is_text = !start.is_empty() && !start.starts_with(LFS_POINTER) && !looks_binary(&start);
-        return Ok(Some(if is_text { Omission::Unreadable } else { Omission::Binary }));
+        let start = sample(index, entry.path(), &Content::OnDisk).await.map(|(start, _)| start);
+        let is_binary =
+            start.is_ok_and(|start| start.starts_with(LFS_POINTER) || start.contains(&0));
+        return Ok(Some(if is_binary { Omission::Binary } else { Omission::Unreadable }));
     }
     if !entry.is_opaque {
         return Ok(None);
