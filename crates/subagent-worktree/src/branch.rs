@@ -150,7 +150,8 @@ impl Changes {
                 || saved.manifest.hash.id_at(&self.checkout().join(path)).as_ref() != Some(id)
         });
         let mut lacks: BTreeSet<_> = seen.map(|(path, _)| path.to_path_buf()).collect();
-        if self.latest_verdict().is_some() {
+        let was_checked = self.latest_verdict().is_some();
+        if was_checked {
             lacks.extend(dirty);
         }
         // In an edited file, the commit has all unless the user had work of their own there.
@@ -161,11 +162,22 @@ impl Changes {
             let moved_to = renames.iter().find(|(_, from)| ***from == **path).map(|(to, _)| &**to);
             let place = moved_to.unwrap_or(path);
             edits.get(place).is_none_or(|edit| {
-                saved.manifest.uncommitted.contains_key(&**path)
-                    && committed.get(place) != edit.after.as_ref()
+                let had_work = saved.manifest.uncommitted.contains_key(&**path);
+                (had_work && committed.get(place) != edit.after.as_ref())
+                    || (was_checked && self.has_changed_since_the_start(path))
             })
         });
         Ok(lacks.into_iter().collect())
+    }
+
+    /// Whether the checkout has a version of the edited `path` that the run neither began from nor made.
+    fn has_changed_since_the_start(&self, path: &Path) -> bool {
+        let manifest = &self.saved().manifest;
+        let edits = manifest.edits.get(path).into_iter().chain(manifest.shown().0.get(path));
+        let mut known = (edits.flat_map(|edit| [&edit.before, &edit.after]))
+            .chain(manifest.carried.get(path).map(|carried| &carried.start));
+        let now = manifest.hash.id_at(&self.checkout().join(path));
+        !known.any(|version| version.as_ref().map(|blob| &blob.id) == now.as_ref())
     }
 }
 
