@@ -49,7 +49,7 @@ async fn check_passes_no_edits_that_it_has_not_run_on() {
     wrong.assert_exit(1, "check-failed");
     subagent(&["apply", "1"]).await.success();
     project.sh("echo 42 > answer").await;
-    subagent(&["check", "1"]).await.assert_exit(1, "answer");
+    subagent(&["check", "1"]).await.assert_exit(1, "no check was run");
     subagent(&["apply", "1", "--branch=b", "--message=m"]).await.assert_exit(0, "did not pass");
 
     project.sh("git worktree add -q ../other").await;
@@ -88,6 +88,18 @@ async fn a_pass_is_not_claimed_for_a_checkout_or_a_commit_that_differs() {
     subagent(&["check", "1"]).await.assert_exit(0, "with them put back:\n  \"answer\"");
     project.sh("git stash").await;
     subagent(&["apply", "1", "--branch=b"]).await.assert_exit(0, "the check may not have run");
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn a_branch_names_an_edited_file_in_which_the_check_saw_the_users_work() {
+    let project = Project::new("seq 20 > long").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    let run = project.run(Way::View, &["--check=grep -q mine long"], "echo end >> long").await;
+    run.assert_exit(1, "check-failed");
+    project.sh("sed -i 1s/1/mine/ long").await;
+    subagent(&["check", "1"]).await.success();
+    subagent(&["apply", "1", "--branch=b"]).await.assert_exit(0, "commit lacks:\n  \"long\"");
     project.finish().await;
 }
 

@@ -3,6 +3,7 @@
 use serde_json::json;
 use subagent_core::{StoredResult, Workspace};
 use subagent_host::{HostError, Options, Recheck};
+use subagent_worktree::ErrorKind;
 
 use crate::args::RecheckArgs;
 use crate::exit::Exit;
@@ -33,9 +34,16 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
 
     let cancel = Signals::listen()?.first;
     recovery::finish_applies(&workspace, &cancel).await;
+    let is_applied = job.edits().await?.is_some_and(|changes| changes.is_applied());
     let Recheck { verdict, round, put_back, .. } = match host.check(&job, options, &cancel).await {
         Ok(recheck) => recheck,
         Err(_) if cancel.is_cancelled() => return Ok(Exit::Cancelled),
+        Err(HostError::Checkout(error)) if is_applied && error.kind() == ErrorKind::Conflict => {
+            return Ok(Exit::after_telling(
+                "no check was run: these edits were applied, and their lines have changed since; \
+                 run the command in your checkout",
+            ));
+        }
         Err(error @ HostError::Checkout(_)) => return Ok(Exit::after_telling(error)),
         Err(refusal) => return Err(settings::in_terms_of_flags(refusal)),
     };
