@@ -3,7 +3,7 @@
 //! A change must not be able to exempt itself. So attributes are those of its base, and a file counts
 //! as binary by its contents on both sides.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -29,34 +29,62 @@ const LFS_POINTER: &[u8] = b"version https://git-lfs.";
 /// How much of a file is looked at to tell a binary, which is as much as git takes.
 const SAMPLE_BYTES: usize = 8000;
 
-/// What the attributes of a change's base say of its files.
+/// What git's attributes say of a change's files.
 #[derive(Default)]
 pub(super) struct Marks {
-    /// Marked as generated, or as not to be compared.
+    /// Marked in the base as generated, or as not to be compared.
     generated: BTreeSet<PathBuf>,
-    /// Kept in Git LFS, so that a diff has only the pointer to them.
-    in_lfs: BTreeSet<PathBuf>,
+    /// The files that git stores in another form than the disk has. A diff shows the stored form.
+    filters: BTreeMap<PathBuf, Filter>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Filter {
+    /// Git LFS stores a pointer, and did so in the base.
+    Lfs,
+    /// The change itself puts the file into Git LFS.
+    NewLfs,
+    /// It may store text, as nbstripout does, or none, as git-crypt does.
+    Other,
 }
 
 impl Marks {
     pub(super) async fn read(base: &Index, comparisons: &[Comparison]) -> Result<Self, Error> {
         let entries = comparisons.iter().flat_map(|comparison| &comparison.entries);
         let paths: Vec<_> = entries.flat_map(|entry| entry.paths.clone()).collect();
-        let asking = base.git("check-attr").args(["-z", "--cached", "--stdin"]);
-        let asking = asking.args(["linguist-generated", "diff", "filter"]);
-        let answers = asking.input(git::terminated(&paths)).run().await?;
-        let fields: Vec<_> = answers.split(|&byte| byte == 0).collect();
         let mut marks = Self::default();
+        for comparison in comparisons {
+            marks.add(&comparison.index, &paths, &["filter"], Filter::NewLfs).await?;
+        }
+        marks.add(base, &paths, &["linguist-generated", "diff", "filter"], Filter::Lfs).await?;
+        Ok(marks)
+    }
+
+    /// Adds the `attributes` that `paths` have in `index`. A file that is in LFS there counts as `lfs`.
+    async fn add(
+        &mut self,
+        index: &Index,
+        paths: &[PathBuf],
+        attributes: &[&str],
+        lfs: Filter,
+    ) -> Result<(), Error> {
+        let asking = index.git("check-attr").args(["-z", "--cached", "--stdin"]).args(attributes);
+        let answers = asking.input(git::terminated(paths)).run().await?;
+        let fields: Vec<_> = answers.split(|&byte| byte == 0).collect();
         for answer in fields.chunks(3) {
             match answer {
                 [path, b"linguist-generated", b"set" | b"true"] | [path, b"diff", b"unset"] => {
-                    marks.generated.insert(git::path(path));
+                    self.generated.insert(git::path(path));
                 }
-                [path, b"filter", b"lfs"] => _ = marks.in_lfs.insert(git::path(path)),
+                [_, b"filter", b"unspecified" | b"unset"] => {}
+                [path, b"filter", b"lfs"] => _ = self.filters.insert(git::path(path), lfs),
+                [path, b"filter", _] => {
+                    self.filters.entry(git::path(path)).or_insert(Filter::Other);
+                }
                 _ => {}
             }
         }
-        Ok(marks)
+        Ok(())
     }
 }
 
@@ -82,12 +110,11 @@ pub(super) async fn obstacle(
     if entry.is_unmerged {
         return Ok(Some(Omission::Unmerged));
     }
-    if entry.has_new_content && marks.in_lfs.contains(entry.path()) {
-        // Where LFS has not fetched the file, it is taken for what most of those are.
-        let start = sample(index, entry.path(), &Content::OnDisk).await.map(|(start, _)| start);
-        let is_binary =
-            start.is_ok_and(|start| start.starts_with(LFS_POINTER) || start.contains(&0));
-        return Ok(Some(if is_binary { Omission::Binary } else { Omission::Unreadable }));
+    if let Some(&filter) = marks.filters.get(entry.path())
+        && entry.has_new_content
+        && (filter != Filter::Other || entry.is_opaque)
+    {
+        return Ok(Some(behind_a_filter(index, entry.path(), filter).await));
     }
     if !entry.is_opaque {
         return Ok(None);
@@ -104,6 +131,20 @@ pub(super) async fn obstacle(
         return Ok(Some(Omission::Unreadable));
     }
     Ok(if is_binary { Some(Omission::Binary) } else { is_large.then_some(Omission::TooLarge) })
+}
+
+/// Why a file whose stored form hides it is left out. Only the disk shows what it really is.
+async fn behind_a_filter(index: &Index, path: &Path, filter: Filter) -> Omission {
+    let Ok((start, _)) = sample(index, path, &Content::OnDisk).await else {
+        return Omission::Unreadable;
+    };
+    // Where LFS has not fetched a file, it is taken for what most of those are.
+    let is_unfetched = filter == Filter::Lfs && start.starts_with(LFS_POINTER);
+    if is_unfetched || (looks_binary(&start) && !looks_like_utf16(&start)) {
+        Omission::Binary
+    } else {
+        Omission::Unreadable
+    }
 }
 
 /// The start of a file, and its size.
