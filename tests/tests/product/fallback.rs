@@ -69,14 +69,14 @@ async fn a_second_that_cannot_write_as_the_first_could_says_so() {
 }
 
 #[tokio::test]
-async fn no_edits_of_the_second_are_applied_without_its_own_guards() {
+async fn the_second_makes_no_edits_in_a_copy_without_its_own_guards() {
     let rig = Rig::respond(|_| spent_quota()).await;
     sh(&rig.workspace(), DIRTY);
     for guard in ["check = 'false'", "protect = ['long']"] {
         rig.save_profile(profile(&rig, WRITE, &format!("{WRITE}\n{guard}")));
-        let outcome =
-            Outcome::of(rig.subagent().args(["run", "--worktree", "--apply", "Go."])).await;
-        outcome.assert_exit(1, "second was not used: its edits would be applied without its own");
+        let flags = ["run", "--worktree", "--protect", "other", "Go."];
+        let outcome = Outcome::of(rig.subagent().args(flags)).await;
+        outcome.assert_exit(1, "second was not used: it has a check or protected files");
     }
     assert_eq!(rig.finish().await.len(), 2);
 }

@@ -147,8 +147,9 @@ impl Candidate {
 impl Fallback {
     /// `agent` in the place of `first`. It has its own model, effort and variables.
     fn new(agent: &Agent, first: &Candidate) -> Self {
-        if first.setup.apply && first.setup.resume.is_none() && guards_more(agent, &first.setup) {
-            let why = "its edits would be applied without its own check or protected files";
+        let begins_in_a_copy = first.setup.worktree && first.setup.resume.is_none();
+        if begins_in_a_copy && guards_more(agent, &first.setup) {
+            let why = "it has a check or protected files that this run lacks";
             return Self { name: agent.name.clone(), candidate: Err(why.to_owned()) };
         }
         let mut setup = first.setup.clone();
@@ -166,11 +167,12 @@ impl Fallback {
     }
 }
 
-/// Whether the profile gives `agent` a check or protected files, where `setup` has none.
+/// Whether the profile gives `agent` a check where `setup` has none, or protects more files from it.
 fn guards_more(agent: &Agent, setup: &Setup) -> bool {
     let (own, asked) = (&agent.options, &setup.options);
+    let is_protected = |pattern| asked.protect.iter().flatten().any(|it| it == pattern);
     (own.check.is_some() && asked.check.is_none())
-        || (own.protect.is_some() && asked.protect.is_none())
+        || !own.protect.iter().flatten().all(is_protected)
 }
 
 /// `own` with no more rights than `ceiling`: in its own mode if that is enough, else in the one that was
