@@ -75,12 +75,15 @@ pub(crate) struct CheckParams {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Verdict {
     passed: bool,
     failure: Option<StoredFailure>,
     /// Why it did not pass, with the end of the check's output.
     cause: Option<String>,
     check: Option<CheckRound>,
+    /// The files in which the checkout has lost applied edits. The check has run with those put back.
+    put_back: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -170,6 +173,7 @@ impl Agent {
             cause: failure.as_ref().and_then(|why| why.operator_cause()).map(str::to_owned),
             failure: failure.as_ref().map(StoredFailure::from),
             check: recheck.round,
+            put_back: recheck.put_back.iter().map(|it| it.to_string_lossy().into()).collect(),
         })
     }
 

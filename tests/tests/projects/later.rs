@@ -85,7 +85,9 @@ async fn a_pass_is_not_claimed_for_a_checkout_or_a_commit_that_differs() {
     assert!(as_applied.code == Some(0) && !as_applied.stderr.contains("warning"), "{as_applied:?}");
 
     project.sh("git checkout answer").await;
-    subagent(&["check", "1"]).await.assert_exit(0, "with them put back:\n  \"answer\"");
+    let discarded = subagent(&["check", "1", "--json"]).await;
+    discarded.assert_exit(0, "with them put back:\n  \"answer\"");
+    assert!(discarded.stdout.contains(r#""putBack":["answer"]"#), "{discarded:?}");
     project.sh("git stash").await;
     subagent(&["apply", "1", "--branch=b"]).await.assert_exit(0, "the check may not have run");
     project.finish().await;

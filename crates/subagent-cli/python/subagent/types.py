@@ -523,6 +523,8 @@ class Verdict(BaseModel):
     cause: str | None = Field(alias='cause')
     "Why it did not pass, with the end of the check's output."
     check: Check | None = Field(alias='check')
+    put_back: list[str] = Field(alias='putBack')
+    'The files in which the checkout has lost applied edits. The check has run with those put back.'
 
 
 class Reviewed(BaseModel):

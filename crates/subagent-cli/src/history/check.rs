@@ -67,6 +67,9 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
         return Ok(exit);
     }
     let failure = failed.and_then(|result| result.for_parent().failure);
-    let report = json!({"passed": failure.is_none(), "failure": failure, "check": round});
+    let put_back: Vec<_> = put_back.iter().map(|path| path.to_string_lossy()).collect();
+    let report = json!({
+        "passed": failure.is_none(), "failure": failure, "check": round, "putBack": put_back,
+    });
     Ok(exit.or(describe::print(format!("{report}\n").as_bytes())))
 }

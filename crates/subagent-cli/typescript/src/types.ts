@@ -603,6 +603,8 @@ export interface Verdict {
   /** Why it did not pass, with the end of the check's output. */
   cause: string | null;
   check: Check | null;
+  /** The files in which the checkout has lost applied edits. The check has run with those put back. */
+  putBack: Array<string>;
 }
 
 /** Reviewed */
