@@ -66,6 +66,9 @@ impl Plan {
         if !request.mcp_servers().is_empty() {
             Arc::make_mut(&mut config).child.add_secrets_of(request);
         }
+        if let Some(origin) = request.origin() {
+            Arc::make_mut(&mut config).added_dirs = origin.folders_for_the_copy(&config.added_dirs);
+        }
         Ok(Self {
             config,
             mode,

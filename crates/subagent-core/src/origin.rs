@@ -52,6 +52,24 @@ impl Origin {
         Some(self.copy.iter().chain(rest).collect())
     }
 
+    /// What an agent in the copy may write in, if it was given `folders`. One of the checkout becomes
+    /// that of the copy, if the copy has it. One that holds the checkout brings the whole copy.
+    pub fn folders_for_the_copy(&self, folders: &[PathBuf]) -> Vec<PathBuf> {
+        // An earlier turn may have put a symlink in a folder's place, which must not lead out.
+        let is_real = |path: &PathBuf| Workspace::open(path).is_ok_and(|it| it.path() == path);
+        let mut writable = Vec::new();
+        for folder in folders {
+            match self.in_copy(folder) {
+                Some(in_copy) => writable.extend(Some(in_copy).filter(is_real)),
+                None if self.checkout.starts_with(folder) => {
+                    writable.extend([folder.clone(), self.copy.clone()]);
+                }
+                None => writable.push(folder.clone()),
+            }
+        }
+        writable
+    }
+
     /// The pattern that matches in the copy what the absolute `pattern` matches in the checkout, if
     /// that is anything. It is for rules that deny, so a name that only may match counts as a match.
     pub fn pattern_in_copy(&self, pattern: &Path) -> Option<PathBuf> {
@@ -117,6 +135,25 @@ mod tests {
         ] {
             let found = Origin::new("/no/work/app", "/copy").pattern_in_copy(Path::new(pattern));
             assert_eq!(found.as_deref(), expected.map(Path::new), "{pattern}");
+        }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_writable_folder_follows_the_checkout_into_the_copy_and_never_out_again() {
+        let temporary = tempfile::tempdir().unwrap();
+        let copy = temporary.path().canonicalize().unwrap();
+        std::fs::create_dir(copy.join("lib")).unwrap();
+        std::os::unix::fs::symlink("/", copy.join("link")).unwrap();
+        let origin = Origin::new("/work/app", &copy);
+        for (given, expected) in [
+            ("/work/app/lib", vec![copy.join("lib")]),
+            ("/work/app/link", vec![]),
+            ("/work/app/ignored", vec![]),
+            ("/work", vec!["/work".into(), copy.clone()]),
+            ("/work/other", vec!["/work/other".into()]),
+        ] {
+            assert_eq!(origin.folders_for_the_copy(&[given.into()]), expected, "{given}");
         }
     }
 

@@ -66,7 +66,10 @@ pub(crate) struct OpenThread {
 }
 
 impl ThreadPlan {
-    pub(crate) fn new(config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
+    pub(crate) fn new(mut config: Arc<Config>, request: &Request) -> Result<Self, RequestError> {
+        if let Some(origin) = request.origin() {
+            Arc::make_mut(&mut config).added_dirs = origin.folders_for_the_copy(&config.added_dirs);
+        }
         // A late server must cost a notice, not the start.
         let start_limit = request.startup_timeout().min(request.timeout().unwrap_or(Duration::MAX));
         let mut review_keys = Map::new();

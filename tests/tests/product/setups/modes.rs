@@ -1,6 +1,7 @@
 //! What each mode allows, against trust entries, saved rules and managed requirements.
 
 use fixture_responses::CodexHome;
+use subagent_tests::repo::{DIRTY, sh};
 
 use super::*;
 
@@ -103,6 +104,19 @@ async fn folders_and_the_network_add_to_the_users_own() {
     run(&rig, &["--add-dir=missing", "--permission-mode=workspace-write", "true"])
         .await
         .assert_exit(2, "existing directory");
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn in_a_copy_an_added_folder_of_the_checkout_is_the_copys() {
+    let (rig, project) = (shell_model().await, outside());
+    sh(project.path(), &format!("{DIRTY} mkdir app; touch app/main"));
+    let (app, sub) = (project.path().join("app"), project.path().join("sub"));
+    let flags = ["--worktree", "--permission-mode=workspace-write", "-C", text(&app)];
+    let task = format!("touch ../sub/in-copy {}/in-checkout", text(&sub));
+    let outcome = run(&rig, &[&flags[..], &["--add-dir", text(&sub), &task]].concat()).await;
+    assert_eq!(outcome.json()["changes"]["files"][0]["path"], "sub/in-copy", "{outcome:?}");
+    assert_eq!(sh(&sub, "ls"), "file\n");
     rig.finish().await;
 }
 
