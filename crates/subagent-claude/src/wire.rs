@@ -142,6 +142,8 @@ pub(crate) enum StreamEvent {
 #[derive(Deserialize)]
 pub(crate) struct Delta {
     pub(crate) text: Option<String>,
+    /// A piece of a tool's input.
+    pub(crate) partial_json: Option<String>,
     pub(crate) stop_reason: Option<String>,
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use subagent_claude::PermissionMode::{ReadOnly, WorkspaceWrite};
 use subagent_core::{FailureClass, OutputSchema};
 use subagent_tests::real::{Outcome, answer};
-use subagent_tests::repo::sh;
+use subagent_tests::repo::{DIRTY, sh};
 
 use crate::rig::{
     config_dir, configure, delegate, offline, provider, provider_row, respond, scripted, start,
@@ -110,6 +110,38 @@ async fn a_folder_and_the_network_are_added_only_where_a_sandbox_holds_them() {
         assert_eq!(run("workspace-write").await.success(), "Done.\n");
         assert_eq!(sh(added.path(), "ls"), "ran\nwritten\n");
         assert!(rig.finish().await.last().unwrap().tool_outputs()[1].contains("REACHED"));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn in_a_copy_an_added_folder_of_the_checkout_is_the_copys() {
+    offline(async {
+        let project = tempfile::tempdir_in("/var/tmp").unwrap();
+        sh(project.path(), &format!("{DIRTY} mkdir app; touch app/main"));
+        let sub = project.path().join("sub");
+        let touch = format!("touch ../sub/in-copy {}/in-checkout", sub.display());
+        let rig = start([Reply::shell_call(touch), Reply::answer("Done.")]).await;
+        rig.save_profile(provider_row(&rig));
+        let mut command = rig.subagent();
+        command.args(["run", "--worktree", "--permission-mode=workspace-write", "Go."]);
+        command.arg("-C").arg(project.path().join("app")).arg("--add-dir").arg(&sub);
+        Outcome::of(&mut command).await.assert_exit(0, "sub/in-copy");
+        assert_eq!(sh(&sub, "ls"), "file\n");
+        rig.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_structured_answer_has_every_digit_of_its_integers() {
+    offline(async {
+        let value = json!({"ids": [1_234_567_890_123_456_789_u64, -9_007_199_254_740_993_i64]});
+        let rig = start([Reply::tool_call("StructuredOutput", value.clone())]).await;
+        let schema = OutputSchema::new(json!({"type": "object"})).unwrap();
+        let request = rig.request("Go.").with_output_schema(schema);
+        assert_eq!(answer(&delegate(provider(&rig, ReadOnly), request).await), value.to_string());
+        rig.finish().await;
     })
     .await;
 }

@@ -2,7 +2,7 @@
 
 use super::Action;
 
-const MAX_BYTES: usize = 64 << 20;
+pub(super) const MAX_BYTES: usize = 64 << 20;
 
 /// The text of the latest message, after that of any messages which it continues.
 ///

@@ -5,6 +5,7 @@
 
 mod answer;
 mod approvals;
+mod structured;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -70,6 +71,7 @@ struct TurnState {
     ending: Option<Ending>,
     interrupted: bool,
     answer: Answer,
+    inputs: structured::Streamed,
     evidence: Evidence,
     /// The tools that are running, by the id of their use.
     calls: HashMap<String, Call>,
@@ -199,13 +201,17 @@ impl Machine {
     fn stream_event(&mut self, event: StreamEvent) {
         match event {
             StreamEvent::MessageStart { message } => {
+                self.turn.inputs.begin();
                 let usage = self.meter.start(&message.id, message.usage.unwrap_or_default());
                 self.report_usage(usage);
             }
-            StreamEvent::ContentBlockDelta { delta } => self.act(match delta.text {
-                Some(text) => Action::Event(Event::message_delta(text)),
-                None => Action::Progress,
-            }),
+            StreamEvent::ContentBlockDelta { delta } => {
+                self.turn.inputs.add(&delta.partial_json.unwrap_or_default());
+                self.act(match delta.text {
+                    Some(text) => Action::Event(Event::message_delta(text)),
+                    None => Action::Progress,
+                });
+            }
             StreamEvent::MessageDelta { delta, usage } => {
                 self.turn.answer.stopped(delta.stop_reason.as_deref());
                 if delta.stop_reason.as_deref() == Some("end_turn") {
@@ -238,6 +244,7 @@ impl Machine {
                 },
                 Block::ToolUse { id, name, input } => {
                     if is_main {
+                        self.turn.inputs.end(name == tools::ANSWER_TOOL);
                         let action = self.turn.answer.discard();
                         self.act(action);
                     }
@@ -310,7 +317,7 @@ impl Machine {
         let ending = failure::ending(&outcome, &self.turn.evidence, &self.settings);
         if ending == Ending::Completed {
             let text = match outcome.structured_output {
-                Some(value) => value.to_string(),
+                Some(value) => self.turn.inputs.exact(value),
                 None => self.turn.answer.whole(outcome.result.unwrap_or_default()),
             };
             self.act(Action::Answer(text));

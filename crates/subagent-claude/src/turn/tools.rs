@@ -16,7 +16,7 @@ use crate::wire::{Block, Content, ToolFate};
 const MAX_CALLS: usize = 1024;
 const MAX_CALL_BYTES: usize = 8192;
 /// The tool through which Claude Code takes a structured answer. It is no activity to show.
-const ANSWER_TOOL: &str = "StructuredOutput";
+pub(super) const ANSWER_TOOL: &str = "StructuredOutput";
 /// What Claude Code adds to a failed command's output where it has seen the sandbox stop it.
 const VIOLATIONS: &str = "<sandbox_violations>";
 
