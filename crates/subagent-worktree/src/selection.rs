@@ -36,7 +36,7 @@ impl Changes {
     }
 
     /// Those of its [`files`](Self::files) that are at or under `paths`, or all if none is given. Each
-    /// counts from `directory`, or else from the root.
+    /// counts from `directory`, or from the root if it names nothing there and does not begin with `.`.
     ///
     /// # Errors
     ///
@@ -80,7 +80,12 @@ impl Changes {
         let ignored: Paths = ignored.map(|(path, _)| path.clone()).collect();
         let mut named = Paths::new();
         for path in paths {
-            let places = [directory, self.checkout()].map(|base| without_dots(&base.join(path)));
+            let here = directory.join(path);
+            let is_meant_here = directory.starts_with(self.checkout())
+                && (path.starts_with(".") || here.symlink_metadata().is_ok());
+            let elsewhere = (!is_meant_here).then(|| self.checkout().join(path));
+            let places: Vec<_> =
+                [here].iter().chain(&elsewhere).map(|it| without_dots(it)).collect();
             let places = places.iter().filter_map(|place| place.strip_prefix(self.checkout()).ok());
             let under = |all: &Paths, place| {
                 all.iter().filter(|it| it.starts_with(place)).cloned().collect()

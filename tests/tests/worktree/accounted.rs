@@ -75,6 +75,16 @@ async fn some_edits_are_applied_and_then_the_rest() {
 }
 
 #[tokio::test]
+async fn a_path_counts_from_the_root_only_where_it_cannot_mean_the_current_folder() {
+    let place = Place::new(PROJECT);
+    let changes = place.edit("echo new | tee app.js > one").await;
+    for (path, is_found) in [(".", false), ("./one", false), ("app.js", false), ("one", true)] {
+        let found = changes.files_among(&[path.into()], &place.checkout().join("web"));
+        assert_eq!(found.is_ok(), is_found, "{path}");
+    }
+}
+
+#[tokio::test]
 async fn edits_go_to_the_worktree_that_is_named() {
     let place = Place::new(&format!("{PROJECT}; git worktree add -q ../pr; git init -q ../other"));
     let (id, store) =
