@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bstr::ByteSlice;
+
 use crate::apply::{self, Merging, Preview};
 use crate::error::{At, Cause, Error};
 use crate::git::{self, Answer, Git};
@@ -143,7 +145,8 @@ impl Changes {
                 git::fields(&listing).filter_map(|entry| entry.splitn(3, |&it| it == b'\t').nth(2));
             Ok::<BTreeSet<_>, Error>(paths.map(git::path).chain(git::paths(&others)).collect())
         };
-        let dirty = differing(parent.unwrap_or(tree)).await?;
+        let mut dirty = differing(parent.unwrap_or(tree)).await?;
+        dirty.extend(self.changed_behind_gits_back().await?);
         // A file that is unchanged and clean today differed only by a filter or its line ends.
         let seen = saved.manifest.uncommitted.iter().filter(|(path, id)| {
             dirty.contains(&***path)
@@ -168,6 +171,22 @@ impl Changes {
             })
         });
         Ok(lacks.into_iter().collect())
+    }
+
+    /// The changed files that git is told not to look at, by `skip-worktree` or `assume-unchanged`.
+    async fn changed_behind_gits_back(&self) -> Result<Vec<PathBuf>, Error> {
+        let listing = Git::in_checkout(self.checkout(), "ls-files").args(["-z", "-v", "--stage"]);
+        let mut changed = Vec::new();
+        // An entry is like `S 100644 ID 0\tPATH`, and begins with `H` if git does look.
+        for entry in git::fields(&listing.run().await?).filter(|entry| !entry.starts_with(b"H")) {
+            let Some((facts, path)) = entry.split_once_str("\t") else { continue };
+            let path = git::path(path);
+            let on_disk = self.saved().manifest.hash.id_at(&self.checkout().join(&path));
+            if on_disk.is_some_and(|id| !facts.contains_str(id)) {
+                changed.push(path);
+            }
+        }
+        Ok(changed)
     }
 
     /// Whether the checkout has a version of the edited `path` that the run neither began from nor made.

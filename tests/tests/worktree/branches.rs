@@ -46,6 +46,16 @@ async fn a_commit_has_the_edits_and_none_of_the_users_work() {
 }
 
 #[tokio::test]
+async fn a_commit_names_work_that_git_is_told_not_to_look_at() {
+    for flag in ["skip-worktree", "assume-unchanged"] {
+        let hide = format!("git update-index --{flag} long other; echo mine > other");
+        let place = Place::new(&format!("{PROJECT}; {hide}"));
+        let commit = place.edit("touch new").await.commit("fix", "Fix it").await.unwrap();
+        assert_eq!(commit.lacks, [Path::new("other")], "{flag}");
+    }
+}
+
+#[tokio::test]
 async fn edits_that_build_on_uncommitted_work_are_refused_by_name() {
     let place = Place::new(&format!("{PROJECT}; sed -i s/^9$/mine/ long; echo mine > notes"));
     let changes = place.edit("sed -i s/mine/theirs/ long notes; echo fine >> other").await;
