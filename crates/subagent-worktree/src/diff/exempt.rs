@@ -25,7 +25,6 @@ const LOCK_FILE_ENDINGS: [&str; 8] = [
     "go.sum",
     "npm-shrinkwrap.json",
 ];
-const LFS_POINTER: &[u8] = b"version https://git-lfs.";
 /// How much of a file is looked at to tell a binary, which is as much as git takes.
 const SAMPLE_BYTES: usize = 8000;
 
@@ -40,10 +39,8 @@ pub(super) struct Marks {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Filter {
-    /// Git LFS stores a pointer, and did so in the base.
+    /// Git LFS stores a pointer.
     Lfs,
-    /// The change itself puts the file into Git LFS.
-    NewLfs,
     /// It may store text, as nbstripout does, or none, as git-crypt does.
     Other,
 }
@@ -54,19 +51,18 @@ impl Marks {
         let paths: Vec<_> = entries.flat_map(|entry| entry.paths.clone()).collect();
         let mut marks = Self::default();
         for comparison in comparisons {
-            marks.add(&comparison.index, &paths, &["filter"], Filter::NewLfs).await?;
+            marks.add(&comparison.index, &paths, &["filter"]).await?;
         }
-        marks.add(base, &paths, &["linguist-generated", "diff", "filter"], Filter::Lfs).await?;
+        marks.add(base, &paths, &["linguist-generated", "diff", "filter"]).await?;
         Ok(marks)
     }
 
-    /// Adds the `attributes` that `paths` have in `index`. A file that is in LFS there counts as `lfs`.
+    /// Adds the `attributes` that `paths` have in `index`.
     async fn add(
         &mut self,
         index: &Index,
         paths: &[PathBuf],
         attributes: &[&str],
-        lfs: Filter,
     ) -> Result<(), Error> {
         let asking = index.git("check-attr").args(["-z", "--cached", "--stdin"]).args(attributes);
         let answers = asking.input(git::terminated(paths)).run().await?;
@@ -77,7 +73,7 @@ impl Marks {
                     self.generated.insert(git::path(path));
                 }
                 [_, b"filter", b"unspecified" | b"unset"] => {}
-                [path, b"filter", b"lfs"] => _ = self.filters.insert(git::path(path), lfs),
+                [path, b"filter", b"lfs"] => _ = self.filters.insert(git::path(path), Filter::Lfs),
                 [path, b"filter", _] => {
                     self.filters.entry(git::path(path)).or_insert(Filter::Other);
                 }
@@ -112,9 +108,9 @@ pub(super) async fn obstacle(
     }
     if let Some(&filter) = marks.filters.get(entry.path())
         && entry.has_new_content
-        && (filter != Filter::Other || entry.is_opaque)
+        && (filter == Filter::Lfs || entry.is_opaque)
     {
-        return Ok(Some(behind_a_filter(index, entry.path(), filter).await));
+        return Ok(Some(behind_a_filter(index, entry.path()).await));
     }
     if !entry.is_opaque {
         return Ok(None);
@@ -133,17 +129,12 @@ pub(super) async fn obstacle(
     Ok(if is_binary { Some(Omission::Binary) } else { is_large.then_some(Omission::TooLarge) })
 }
 
-/// Why a file whose stored form hides it is left out. Only the disk shows what it really is.
-async fn behind_a_filter(index: &Index, path: &Path, filter: Filter) -> Omission {
-    let Ok((start, _)) = sample(index, path, &Content::OnDisk).await else {
-        return Omission::Unreadable;
-    };
-    // Where LFS has not fetched a file, it is taken for what most of those are.
-    let is_unfetched = filter == Filter::Lfs && start.starts_with(LFS_POINTER);
-    if is_unfetched || (looks_binary(&start) && !looks_like_utf16(&start)) {
-        Omission::Binary
-    } else {
-        Omission::Unreadable
+/// Why a file whose stored form hides it is left out. Only the disk can show that it is no text, which
+/// a pointer that LFS has not fetched does not.
+async fn behind_a_filter(index: &Index, path: &Path) -> Omission {
+    match sample(index, path, &Content::OnDisk).await {
+        Ok((start, _)) if looks_binary(&start) && !looks_like_utf16(&start) => Omission::Binary,
+        _ => Omission::Unreadable,
     }
 }
 

@@ -71,6 +71,8 @@ impl Index {
             "index.sparse=false",
             // With that cache, git warns only once of a folder that it cannot read.
             "core.untrackedCache=false",
+            // With that, git would trust the made-up ids of the files that we have it track.
+            "core.ignoreStat=false",
             "diff.autoRefreshIndex=true",
         ];
         Git::in_checkout_with(folder, &settings, name)
