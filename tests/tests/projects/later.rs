@@ -120,6 +120,16 @@ async fn a_branch_names_the_earlier_edits_that_only_it_still_has() {
 }
 
 #[tokio::test]
+async fn an_undo_names_the_files_that_had_lost_their_edits() {
+    let project = Project::new("echo 0 | tee one > two").await;
+    project.run(Way::View, &["--apply"], "echo 1 | tee one > two").await.success();
+    project.sh("git stash -- one").await;
+    let undone = project.command(Way::View, &["undo", "1"]).await;
+    assert!(undone.stderr.ends_with("may still have them:\n  \"one\"\n"), "{undone:?}");
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn only_the_runs_own_check_counts_for_a_parent() {
     let project = Project::new("echo 43 > wanted; echo 0 > answer").await;
     project.rig.save_profile(

@@ -22,6 +22,8 @@ struct Found {
     changes: Changes,
     /// What the user can call them by.
     name: String,
+    /// Whether `-C` has led them to another worktree than that of their run.
+    is_elsewhere: bool,
     cancel: CancellationToken,
 }
 
@@ -29,10 +31,11 @@ struct Found {
 async fn find(run: &RunRef) -> anyhow::Result<Option<Found>> {
     run.refuse_a_guess().await?;
     let (Some(changes), name) = run.edits().await? else { return Ok(None) };
+    let own = changes.checkout().to_owned();
     let (changes, cancel) = (run.in_its_place(changes).await?, Signals::listen()?.first);
     // An apply would end one that was cut short by itself, but would not say so.
     recovery::finish_applies(&Workspace::open(changes.checkout())?, &cancel).await;
-    Ok(Some(Found { changes, name, cancel }))
+    Ok(Some(Found { is_elsewhere: changes.checkout() != own, changes, name, cancel }))
 }
 
 pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
@@ -43,7 +46,7 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         tell("no file changed");
         return Ok(Exit::Completed);
     };
-    let Found { changes, name, cancel } = &found;
+    let Found { changes, name, cancel, .. } = &found;
     if changes.is_empty() && is_for_all {
         tell("no file changed");
         let report = EditsReport::from(changes).changes;
@@ -92,7 +95,8 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
     Ok(Exit::Completed)
 }
 
-fn warn_after_an_apply(Found { changes, name, .. }: &Found, standing: Option<Standing>) {
+fn warn_after_an_apply(found: &Found, standing: Option<Standing>) {
+    let Found { changes, name, is_elsewhere, .. } = found;
     let is_partial = !changes.is_applied();
     if is_partial {
         tell(format_args!("`subagent apply {name}` applies the rest"));
@@ -103,6 +107,9 @@ fn warn_after_an_apply(Found { changes, name, .. }: &Found, standing: Option<Sta
         )),
         Some(Standing::Passed | Standing::Outdated) if is_partial => {
             tell("warning: the check has not run on this part of the edits alone");
+        }
+        Some(Standing::Outdated) if *is_elsewhere => {
+            tell("warning: the check has not run on this result; run its command there");
         }
         Some(Standing::Outdated) => tell(format_args!(
             "warning: the check has not run on this result; `subagent check {name}` runs it"
@@ -185,19 +192,32 @@ async fn commit(
 
 pub(crate) async fn undo(run: RunRef) -> anyhow::Result<Exit> {
     let found = find(&run).await?.filter(|found| !found.changes.is_empty());
-    let Some(Found { changes, name, cancel }) = found else {
+    let Some(Found { changes, name, cancel, .. }) = found else {
         tell("no file changed");
         return Ok(Exit::Completed);
     };
-    let checkout = changes.checkout().display();
-    match changes.undo_latest(&cancel).await {
-        Ok(written) if written.is_empty() => tell(format_args!(
+    let (checkout, mut missing) = (changes.checkout().display(), changes.written());
+    let undone = match changes.undo_latest(&cancel).await {
+        Ok(undone) => undone,
+        Err(error) => return Ok(failure(&error)),
+    };
+    if undone.is_empty() {
+        tell(format_args!(
             "nothing was written: {checkout} did not have the latest apply of run {name}, which now \
              counts as undone. If a stash or another branch has it, `subagent diff {name} | git apply -R` \
-             takes it out there"
-        )),
-        Ok(_) => tell(format_args!("undid the latest apply of run {name} in {checkout}")),
-        Err(error) => return Ok(failure(&error)),
+             at the root takes it out there"
+        ));
+        return Ok(Exit::Completed);
+    }
+    tell(format_args!("undid the latest apply of run {name} in {checkout}"));
+    let still_applied = changes.written();
+    missing.retain(|path| !undone.contains(path) && !still_applied.contains(path));
+    if !missing.is_empty() {
+        let files = list(missing.iter().map(|path| format!("{path:?}")));
+        tell(format_args!(
+            "warning: these files did not have its edits; a stash, another branch or another \
+             name may still have them:{files}"
+        ));
     }
     Ok(Exit::Completed)
 }
