@@ -14,13 +14,18 @@ pub(crate) fn records() -> anyhow::Result<Records> {
 }
 
 impl RunRef {
-    /// The number that was given as `7`, `job-7` or `last`. It is `None` for the id of some edits.
+    /// The number that was given as `7`, `job-7` or `last`, which among attempts is any winner. It is
+    /// `None` for the id of some edits.
     pub(crate) fn number(&self) -> anyhow::Result<Option<u64>> {
         if self.run != "last" {
             return Ok(self.run.trim_start_matches("job-").parse().ok());
         }
-        let latest = records()?.list(Some(&self.place.workspace()?)).next();
-        Ok(Some(latest.context("this workspace has no recorded run")??.summary().run))
+        let records = records()?;
+        let latest = records.list(Some(&self.place.workspace()?)).next();
+        let latest = latest.context("this workspace has no recorded run")??;
+        let mut attempts = latest.summary().attempts.iter().flat_map(|&run| records.open(run));
+        let winner = attempts.find(|attempt| attempt.summary().has_won);
+        Ok(Some(winner.as_ref().unwrap_or(&latest).summary().run))
     }
 
     /// The record of that one run, also if it is an attempt.
@@ -29,8 +34,7 @@ impl RunRef {
         Ok(records()?.open(self.number()?.with_context(unknown)?)?)
     }
 
-    /// The number of the job. If `last` is an attempt, it means all of them while one can still win,
-    /// and afterwards the winner.
+    /// The number of the job. If `last` is an attempt, it means all of them while one is at work.
     fn job_number(&self) -> anyhow::Result<u64> {
         let (record, records) = (self.record()?, records()?);
         let mut attempts = Vec::new();
@@ -38,11 +42,8 @@ impl RunRef {
         if self.run == "last" && record.setup().is_ok_and(|setup| setup.options.has_a_check()) {
             attempts.extend(record.summary().attempts.iter().flat_map(|&run| records.open(run)));
         }
-        let meant = if attempts.iter().any(|attempt| attempt.state() == RunState::Running) {
-            attempts.first()
-        } else {
-            attempts.iter().find(|attempt| attempt.summary().has_won)
-        };
+        let is_at_work = attempts.iter().any(|attempt| attempt.state() == RunState::Running);
+        let meant = attempts.first().filter(|_| is_at_work);
         Ok(meant.unwrap_or(&record).summary().run)
     }
 
@@ -51,7 +52,7 @@ impl RunRef {
         Ok(Host::default().with_records(records()?).job(self.job_number()?)?)
     }
 
-    /// The job of exactly that run. `last` is the latest attempt here, and not all of them.
+    /// The job of exactly that run. `last` is one attempt here, and not all of them.
     pub(crate) fn attempt(&self) -> anyhow::Result<Job> {
         Ok(Host::default().with_records(records()?).job(self.record()?.summary().run)?)
     }

@@ -145,6 +145,10 @@ async fn providers_race_as_attempts_and_the_first_number_means_the_winner() {
         assert!(subagent(&rig, &["diff", name]).await.success().ends_with("+42\n"), "{name}");
     }
     subagent(&rig, &["apply", "1"]).await.assert_exit(0, "applied the edits of run 2");
+
+    let race = ["run", "--tool=edit", "--provider=quick", "--provider=slow", WRITE];
+    subagent(&rig, &[&race[..], &["echo 420 > answer THEN true"]].concat()).await.success();
+    subagent(&rig, &["remove", "last"]).await.assert_exit(0, "removed run 3,");
     subagent_tests::processes::wait_for_none_in(&rig.folder()).await;
     assert!(rig.finish().await.iter().all(|request| request.bearer() == Some(CodexHome::KEY)));
 }
