@@ -7,7 +7,8 @@ use crate::error::{HostError, refuse};
 use crate::order::Order;
 
 const BRIEF: &str = "Fix these findings of a code review, and change nothing else. Their paths are \
-    from the repository's root, and their lines may have moved. If one is mistaken, leave the code and say why.";
+    from the repository's root, and their lines may have moved. If one is mistaken, leave the code and say why. \
+    `[masked]` stands for a value that is withheld; never write that word in its place.";
 
 impl Job {
     /// The order to fix the findings of this review that have these `numbers`, or all of them.
