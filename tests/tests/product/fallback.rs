@@ -140,6 +140,20 @@ async fn in_a_copy_the_second_starts_afresh_and_the_firsts_edits_are_kept() {
 }
 
 #[tokio::test]
+async fn a_kept_copy_of_the_first_stays_if_it_holds_more_than_edits() {
+    let large = Reply::shell_call("head -c 6000000 /dev/zero > ignored");
+    let rig = Rig::start([large, spent_quota(), Reply::answer("Done.")]).await;
+    sh(&rig.workspace(), DIRTY);
+    rig.save_profile(profile(&rig, WRITE, WRITE));
+    let outcome = Outcome::of(rig.subagent().args(["run", "--worktree", "--keep", "Go."])).await;
+    let (_, rest) =
+        outcome.stderr.split_once("made is in ").unwrap_or_else(|| panic!("{outcome:?}"));
+    let folder = std::path::Path::new(rest.lines().next().unwrap());
+    assert_eq!(folder.join("ignored").metadata().unwrap().len(), 6_000_000);
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn one_budget_one_deadline_and_a_read_only_flag_cover_both() {
     let spend = || Reply::shell_call("touch written").usage(6, 0, 0, 0);
     let late =

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use subagent_core::{Capability, FailureClass, Notice, NoticeKind, RunResult, Sandbox};
+use subagent_worktree::IgnoredFate;
 use tokio::time::Instant;
 
 use super::conversation::{Relay, Trace};
@@ -166,12 +167,18 @@ async fn take_over(
     watch: &mut Watch,
 ) -> Result<Outcome, DelegationError> {
     if let (Some(Ok(edits)), Some(isolation)) = (&first.edits, &terms.isolation) {
-        if !edits.changes.files().is_empty() || edits.changes.leftovers().is_some() {
-            let id = edits.changes.id();
+        let changes = &edits.changes;
+        let has_ignored_files = changes.ignored().any(|(_, fate)| fate != IgnoredFate::Cache);
+        if !changes.files().is_empty() || changes.leftovers().is_some() || has_ignored_files {
+            let id = changes.id();
             watch.warn(&format!("the unfinished edits of the first provider are kept as {id}"));
         }
-        if let Some(copy) = &first.kept_copy {
+        if let Some(copy) = &first.kept_copy
+            && isolation.store.is_only_a_cache(copy).await
+        {
             _ = isolation.store.remove_copy(copy).await;
+        } else if let Some(folder) = changes.leftovers() {
+            watch.warn(&format!("what else the first provider made is in {}", folder.display()));
         }
     }
     let name = second.provider.name().to_owned();

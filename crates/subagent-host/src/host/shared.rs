@@ -47,11 +47,14 @@ impl Shared {
         }
     }
 
-    /// Removes the kept copies that nobody can reply in any more. Their edits stay.
+    /// Removes the kept copies that nobody can reply in any more. Their edits stay, and so does a
+    /// copy that holds other work of the agent's.
     pub(super) async fn remove_unrecorded_copies(&self) {
         let copies = std::mem::take(&mut *lock(&self.unrecorded_copies));
         for (copy, store) in copies {
-            if let Err(error) = store.remove_copy(&copy).await {
+            if !store.is_only_a_cache(&copy).await {
+                tracing::warn!(copy, "a kept copy stays, since it holds work that is no edit");
+            } else if let Err(error) = store.remove_copy(&copy).await {
                 tracing::warn!(%error, "a kept copy was not removed");
             }
         }
