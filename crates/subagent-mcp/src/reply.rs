@@ -168,9 +168,11 @@ impl Finished {
             lines.push(format!(
                 "The edits are {job}: read them with job_diff, and take them with job_apply."
             ));
-        } else if unapplied {
+        } else if let Some(edits) = self.ending.edits.as_ref().filter(|_| unapplied) {
+            // Without a record, the job's name means another run to the command.
+            let name = if self.ending.run.is_some() { job } else { &edits.id };
             lines.push(format!(
-                "The edits are kept as {job}. The user can see them with `subagent diff {job}`."
+                "The edits are kept as {job}. The user can see them with `subagent diff {name}`."
             ));
         }
         if !self.other_attempts.is_empty() {

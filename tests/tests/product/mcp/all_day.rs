@@ -90,7 +90,8 @@ async fn edits_are_proposed_continued_read_and_applied() {
     host.call("edit", prompt("echo rival > new")).await;
     let failed = host.call("edit", prompt("touch bad")).await;
     failed.assert_error("check-failed");
-    assert!(failed.texts[2].starts_with("The edits are kept as job-3."), "{failed:?}");
+    let hint = "The edits are kept as job-3. The user can see them with `subagent diff job-3`.";
+    assert!(failed.texts[2].starts_with(hint), "{failed:?}");
     host.call("job_apply", job("job-3")).await.assert_error("only a completed proposal");
     host.disconnect().await.success();
     assert_eq!(visible_files(&rig.workspace()), before);
@@ -110,6 +111,25 @@ async fn edits_are_proposed_continued_read_and_applied() {
     assert!(host.call("job_apply", job("job-4")).await.success().contains("applied before"));
     host.call("job_apply", job("job-2")).await.assert_error("conflict");
     assert_eq!(fs::read_to_string(rig.workspace().join("new")).unwrap(), "a\nb\n");
+    host.disconnect().await.success();
+    rig.finish().await;
+}
+
+#[tokio::test]
+async fn without_records_the_user_is_pointed_to_the_edits_by_their_id() {
+    let (rig, _) = starter("").await;
+    let mut host = rig
+        .serve(&format!(
+            "record = false\n{}permissionMode = 'workspace-write'\n[[tool]]\nprovider = 'codex'\n\
+             toolName = 'edit'\nisolation = 'worktree'\ncheck = 'false'\nrepairs = 0",
+            rig.provider_row()
+        ))
+        .await;
+    host.call("edit", in_background("touch new")).await.success();
+    let told = host.call("job_output", waiting_for("job-1")).await.texts.concat();
+    let (_, rest) = told.split_once("`subagent diff ").unwrap_or_else(|| panic!("{told}"));
+    let diff = Outcome::of(rig.subagent().args(["diff", rest.split('`').next().unwrap()])).await;
+    assert!(diff.success().contains("b/new"), "{diff:?}");
     host.disconnect().await.success();
     rig.finish().await;
 }
