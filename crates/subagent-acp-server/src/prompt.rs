@@ -114,6 +114,13 @@ impl Agent {
         {
             return Err(refused("that tool works in a copy, so worktree cannot be false"));
         }
+        if order.apply {
+            let options = self.server.host.plan(&order).map_err(of_host)?.setup().options.clone();
+            let has_several = order.providers.len() > 1 || options.several_attempts().is_some();
+            if has_several && !options.has_a_check() {
+                return Err(refused("without a check no attempt wins, so none can be applied"));
+            }
+        }
         Ok((order, written))
     }
 

@@ -42,6 +42,17 @@ async fn edits_are_shown_checked_applied_and_undone() {
 }
 
 #[tokio::test]
+async fn attempts_that_could_never_be_applied_are_refused() {
+    let rig = rig::start("").await;
+    let mut editor = Editor::open(&rig, &[]).await;
+    let options = json!({"provider": "codex", "worktree": true, "apply": true, "attempts": 2});
+    let session = editor.session(options).await;
+    assert_error(&editor.prompt(&session, "Say hello.").await, "refused", "no attempt wins");
+    editor.close().await;
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn with_a_tool_the_client_can_only_narrow() {
     let writer = format!(
         "[[provider]]\nkind = 'codex'\nproviderName = 'writer'\npassEnv = ['{}']\n",
