@@ -99,7 +99,7 @@ impl Delegation {
         }
         let outcome = self.course.run(&mut self.watch, CancellationToken::new()).await;
         if let Some(recording) = &self.watch.recording {
-            recording.tidy().await;
+            recording.tidy(CancellationToken::new()).await;
         }
         outcome
     }

@@ -126,7 +126,7 @@ impl Host {
         }
 
         let recordings = watches.iter().filter_map(|watch| watch.recording.as_ref());
-        let tidyings: Vec<_> = recordings.map(|recording| recording.tidy()).collect();
+        let tidyings: Vec<_> = recordings.map(|it| it.tidy(self.shared.closing.clone())).collect();
         let (shared, guard) = (Arc::clone(&self.shared), LostIfDropped(Arc::clone(&live)));
         let task = async move {
             let live = &guard.0;
@@ -135,7 +135,7 @@ impl Host {
             let end = conclude(live, &outcomes, winner);
             live.state.send_modify(|state| state.end(end));
             for tidying in tidyings {
-                shared.closing.run_until_cancelled(tidying).await;
+                tidying.await;
             }
         };
         self.shared.tasks.spawn(self.dropped.clone().run_until_cancelled_owned(Box::pin(task)));

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::json;
 use subagent_core::child::is_credential;
-use subagent_core::{Event, RunResult, StoredResult};
+use subagent_core::{CancellationToken, Event, RunResult, StoredResult};
 
 use super::asked::Asked;
 use super::disk::{self, RecordError};
@@ -197,10 +197,10 @@ impl Recording {
         self.state().failure.take()
     }
 
-    /// Counts the finished record, and removes old ones if it is time for that. Dropping the future
-    /// ends that after the record that is being removed.
-    pub(crate) fn tidy(&self) -> impl Future<Output = ()> + use<> {
-        self.records.clone().tidy(self.run())
+    /// Counts the finished record, and removes old ones if it is time for that. Dropping the future,
+    /// or `closing`, ends that after the record that is being removed.
+    pub(crate) fn tidy(&self, closing: CancellationToken) -> impl Future<Output = ()> + use<> {
+        self.records.clone().tidy(self.run(), closing)
     }
 
     /// Whether another process has asked the run to end.

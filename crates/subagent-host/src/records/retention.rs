@@ -10,6 +10,8 @@ use subagent_core::CancellationToken;
 use super::disk::{self, At, RecordError};
 use super::{Record, Records, RunState, Summary, newest_first};
 
+/// How long a host that closes waits for a sweep to end its step, so that no git of that is left.
+const CLOSING_LIMIT: Duration = Duration::from_secs(2);
 const TALLY: &str = "tally.json";
 
 /// How long records are kept. Those with work that is nowhere else stay until they are removed.
@@ -95,9 +97,13 @@ impl Records {
     }
 
     /// Counts the record `newest`, and removes others if a limit is passed. That is done on a thread
-    /// of its own, since it waits for locks and for the disk. Dropping the future ends it soon.
-    pub(super) async fn tidy(self, newest: u64) {
-        let stop = CancellationToken::new();
+    /// of its own, since it waits for locks and for the disk. Dropping the future ends it soon,
+    /// and so does `closing`.
+    pub(super) async fn tidy(self, newest: u64, closing: CancellationToken) {
+        if closing.is_cancelled() {
+            return;
+        }
+        let stop = closing.child_token();
         let _stop_if_dropped = stop.clone().drop_guard();
         let tidying = tokio::task::spawn_blocking(move || {
             if !self.count(newest)? {
@@ -106,7 +112,15 @@ impl Records {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.at(&self.folder)?.block_on(self.sweep(newest, &stop))
         });
-        if let Ok(Err(error)) = tidying.await {
+        let given_up = async {
+            closing.cancelled().await;
+            tokio::time::sleep(CLOSING_LIMIT).await;
+        };
+        let tidied = tokio::select! {
+            tidied = tidying => tidied,
+            () = given_up => return,
+        };
+        if let Ok(Err(error)) = tidied {
             tracing::debug!(%error, "old records were not removed");
         }
     }
