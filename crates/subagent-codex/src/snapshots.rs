@@ -72,9 +72,34 @@ impl Drop for Snapshots {
     }
 }
 
+/// Whether the user's login shell, which Codex takes from `/etc/passwd`, is a plain `sh`.
+///
+/// Any Codex that starts deletes the snapshots of ephemeral threads. If that happens just before one
+/// is read, bash goes on without it, and `sh` exits before the command.
+pub(crate) fn can_fail_a_command() -> bool {
+    #[cfg(unix)]
+    if let (Ok(own), Ok(users)) = (fs::metadata("/proc/self"), fs::read_to_string("/etc/passwd")) {
+        return has_a_plain_shell(&users, std::os::unix::fs::MetadataExt::uid(&own));
+    }
+    false
+}
+
+#[cfg(unix)]
+fn has_a_plain_shell(users: &str, id: u32) -> bool {
+    let user = users.lines().find(|line| line.split(':').nth(2) == Some(&id.to_string()));
+    user.is_some_and(|line| line.ends_with("/sh") || line.ends_with("/dash"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg(unix)]
+    #[test]
+    fn only_the_users_own_shell_counts() {
+        let users = "root:x:0:0::/root:/bin/bash\nci:x:1001:0::/home/ci:/bin/sh\n";
+        assert_eq!([0, 1001, 7].map(|id| has_a_plain_shell(users, id)), [false, true, false]);
+    }
 
     #[test]
     fn those_of_another_codex_stay() {

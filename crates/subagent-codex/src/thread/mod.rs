@@ -27,6 +27,7 @@ use crate::connection::Connection;
 use crate::failure::Stage;
 use crate::notices::{self, Confinement};
 use crate::permission::LOG_VARIABLE;
+use crate::snapshots;
 use crate::user_config::{Mentions, UserConfig, withheld_variables};
 
 /// Users store these ids, so a new layout needs a new prefix beside this one.
@@ -297,6 +298,8 @@ impl ThreadPlan {
         if self.keep {
             // A goal makes Codex begin turns of its own, without end, as soon as it is resumed.
             keys.insert("features.goals".to_owned(), json!(false));
+        } else if snapshots::can_fail_a_command() {
+            keys.insert("features.shell_snapshot".to_owned(), json!(false));
         }
         match sandbox {
             Some(sandbox) if config.mode.is_strict() => {
