@@ -26,6 +26,7 @@ pub(crate) enum DeniedBy {
     Unattended,
     Host,
     Codex,
+    Hook,
     Policy,
     Sandbox,
 }
@@ -38,6 +39,7 @@ impl Denial {
             DeniedBy::Unattended => "the run is unattended, so nobody could be asked",
             DeniedBy::Host => "the host did not allow it",
             DeniedBy::Codex => "it was declined before it ran",
+            DeniedBy::Hook => "a hook of the user's blocked it",
             DeniedBy::Policy => "this mode does not let Codex leave its sandbox",
             DeniedBy::Sandbox => "the sandbox blocked it",
         };
@@ -57,10 +59,14 @@ pub(crate) fn log_filter(settings: &Settings) -> String {
 }
 
 /// Denials that Codex reports on stderr only.
-const SIGNATURES: [(&str, Denial); 3] = [
+const SIGNATURES: [(&str, Denial); 6] = [
     ("approval policy is Never; reject command", Denial { request: COMMAND, by: DeniedBy::Policy }),
     ("recorded sandbox violation:", Denial::SANDBOX),
     ("patch rejected: ", Denial { request: FILE_CHANGE, by: DeniedBy::Policy }),
+    // By a saved rule, or by Codex's own list of dangerous commands, which has `rm -f`.
+    ("` rejected: ", Denial { request: COMMAND, by: DeniedBy::Codex }),
+    ("approval required by policy", Denial { request: COMMAND, by: DeniedBy::Policy }),
+    ("blocked by PreToolUse hook", Denial { request: TOOL_CALL, by: DeniedBy::Hook }),
 ];
 /// Codex gives this reason for any failed command that has printed a word like "sandbox".
 const A_GUESS: &str = "reason=policy_denied";
@@ -116,7 +122,7 @@ mod tests {
 
         #[test]
         fn the_last_signature_is_found_once_at_any_chunk_size(
-            pieces in prop::collection::vec((0..3_usize, "[a-z :]{0,90}"), 0..4),
+            pieces in prop::collection::vec((0..SIGNATURES.len(), "[a-z :]{0,90}"), 0..4),
             chunk in 1..200_usize,
         ) {
             let stderr: Vec<u8> =

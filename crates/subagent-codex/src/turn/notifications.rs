@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use codex_appserver_proto::types::{
-    CodexErrorInfo, CommandExecutionStatus, ErrorNotification, PatchApplyStatus, ThreadItem, Turn,
-    TurnError, TurnStatus,
+    CodexErrorInfo, CommandExecutionStatus, ErrorNotification, HookEventName, HookRunStatus,
+    HookRunSummary, PatchApplyStatus, ThreadItem, Turn, TurnError, TurnStatus,
 };
 use codex_appserver_proto::{DecodeError, ServerNotification};
 use serde_json::Value;
@@ -59,6 +59,7 @@ impl Machine {
         match method {
             "account/rateLimits/updated"
             | "error"
+            | "hook/completed"
             | "item/completed"
             | "thread/tokenUsage/updated"
             | "turn/completed"
@@ -98,6 +99,9 @@ impl Machine {
             N::ItemStarted(n) if self.is_ours(&n.thread_id, &n.turn_id) => self.item(n.item, false),
             N::ItemCompleted(n) if self.is_ours(&n.thread_id, &n.turn_id) => {
                 self.item(n.item, true)
+            }
+            N::HookCompleted(n) if n.thread_id == self.thread_id && has_blocked_a_text(&n.run) => {
+                self.denied(Denial { request: permission::USER_INPUT, by: DeniedBy::Hook });
             }
             N::Error(n) if self.is_ours(&n.thread_id, &n.turn_id) => self.error(&n),
             N::ItemAgentMessageDelta(n) if self.is_ours(&n.thread_id, &n.turn_id) => {
@@ -266,6 +270,12 @@ impl Machine {
             _ => {}
         }
     }
+}
+
+/// Whether a hook has kept the task or a steering text from the model.
+fn has_blocked_a_text(run: &HookRunSummary) -> bool {
+    run.event_name == HookEventName::UserPromptSubmit
+        && matches!(run.status, HookRunStatus::Blocked | HookRunStatus::Stopped)
 }
 
 pub(super) fn ending_for(diagnostic: &Diagnostic, otherwise: Failing) -> Failing {

@@ -7,6 +7,25 @@ use subagent_tests::{binary, blocks};
 use super::*;
 
 #[tokio::test]
+async fn what_codex_refuses_before_it_runs_gives_a_notice() {
+    let rig = shell_model().await;
+    let rules = "prefix_rule(pattern = ['touch'], decision = 'forbidden')
+prefix_rule(pattern = ['mkdir'], decision = 'prompt')";
+    save(rig.home().join(".codex/rules/default.rules"), rules);
+    save(rig.home().join(".codex/hooked.config.toml"), "bypass_hook_trust = true");
+    let blocking = |word| json!([{"hooks": [{"type": "command", "command": format!("if grep -q {word}; then echo no >&2; exit 2; fi")}]}]);
+    let hooks = json!({"PreToolUse": blocking("guarded"), "UserPromptSubmit": blocking("unsaid")});
+    save(rig.home().join(".codex/hooks.json"), &json!({"hooks": hooks}).to_string());
+    let flags = ["--permission-mode=workspace-write", "--codex-profile=hooked"];
+    for task in ["rm -rf dist", "touch new", "mkdir new", "echo guarded"] {
+        let outcome = run(&rig, &[&flags[..], &[task]].concat()).await;
+        assert_eq!(notices(&outcome), ["agent-refused"], "{task}");
+    }
+    run(&rig, &[&flags[..], &["unsaid"]].concat()).await.assert_exit(1, "a hook of the user's");
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_healthy_run_has_none_and_a_blocked_one_says_so() {
     let rig = shell_model().await;
     sh(&rig.workspace(), "git init -q; echo '\"Read-only file system\",' > quote");
