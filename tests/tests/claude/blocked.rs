@@ -46,6 +46,26 @@ async fn a_task_that_a_hook_blocks_fails_and_only_the_operator_learns_why() {
 }
 
 #[tokio::test]
+async fn a_steering_text_that_a_hook_blocks_gives_a_notice_and_no_hang() {
+    offline(async {
+        let (steered, gate) = tokio::sync::oneshot::channel::<()>();
+        let look = Reply::tool_call("Glob", json!({"pattern": "*"})).after(gate);
+        let rig = start([look, Reply::answer("Fine.")]).await;
+        configure(&rig, &hook("UserPromptSubmit", "if grep -q Second; then exit 2; fi"));
+        let claude = provider(&rig, ReadOnly).build().unwrap();
+        let run = promptly(claude.start(rig.request("First."))).await.unwrap();
+        rig.model.wait_for_requests(1).await.unwrap();
+        run.steer("Second.").await.unwrap();
+        drop(steered);
+        let result = conclude(run).await;
+        assert_eq!(answer(&result), "Fine.");
+        assert_eq!(result.notice_kinds(), [NoticeKind::AgentRefused]);
+        rig.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn each_kind_of_blocked_call_gives_a_notice() {
     offline(async {
         let shell = Reply::shell_call;

@@ -83,6 +83,8 @@ struct TurnState {
 enum Delivery {
     Queued,
     Started,
+    /// Claude Code is done with it. Unless a result names it, a hook has kept it from the model.
+    Completed,
 }
 
 impl Machine {
@@ -189,6 +191,7 @@ impl Machine {
         match state {
             "queued" => self.act(Action::Taken(uuid)),
             "started" => *delivery = Delivery::Started,
+            "completed" => *delivery = Delivery::Completed,
             // A message that is dropped before it starts gets no result.
             "cancelled" | "discarded" | "refused" if *delivery == Delivery::Queued => {
                 self.turn.unanswered.remove(&uuid);
@@ -313,6 +316,9 @@ impl Machine {
         }
         if unanswered.len() == before {
             return;
+        }
+        if unanswered.extract_if(|_, delivery| *delivery == Delivery::Completed).count() > 0 {
+            self.notice(NoticeKind::AgentRefused, "a hook kept a steering text from the model");
         }
         let ending = failure::ending(&outcome, &self.turn.evidence, &self.settings);
         if ending == Ending::Completed {
