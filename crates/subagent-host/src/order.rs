@@ -87,6 +87,8 @@ pub(crate) struct Earlier {
     pub(crate) tool: Option<String>,
     /// Whether the operator has written in its conversation.
     pub(crate) is_taken_over: bool,
+    /// Whether it is a reply that ended before its agent got the task.
+    pub(crate) was_unheard: bool,
 }
 
 /// An embedder's last word on each request.

@@ -130,6 +130,22 @@ async fn an_undo_names_the_files_that_had_lost_their_edits() {
 }
 
 #[tokio::test]
+async fn a_reply_is_told_of_a_task_that_never_reached_the_agent() {
+    let project = Project::new("touch online").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    project
+        .run(Way::View, &["--keep", "--check=true", "--setup=test -e online"], "true")
+        .await
+        .success();
+    project.sh("rm online").await;
+    let unheard = subagent(&["reply", "1", "true THEN true"]).await;
+    assert!(unheard.code == Some(1) && !unheard.stderr.contains("never got"), "{unheard:?}");
+    project.sh("touch online").await;
+    subagent(&["reply", "2", "true THEN true"]).await.assert_exit(0, "never got the task");
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn only_the_runs_own_check_counts_for_a_parent() {
     let project = Project::new("echo 43 > wanted; echo 0 > answer").await;
     project.rig.save_profile(

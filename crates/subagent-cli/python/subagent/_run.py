@@ -47,6 +47,7 @@ class Run(Generic[T]):
         is_kept: bool,
     ) -> None:
         self._is_kept = is_kept
+        self._has_conversation = False
         self._server = server
         self._session = session
         self._read = read
@@ -80,6 +81,8 @@ class Run(Generic[T]):
             raise Refused("that run is still at work; steer it, or wait for its answer")
         if not self._is_kept:
             raise Refused("that run was not started with keep=True")
+        if not self._has_conversation:
+            raise Refused("that run ended before its agent got the task; start it anew")
         await self._begin(task, lambda: asyncio.sleep(0))
         return await self._answer_or_cancel()
 
@@ -116,7 +119,9 @@ class Run(Generic[T]):
         self._has_news.set()
         if not prompt.cancelled():
             # Whoever cancels a run need not ask for its answer.
-            prompt.exception()
+            ending = prompt.exception() or prompt.result()
+            result: RunResult | None = getattr(ending, "result", None)
+            self._has_conversation |= bool(result and result.conversation)
 
     async def _ask(self, task: str, finish: Callable[[], Awaitable[None]]) -> Answer[T]:
         try:

@@ -30,6 +30,7 @@ export class Run<T> implements AsyncIterable<Event> {
   #events: Event[] = [];
   #missed = 0;
   #isOver = false;
+  #hasConversation = false;
   #readers: Array<() => void> = [];
   #prompt: Promise<Answer<T>>;
 
@@ -67,6 +68,9 @@ export class Run<T> implements AsyncIterable<Event> {
   async reply(task: string): Promise<Answer<T>> {
     if (!this.#isOver) throw new Refused("that run is still at work; steer it, or wait for it");
     if (!this.options.keep) throw new Refused("that run was not started with `keep`");
+    if (!this.#hasConversation) {
+      throw new Refused("that run ended before its agent got the task; start it anew");
+    }
     this.options.signal?.throwIfAborted();
     this.#prompt = this.#begin(task);
     return this.#prompt;
@@ -111,8 +115,11 @@ export class Run<T> implements AsyncIterable<Event> {
     });
     if (signal?.aborted) cancel();
     signal?.addEventListener("abort", cancel);
-    // Whoever cancels a run need not ask for its answer.
-    prompt.catch(() => {});
+    const note = (ending: { result?: RunResult }) => {
+      this.#hasConversation ||= Boolean(ending.result?.conversation);
+    };
+    // This also handles a failure, since whoever cancels a run need not ask for its answer.
+    prompt.then(note, note);
     return prompt;
   }
 

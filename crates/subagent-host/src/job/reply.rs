@@ -58,7 +58,10 @@ impl Job {
             None => false,
         };
         let tool = self.summary().tool.clone();
-        order.earlier = Some(Box::new(Earlier { thread, setup, tool, is_taken_over }));
+        // A result names its conversation once the agent is ready. That of a lost run may not.
+        let was_unheard = self.state() != RunState::Lost
+            && self.answer().await.is_ok_and(|result| result.conversation.is_none());
+        order.earlier = Some(Box::new(Earlier { thread, setup, tool, is_taken_over, was_unheard }));
         Ok(order)
     }
 }

@@ -267,6 +267,10 @@ fn without_effect(order: &Order, attempt: &Attempt) -> Vec<String> {
                 format!("the MCP server {name} of the earlier run is not given again")
             }));
     }
+    if order.earlier.as_ref().is_some_and(|earlier| earlier.was_unheard) {
+        let warning = "warning: the agent never got the task of the run that this replies to";
+        warnings.push(warning.to_owned());
+    }
     if asked.wait_for_approval == Some(true) && !attempt.waits_for_approval() {
         warnings.push("waitForApproval has no effect outside the mode ask".to_owned());
     }

@@ -73,7 +73,13 @@ fn reply_to(answered: &Candidate) -> impl FnOnce(&mut Order) {
     };
     let setup = Some(stored.for_a_reply());
     |order| {
-        order.earlier = Some(Box::new(Earlier { thread, setup, tool: None, is_taken_over: false }))
+        order.earlier = Some(Box::new(Earlier {
+            thread,
+            setup,
+            tool: None,
+            is_taken_over: false,
+            was_unheard: false,
+        }))
     }
 }
 

@@ -11,6 +11,9 @@ console.log((await run.answer()).text);
 const kept = await agents.start("Turn a", { keep: true });
 await kept.answer();
 console.log((await kept.reply("Turn b")).text);
+const unheard = await agents.start("Turn a", { keep: true, codexPath: "/bin/false" });
+await assert.rejects(unheard.answer(), Failed);
+await assert.rejects(unheard.reply("Again"), Refused);
 
 await agents.run("Fail.").catch((error) => {
   assert(error instanceof Failed);

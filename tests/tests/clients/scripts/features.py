@@ -15,6 +15,10 @@ async def main() -> None:
         kept = await agents.start("Turn a", keep=True)
         await kept.answer()
         print((await kept.reply("Turn b")).text)
+        unheard = await agents.start("Turn a", keep=True, codex_path="/bin/false")
+        await asyncio.gather(unheard.answer(), return_exceptions=True)
+        [refusal] = await asyncio.gather(unheard.reply("Again"), return_exceptions=True)
+        assert isinstance(refusal, Refused), refusal
 
 
 asyncio.run(main())
