@@ -254,7 +254,9 @@ fn patch_of(changes: Option<&Changes>) -> Result<Diff, Error> {
     if bytes.len() as u64 > MAX_PATCH_BYTES {
         return Err(refused("the patch is larger than 8 MiB; `subagent diff` prints it"));
     }
-    Ok(Diff { patch: String::from_utf8_lossy(&bytes).into_owned() })
+    let patch = String::from_utf8(bytes)
+        .map_err(|_| refused("the patch is not UTF-8; `subagent diff` prints it"))?;
+    Ok(Diff { patch })
 }
 
 async fn changes_of(job: &Job) -> Result<ChangesReport, Error> {
