@@ -70,6 +70,13 @@ async fn a_file_that_is_back_to_before_a_reply_still_has_the_first_edit() {
 }
 
 #[tokio::test]
+async fn a_reply_that_takes_back_a_part_of_a_lost_edit_is_a_conflict() {
+    let (first, reply) = ("sed -i -e s/1/fix/ -e '$a debug' a", "sed -i /debug/d a; echo 2 > b");
+    let steps = ["user seq 5 > a", first, "apply 1", reply, "undo 1", "conflict 2"];
+    assert_eq!(files_after(&steps).await, "a:1 a:2 a:3 a:4 a:5\n");
+}
+
+#[tokio::test]
 async fn an_apply_of_a_reply_brings_back_nothing_that_the_user_has_discarded() {
     let steps = ["echo 1 > b", "apply 1", "echo 2 > c", "apply 2", "user rm b c", "apply 2"];
     assert_eq!(files_after(&steps).await, "a:old c:2\n");

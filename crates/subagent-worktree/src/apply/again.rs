@@ -71,15 +71,16 @@ pub(super) async fn refuse_without_its_base(
     intent: &Intent,
     merged: &mut Merged,
 ) -> Result<(), Error> {
-    let blobs = saved.blobs();
+    let (blobs, taken) = (saved.blobs(), taken_paths(saved)?);
     for id in &saved.manifest.follows {
         let Some(run) = saved.of_run(id)? else { continue };
-        for (path, theirs) in
-            run.manifest.edits.iter().filter(|(it, _)| merged.wanted.contains_key(*it))
-        {
-            let (start, now) =
-                (intent.edits.get(path).and_then(|it| it.before.as_ref()), blob_at(found, path));
-            if now == start || saved.manifest.carried.contains_key(path) {
+        for (path, theirs) in &run.manifest.edits {
+            let (own, now) = (intent.edits.get(path), blob_at(found, path));
+            let start = own.and_then(|edit| edit.before.as_ref());
+            // An edit that takes back a part of the lost one writes nothing, and lacks the rest.
+            let is_due = merged.wanted.contains_key(path)
+                || own.is_some_and(|edit| edit.after.as_ref() != now && !taken.contains(path));
+            if !is_due || now == start || saved.manifest.carried.contains_key(path) {
                 continue;
             }
             blobs.adopt(&run.blobs(), theirs)?;
