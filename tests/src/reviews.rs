@@ -28,7 +28,7 @@ const BRANCHES: &str = "git checkout -qb side; echo SIDE > pkg/a; git commit -qa
 
 /// Each state's script, the arguments of its review, and what that comes to.
 #[rustfmt::skip]
-const STATES: [(&str, &str, Expected); 38] = [
+const STATES: [(&str, &str, Expected); 40] = [
     ("echo ONE > pkg/a; git add .; echo TWO > lib/b; echo THREE > 'n ü*'", "", Given(&["+ONE", "+TWO", "+THREE"])),
     ("echo ONE > pkg/a; git add .; echo old > pkg/a; echo TWO > c", "", Given(&["+ONE", "+TWO"])),
     ("echo ONE > pkg/a; git add .; echo HIDDEN | tee pkg/a > c", "--staged", Given(&["+ONE"])),
@@ -53,6 +53,8 @@ const STATES: [(&str, &str, Expected); 38] = [
     ("echo '*.big filter=lfs' > .gitattributes; git add .; git commit -qm lfs; echo ONE | tee c > q.big; echo version https://git-lfs.x > p.big; head -c 99 /dev/zero > d.big", "", LeftOut("d.big binary, p.big unreadable, q.big unreadable", 1)),
     ("echo '*.big filter=lfs' > .gitattributes; echo version https://git-lfs.x > p.big; head -c 99 /dev/zero > d.big; git add .", "--staged", LeftOut("d.big binary, p.big unreadable", 1)),
     ("git config filter.x.clean gzip; echo 's filter=x' > .gitattributes; echo ONE > s; git add .; git commit -qm s", "--commit HEAD", LeftOut("s unreadable", 1)),
+    ("git config filter.crypt.clean base64; echo 's filter=crypt' > .gitattributes; echo ONE > s; git add .", "--staged", LeftOut("s unreadable", 1)),
+    ("ln -s pkg link; git add .; git commit -qm link; echo ONE > pkg/a; echo HIDDEN > c", "--path link", Given(&["+ONE"])),
     ("git config filter.x.clean sort; echo 's filter=x' > .gitattributes; echo ONE > s; git add .", "--staged", Given(&["+ONE"])),
     ("echo ONE > Cargo.lock; echo TWO > gen.js", "", Given(&["+ONE", "+TWO"])),
     ("echo ONE > c; seq 200000 | tee Cargo.lock > gen.js; head -c 99 /dev/zero > d.png", "", LeftOut("Cargo.lock lock-file, d.png binary, gen.js generated", 0)),

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use subagent_core::Omission;
 
 use super::index::Index;
@@ -39,9 +40,9 @@ pub(super) struct Marks {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Filter {
-    /// Git LFS stores a pointer.
-    Lfs,
-    /// It may store text, as nbstripout does, or none, as git-crypt does.
+    /// It stores a pointer, as Git LFS does, or ciphertext, as git-crypt and transcrypt do.
+    Hiding,
+    /// It may store the text itself, as nbstripout does.
     Other,
 }
 
@@ -73,7 +74,9 @@ impl Marks {
                     self.generated.insert(git::path(path));
                 }
                 [_, b"filter", b"unspecified" | b"unset"] => {}
-                [path, b"filter", b"lfs"] => _ = self.filters.insert(git::path(path), Filter::Lfs),
+                [path, b"filter", name] if *name == b"lfs" || name.contains_str("crypt") => {
+                    self.filters.insert(git::path(path), Filter::Hiding);
+                }
                 [path, b"filter", _] => {
                     self.filters.entry(git::path(path)).or_insert(Filter::Other);
                 }
@@ -108,7 +111,7 @@ pub(super) async fn obstacle(
     }
     if let Some(&filter) = marks.filters.get(entry.path())
         && entry.has_new_content
-        && (filter == Filter::Lfs || entry.is_opaque)
+        && (filter == Filter::Hiding || entry.is_opaque)
     {
         return Ok(Some(behind_a_filter(index, entry.path()).await));
     }

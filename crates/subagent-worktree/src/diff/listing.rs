@@ -171,20 +171,33 @@ pub(super) async fn named_files(
 ) -> Result<BTreeSet<PathBuf>, Error> {
     let mut named = BTreeSet::new();
     for pattern in patterns {
-        let mut found = Vec::new();
-        for folder in [workspace, &index.root] {
-            let list = index.git_in(folder, "ls-files").args(["-z", "--full-name", "--cached"]);
-            let list = list.args(["--others", "--exclude-standard", "--with-tree", base, "--"]);
-            if found.is_empty()
-                && let Answer::Yes(listing) = list.args([pattern]).attempt().await?
-            {
-                found.extend(git::paths(&listing));
-            }
+        let mut found = files_named(index, base, workspace, pattern).await?;
+        if found.is_empty() {
+            found = files_named(index, base, &index.root, pattern).await?;
         }
         if found.is_empty() {
             return Err(Cause::NoSuchFile(pattern.clone()).into());
         }
         named.extend(found);
+        // A symlink also stands for the files that it leads to.
+        let link = workspace.join(pattern);
+        if let Some(target) = dunce::canonicalize(&link).ok().filter(|_| link.is_symlink()) {
+            named.extend(files_named(index, base, workspace, &target).await?);
+        }
     }
     Ok(named)
+}
+
+async fn files_named(
+    index: &Index,
+    base: &str,
+    folder: &Path,
+    pattern: &Path,
+) -> Result<Vec<PathBuf>, Error> {
+    let list = index.git_in(folder, "ls-files").args(["-z", "--full-name", "--cached"]);
+    let list = list.args(["--others", "--exclude-standard", "--with-tree", base, "--"]);
+    Ok(match list.args([pattern]).attempt().await? {
+        Answer::Yes(listing) => git::paths(&listing).collect(),
+        Answer::No(_) => Vec::new(),
+    })
 }
