@@ -95,6 +95,12 @@ async fn protected_files_fail_a_round_and_the_agent_is_told() {
     {
         project.run(Way::View, &[pattern], edit).await.assert_exit(1, "changed protected files");
     }
+    project.sh("mkdir app; touch app/main").await;
+    for pattern in ["--protect=../tests", "--protect=tests/.", "--protect=tests//"] {
+        let flags = ["-C", "app", "--add-dir=.", pattern];
+        let refused = project.run(Way::View, &flags, "touch ../tests/new").await;
+        refused.assert_exit(1, "changed protected files");
+    }
     let mistyped = project.run(Way::View, &["--protect=tets"], "true").await;
     mistyped.assert_exit(0, "no file matches the protected pattern \"tets\"");
 

@@ -58,14 +58,28 @@ fn ignores_itself(folder: &Path) -> bool {
     rules.lines().any(|line| line.trim_ascii() == b"*")
 }
 
-/// `pattern` as git takes it, if it is typed like a path: with `./`, or the checkout's own, in front.
-pub(super) fn anchored(pattern: &str, checkout: &Path) -> String {
+/// `pattern` as git takes it, if it is typed like a path: with the checkout's own in front, or with
+/// parts such as `.` and `..`, which match nothing in a `.gitignore`.
+pub(super) fn anchored(pattern: &str, checkout: &Checkout) -> String {
     let (negation, path) = pattern.split_at(usize::from(pattern.starts_with('!')));
-    let root = format!("{}/", checkout.display());
-    match path.strip_prefix("./").or_else(|| path.strip_prefix(&root)) {
-        Some(rest) => format!("{negation}/{rest}"),
-        None => pattern.to_owned(),
+    let from_the_root = path.strip_prefix(&format!("{}/", checkout.root.display()));
+    let has_dots = path.split('/').any(|part| part == "." || part == "..");
+    if from_the_root.is_none() && !has_dots && !path.contains("//") {
+        return pattern.to_owned();
     }
+    let prefix = checkout.prefix.iter().filter_map(|name| name.to_str());
+    let mut parts: Vec<_> = prefix.filter(|_| path.starts_with("..")).collect();
+    for part in from_the_root.unwrap_or(path).split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop(),
+            name => parts.push(name),
+        }
+    }
+    if parts.is_empty() {
+        parts.push("*");
+    }
+    format!("{negation}/{}", parts.join("/"))
 }
 
 /// Those of `paths` that `patterns` name, as the lines of a `.gitignore` would. `scratch` is made.

@@ -286,7 +286,7 @@ impl Stage {
         let spelling = Spelling::new(&self.checkout, sources);
         let spellings: Vec<_> = paths.iter().flat_map(|path| spelling.of(path)).collect();
         let patterns: Vec<_> =
-            patterns.iter().map(|it| ignored::anchored(it, self.checkout())).collect();
+            patterns.iter().map(|it| ignored::anchored(it, &self.checkout)).collect();
         let named = ignored::named_by(&patterns, &spellings, &self.path("patterns")).await?;
         let is_named = |path: &&PathBuf| spelling.of(path).iter().any(|it| named.contains(it));
         Ok(paths.iter().filter(is_named).cloned().collect())
