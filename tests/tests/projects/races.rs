@@ -79,6 +79,22 @@ async fn a_pass_is_void_if_a_source_changes_during_its_round() {
 }
 
 #[tokio::test]
+async fn a_stash_and_its_pop_void_a_round_and_a_tool_that_only_touches_does_not() {
+    let project = Project::new("echo log > .gitignore; echo good > other").await;
+    project.sh("echo bad > other").await;
+    let check =
+        format!("--check={0}; grep -q good other; code=$?; {0}; exit $code", pause(&project));
+    let run = || project.editing(Way::View, &["--apply", &check], "touch new");
+    // The log has the first round repeated, and the second sees the stashed state.
+    let stash = "echo $n >> log; case $n in 3) git stash -q;; 4) git stash pop -q;; esac";
+    at_each_pause(&project, run(), stash).await.assert_exit(1, "check-failed");
+
+    project.sh("git checkout other").await;
+    at_each_pause(&project, run(), "touch other").await.success();
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn a_build_in_the_checkout_causes_no_false_pass_and_prevents_no_true_one() {
     let project = Project::new(
         r"printf 'built\nlog\n' > .gitignore; echo good > source

@@ -170,10 +170,16 @@ impl Checker {
                 // A build in the checkout may have left output that is newer than the edits, so
                 // that the check rebuilt nothing. The round is tried once more with the edits dated
                 // ahead of any output.
-                Disturbance::Ignored
+                Disturbance::Ignored | Disturbance::Passing
                     if place.is_live() && ahead.is_zero() && !scene.is_unedited() =>
                 {
                     ahead = self.shell.checks.timeout.min(Duration::from_hours(24)) * 2;
+                    continue;
+                }
+                // The check may have seen other sources. If that goes on, a tool is writing the
+                // same ones again and again, and the verdict stands.
+                Disturbance::Passing if place.is_live() && tries + 1 < MAX_TRIES => {
+                    tries += 1;
                     continue;
                 }
                 Disturbance::Source(path) => {
@@ -185,7 +191,7 @@ impl Checker {
                         return Err(kept_changing(Some(&path)).into());
                     }
                 }
-                Disturbance::Ignored | Disturbance::None => {}
+                Disturbance::Ignored | Disturbance::Passing | Disturbance::None => {}
             }
             let verdict = self.verdict_on(&finished, line);
             self.latest = Some(scene);

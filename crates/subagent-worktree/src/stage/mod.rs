@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use subagent_core::{CancellationToken, Origin, Workspace};
 
 pub use self::layer::{Surface, whiteout};
-use self::sources::{Sources, has_changed_since};
+use self::sources::{Sources, has_changed_since, is_newer};
 use self::spelling::Spelling;
 use crate::apply::{self, Merging, Writes};
 use crate::checkout::Checkout;
@@ -68,8 +68,10 @@ pub struct Scene {
 pub enum Disturbance {
     /// Nothing.
     None,
-    /// Only ignored files, or sources that are as they were again.
+    /// Only ignored files.
     Ignored,
+    /// Sources that are as they were again, as after a stash and its pop.
+    Passing,
     /// This source, and perhaps others.
     Source(PathBuf),
 }
@@ -236,8 +238,13 @@ impl Stage {
         if !blocking(move || Ok(has_changed_since(&root, &store, began))).await? {
             return Ok(Disturbance::None);
         }
-        let changed = scene.sources.differing(&self.sources().await?).min();
-        Ok(changed.map_or(Disturbance::Ignored, Disturbance::Source))
+        if let Some(path) = scene.sources.differing(&self.sources().await?).min() {
+            return Ok(Disturbance::Source(path));
+        }
+        let paths: Vec<_> = scene.sources.paths().map(|path| self.checkout().join(path)).collect();
+        let was_written = move |path: &PathBuf| is_newer(path.symlink_metadata(), began);
+        let were_any = blocking(move || Ok(paths.iter().any(was_written))).await?;
+        Ok(if were_any { Disturbance::Passing } else { Disturbance::Ignored })
     }
 
     /// The edited paths that `patterns` name, in order.

@@ -133,8 +133,6 @@ fn content_on_disk(path: &Path, hash: HashKind) -> Option<String> {
 /// Whether anything under `root` was written, made or removed from `moment` on, ignored or not. git's
 /// own files and `store` do not count.
 pub(super) fn has_changed_since(root: &Path, store: &Path, moment: SystemTime) -> bool {
-    let is_new =
-        |found: fs::Metadata| changed_at(&found).is_none_or(|at| at + CLOCK_TICK >= moment);
     let mut unseen = vec![root.to_owned()];
     while let Some(folder) = unseen.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -142,7 +140,7 @@ pub(super) fn has_changed_since(root: &Path, store: &Path, moment: SystemTime) -
             if is_folder && (entry.file_name() == ".git" || entry.path() == store) {
                 continue;
             }
-            if entry.metadata().map_or(true, is_new) {
+            if is_newer(entry.metadata(), moment) {
                 return true;
             }
             if is_folder {
@@ -150,7 +148,12 @@ pub(super) fn has_changed_since(root: &Path, store: &Path, moment: SystemTime) -
             }
         }
     }
-    root.metadata().map_or(true, is_new)
+    is_newer(root.metadata(), moment)
+}
+
+/// Whether a file can have been changed from `moment` on.
+pub(super) fn is_newer(found: std::io::Result<fs::Metadata>, moment: SystemTime) -> bool {
+    found.ok().and_then(|found| changed_at(&found)).is_none_or(|at| at + CLOCK_TICK >= moment)
 }
 
 /// The latest moment at which a file or its metadata can have been changed. No program can set that.
