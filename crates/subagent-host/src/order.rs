@@ -89,6 +89,8 @@ pub(crate) struct Earlier {
     pub(crate) is_taken_over: bool,
     /// Whether it is a reply that ended before its agent got the task.
     pub(crate) was_unheard: bool,
+    /// What it was steered with, if it ended early. An agent drops such a text until its model has read it.
+    pub(crate) steering: Vec<String>,
 }
 
 /// An embedder's last word on each request.

@@ -41,6 +41,22 @@ async fn the_example_steers_a_checked_edit_and_applies_it_by_its_number() {
 }
 
 #[tokio::test]
+async fn a_reply_repeats_the_steering_of_a_run_that_was_stopped() {
+    let rig = Rig::start([Reply::hold(), Reply::answer("Done.")]).await;
+    rig.save_profile(rig.provider_row());
+    subagent(&rig, &["run", "--detach", "--keep", "Go."]).await.success();
+    rig.model.wait_for_requests(1).await.unwrap();
+    for command in [&["steer", "1", "Leave the lexer."][..], &["stop", "1"], &["reply", "1", "On."]]
+    {
+        subagent(&rig, command).await.success();
+    }
+    subagent_tests::processes::wait_for_none_in(&rig.folder()).await;
+    let requests = rig.finish().await;
+    let told = *requests[1].user_texts().last().unwrap();
+    assert!(told.starts_with("On.") && told.ends_with("Leave the lexer."), "{told}");
+}
+
+#[tokio::test]
 async fn without_a_record_a_job_is_approved_interrupted_and_replied_to_in_its_copy() {
     let script = [
         Reply::escalated_shell_call("echo one > new"),

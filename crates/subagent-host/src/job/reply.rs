@@ -1,9 +1,9 @@
 //! The order that continues a job.
 
-use subagent_core::Workspace;
+use subagent_core::{Event, StopReason, Workspace};
 use tokio::time::timeout;
 
-use super::{Job, Live, Place, TEARDOWN_LIMIT};
+use super::{Job, JobEvent, Live, Place, TEARDOWN_LIMIT};
 use crate::error::{HostError, refuse};
 use crate::order::{Earlier, Order, Preset};
 use crate::records::{Records, RunState};
@@ -58,11 +58,28 @@ impl Job {
             None => false,
         };
         let tool = self.summary().tool.clone();
+        let result = self.answer().await.ok();
         // A result names its conversation once the agent is ready. That of a lost run may not.
         let was_unheard = self.state() != RunState::Lost
-            && self.answer().await.is_ok_and(|result| result.conversation.is_none());
-        order.earlier = Some(Box::new(Earlier { thread, setup, tool, is_taken_over, was_unheard }));
+            && result.as_ref().is_some_and(|result| result.conversation.is_none());
+        let has_completed = result.is_some_and(|it| it.stop_reason == StopReason::Completed);
+        let steering = if has_completed { Vec::new() } else { self.steering().await };
+        let earlier = Earlier { thread, setup, tool, is_taken_over, was_unheard, steering };
+        order.earlier = Some(Box::new(earlier));
         Ok(order)
+    }
+
+    /// The texts that this job, which is over, was steered with.
+    async fn steering(&self) -> Vec<String> {
+        let (mut events, mut texts) = (self.events(), Vec::new());
+        while let Some(event) = events.next().await {
+            if let JobEvent::Agent { event: Event::Steered { text, .. }, .. } = event
+                && !texts.contains(&text)
+            {
+                texts.push(text);
+            }
+        }
+        texts
     }
 }
 

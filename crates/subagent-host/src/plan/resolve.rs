@@ -51,7 +51,7 @@ pub(crate) fn resolve(profile: &Profile, order: &Order) -> Result<Plan, HostErro
         (false, false) => Recorded::No,
     };
     Ok(Plan {
-        task: order.task.clone(),
+        task: task_of(order),
         workspace: order.workspace.clone(),
         warnings: without_effect(order, &attempts[0]),
         attempts,
@@ -59,6 +59,18 @@ pub(crate) fn resolve(profile: &Profile, order: &Order) -> Result<Plan, HostErro
         store: order.preset.as_ref().and_then(|preset| preset.store.clone()),
         shape: order.shape.clone(),
     })
+}
+
+/// The task of `order`, with any steering that the run before it may not have passed on.
+fn task_of(order: &Order) -> String {
+    match order.earlier.as_ref().map(|earlier| earlier.steering.join("\n\n")) {
+        Some(steering) if !steering.is_empty() => format!(
+            "{}\n\nYour last turn was cut short, so you may have missed what the user said during \
+             it. That still holds, unless the above says otherwise:\n\n{steering}",
+            order.task
+        ),
+        _ => order.task.clone(),
+    }
 }
 
 /// Each agent that is to work, with the set-up that the order is laid over.

@@ -79,6 +79,7 @@ fn reply_to(answered: &Candidate) -> impl FnOnce(&mut Order) {
             tool: None,
             is_taken_over: false,
             was_unheard: false,
+            steering: Vec::new(),
         }))
     }
 }
