@@ -107,8 +107,14 @@ impl Handler {
         }
 
         let is_review = tool.is_review() && continue_job.is_none();
-        let task = if is_review {
-            focus.clone().or(prompt.clone()).unwrap_or_default()
+        if tool.is_review() && !is_review && (base.is_some() || commit.is_some()) {
+            return Err(CallError::Refused(
+                "a follow-up is given no change; for a new review, leave continue_job out",
+            ));
+        }
+        let task = if tool.is_review() && (is_review || focus.is_some()) {
+            let parts: Vec<_> = focus.iter().chain(prompt).map(String::as_str).collect();
+            parts.join("\n\n")
         } else {
             prompt.clone().ok_or_else(|| serde_json::Error::missing_field("prompt"))?
         };

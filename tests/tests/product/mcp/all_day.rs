@@ -210,8 +210,10 @@ async fn detached_jobs_outlive_the_host_and_are_bounded() {
 #[tokio::test]
 async fn a_review_returns_findings() {
     let (rig, profile) = starter("").await;
-    let mut host = rig.serve(&profile).await;
-    let call = json!({"name": "review", "arguments": {"commit": "HEAD", "focus": "Leaks"}});
+    let mut host =
+        rig.serve(&profile.replace("task = \"review\"", "task = 'review'\nkeep = true")).await;
+    let arguments = json!({"commit": "HEAD", "focus": "Leaks", "prompt": "And races"});
+    let call = json!({"name": "review", "arguments": arguments});
     let result = host.request("tools/call", call).await["result"].take();
     assert!(
         result["content"][0]["text"].as_str().unwrap().ends_with("[P1] Leak\nlong:2\nWhy."),
@@ -219,6 +221,9 @@ async fn a_review_returns_findings() {
     );
     assert_eq!(result["_meta"]["review"]["findings"][0]["location"], "found");
     host.call("review", json!({"base": "nowhere"})).await.assert_error("no such revision");
+    let another = json!({"continue_job": "job-1", "commit": "HEAD", "prompt": "This too."});
+    host.call("review", another).await.assert_error("leave continue_job out");
+    assert!(rig.model.requests()[0].user_texts().concat().contains("Leaks\n\nAnd races"));
     sh(&rig.workspace(), "git add .; git commit -qm all");
     assert!(host.call("review", json!({})).await.success().contains("no changes"));
     host.disconnect().await.success();
