@@ -28,7 +28,7 @@ const BRANCHES: &str = "git checkout -qb side; echo SIDE > pkg/a; git commit -qa
 
 /// Each state's script, the arguments of its review, and what that comes to.
 #[rustfmt::skip]
-const STATES: [(&str, &str, Expected); 40] = [
+const STATES: [(&str, &str, Expected); 42] = [
     ("echo ONE > pkg/a; git add .; echo TWO > lib/b; echo THREE > 'n ü*'", "", Given(&["+ONE", "+TWO", "+THREE"])),
     ("echo ONE > pkg/a; git add .; echo old > pkg/a; echo TWO > c", "", Given(&["+ONE", "+TWO"])),
     ("echo ONE > pkg/a; git add .; echo HIDDEN | tee pkg/a > c", "--staged", Given(&["+ONE"])),
@@ -54,7 +54,7 @@ const STATES: [(&str, &str, Expected); 40] = [
     ("echo '*.big filter=lfs' > .gitattributes; echo version https://git-lfs.x > p.big; head -c 99 /dev/zero > d.big; git add .", "--staged", LeftOut("d.big binary, p.big unreadable", 1)),
     ("git config filter.x.clean gzip; echo 's filter=x' > .gitattributes; echo ONE > s; git add .; git commit -qm s", "--commit HEAD", LeftOut("s unreadable", 1)),
     ("git config filter.crypt.clean base64; echo 's filter=crypt' > .gitattributes; echo ONE > s; git add .", "--staged", LeftOut("s unreadable", 1)),
-    ("ln -s pkg link; git add .; git commit -qm link; echo ONE > pkg/a; echo HIDDEN > c", "--path link", Given(&["+ONE"])),
+    ("ln -s pkg link; git add .; git commit -qm link; echo ONE > pkg/a; echo HIDDEN > c", "-C lib --path link", Given(&["+ONE"])),
     ("git config filter.x.clean sort; echo 's filter=x' > .gitattributes; echo ONE > s; git add .", "--staged", Given(&["+ONE"])),
     ("echo ONE > Cargo.lock; echo TWO > gen.js", "", Given(&["+ONE", "+TWO"])),
     ("echo ONE > c; seq 200000 | tee Cargo.lock > gen.js; head -c 99 /dev/zero > d.png", "", LeftOut("Cargo.lock lock-file, d.png binary, gen.js generated", 0)),
@@ -63,6 +63,8 @@ const STATES: [(&str, &str, Expected); 40] = [
     ("rm pkg/a; head -c 99 /dev/zero > d.png", "--path d.png", LeftOut("d.png binary", 1)),
     ("echo ONE > c; git init -q inner; touch inner/x", "", LeftOut("inner other-repository", 1)),
     ("git clone -q . m; git add m 2>&1; git commit -qm m; echo ONE | tee c > m/pkg/a", "", LeftOut("m other-repository", 1)),
+    ("git clone -q . m; git add m 2>&1; git commit -qm m; git -C m config status.showUntrackedFiles no; echo ONE | tee c > m/new", "", LeftOut("m other-repository", 1)),
+    ("git update-ref refs/remotes/origin/main HEAD; git branch origin/main", "--base origin/main", Refused("a remote's branch too", 2)),
     ("$BRANCHES; git merge -q side || true; touch c; git add c", "--staged", LeftOut("pkg/a unmerged", 1)),
     ("yes a line of text | head -c 40000000 > big", "", Refused("the diff is too large", 1)),
     ("git commit -qm two --allow-empty; git rev-parse HEAD > .git/shallow", "--commit HEAD", Refused("git fetch --deepen", 2)),

@@ -86,7 +86,9 @@ pub(crate) enum Cause {
     InUse,
     #[error("the repository has no commit {0:?}")]
     NoSuchCommit(String),
-    #[error("{0:?} is both a branch and a tag; put heads/ or tags/ before it")]
+    #[error(
+        "{0:?} is both a branch and a tag, or a remote's branch too; put heads/, tags/ or remotes/ before it"
+    )]
     Ambiguous(String),
     #[error("HEAD shares no history with {0:?}; a shallow clone needs `git fetch --unshallow`")]
     Unrelated(String),

@@ -74,6 +74,8 @@ impl Index {
             // With that, git would trust the made-up ids of the files that we have it track.
             "core.ignoreStat=false",
             "diff.autoRefreshIndex=true",
+            // No flag of ours reaches the status of a submodule.
+            "status.showUntrackedFiles=normal",
         ];
         Git::in_checkout_with(folder, &settings, name)
             .env("GIT_INDEX_FILE", self.path())

@@ -171,16 +171,18 @@ pub(super) async fn named_files(
 ) -> Result<BTreeSet<PathBuf>, Error> {
     let mut named = BTreeSet::new();
     for pattern in patterns {
-        let mut found = files_named(index, base, workspace, pattern).await?;
+        let mut folder = workspace;
+        let mut found = files_named(index, base, folder, pattern).await?;
         if found.is_empty() {
-            found = files_named(index, base, &index.root, pattern).await?;
+            folder = &index.root;
+            found = files_named(index, base, folder, pattern).await?;
         }
         if found.is_empty() {
             return Err(Cause::NoSuchFile(pattern.clone()).into());
         }
         named.extend(found);
         // A symlink also stands for the files that it leads to.
-        let link = workspace.join(pattern);
+        let link = folder.join(pattern);
         if let Some(target) = dunce::canonicalize(&link).ok().filter(|_| link.is_symlink()) {
             named.extend(files_named(index, base, workspace, &target).await?);
         }

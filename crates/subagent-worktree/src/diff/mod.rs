@@ -252,10 +252,12 @@ impl Diff {
     }
 
     async fn known_commit(&self, revision: &str) -> Result<String, Error> {
-        // git would take the tag, with a warning that nobody sees.
-        if self.commit(&format!("refs/tags/{revision}")).await?.is_some()
-            && self.commit(&format!("refs/heads/{revision}")).await?.is_some()
-        {
+        // git would take the first, with a warning that nobody sees.
+        let mut meanings = 0;
+        for kind in ["tags", "heads", "remotes"] {
+            meanings += u8::from(self.commit(&format!("refs/{kind}/{revision}")).await?.is_some());
+        }
+        if meanings > 1 {
             return Err(Cause::Ambiguous(revision.to_owned()).into());
         }
         Ok(self.commit(revision).await?.ok_or_else(|| Cause::NoSuchCommit(revision.to_owned()))?)
