@@ -2,12 +2,12 @@
 
 use subagent_core::CancellationToken;
 use subagent_tests::repo::sh;
-use subagent_worktree::{Changes, ErrorKind};
+use subagent_worktree::{Changes, ErrorKind, Store};
 
 use crate::place::Place;
 
 /// The files of a checkout after `steps`, each of which is `apply N`, `undo N`, `conflict N`,
-/// `refused-undo N`, `unapplied N`, `user SCRIPT`, or the next run's script.
+/// `refused-undo N`, `unapplied N`, `remove N`, `user SCRIPT`, or the next run's script.
 async fn files_after(steps: &[&str]) -> String {
     let place = Place::new("git init -q; echo old > a");
     let (mut kept, mut runs) = (None::<String>, Vec::<Changes>::new());
@@ -24,6 +24,14 @@ async fn files_after(steps: &[&str]) -> String {
                 assert_eq!(refusal.kind(), ErrorKind::Conflict);
             }
             Some(("unapplied", number)) => assert!(!run(number).is_applied(), "{steps:?}"),
+            Some(("remove", number)) => {
+                Store::at(place.store())
+                    .unwrap()
+                    .open(run(number).id())
+                    .unwrap()
+                    .discard()
+                    .unwrap();
+            }
             Some(("user", script)) => _ = sh(&place.checkout(), script),
             _ => {
                 let (copy, _) = place.kept_copy(&mut kept).await;
@@ -74,6 +82,23 @@ async fn a_reply_that_takes_back_a_part_of_a_lost_edit_is_a_conflict() {
     let (first, reply) = ("sed -i -e s/1/fix/ -e '$a debug' a", "sed -i /debug/d a; echo 2 > b");
     let steps = ["user seq 5 > a", first, "apply 1", reply, "undo 1", "conflict 2"];
     assert_eq!(files_after(&steps).await, "a:1 a:2 a:3 a:4 a:5\n");
+}
+
+#[tokio::test]
+async fn a_reply_is_a_conflict_where_it_cannot_be_told_whether_a_file_has_the_earlier_edit() {
+    let (first, reply) = ("sed -i -e s/1/fix/ -e '7a debug' a", "sed -i /debug/d a; echo 2 > b");
+    for between in [
+        &[reply, "apply 1", "user sed -i s/8/mine/ a"][..],
+        &["apply 1", reply, "undo 1", "user sed -i s/2/mine/ a"],
+        &[reply, "apply 1", "remove 1"],
+        &["apply 1", reply, "undo 1", "remove 1"],
+    ] {
+        let steps = [&["user seq 9 > a", first], between, &["conflict 2"]].concat();
+        assert!(!files_after(&steps).await.contains("b:2"), "{steps:?}");
+    }
+    // The user may rework an applied edit.
+    let steps = ["user seq 9 > a", first, "apply 1", reply, "user sed -i s/fix/mine/ a", "apply 2"];
+    assert_eq!(files_after(&steps).await, "a:mine a:2 a:3 a:4 a:5 a:6 a:7 a:8 a:9 b:2\n");
 }
 
 #[tokio::test]

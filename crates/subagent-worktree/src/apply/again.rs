@@ -7,14 +7,18 @@ use std::path::Path;
 
 use super::disk::{Node, Nodes};
 use super::journal::{Journal, Plan};
-use super::merge::{Merged, Merging, Resolution, three_way};
+use super::merge::{Conflicts, Merged, Merging, Resolution, three_way};
 use super::plan::Intent;
 use super::{Direction, applied_journals, taken_paths, written_paths};
 use crate::error::Error;
-use crate::saved::{Blob, Carried, Name, Saved};
+use crate::saved::{Blob, Carried, Name, Paths, Saved};
 use crate::{files, folder};
 
-/// Starts each edit from the carried one that its file has by now, if it has any.
+/// Why a file is a conflict if it cannot be told whether it has an earlier run's edit.
+const IN_DOUBT: &str = "was changed, and may or may not have an earlier run's edit";
+
+/// Starts each edit from the carried one that its file has by now, if it has any. Gives a conflict
+/// for each file of which that cannot be told.
 ///
 /// The user can apply a run after its reply has begun. Merging the reply with that run's lines would
 /// conflict wherever it has changed them again, and would keep those that it has taken back. For the
@@ -24,16 +28,21 @@ pub(super) async fn start_from_what_was_carried(
     found: &Nodes,
     intent: &mut Intent,
     how: Merging,
-) -> Result<(), Error> {
-    let blobs = saved.blobs();
+) -> Result<Conflicts, Error> {
+    let (blobs, taken, mut doubts) = (saved.blobs(), taken_paths(saved)?, Conflicts::new());
     let merge = async |before: &Option<Blob>, now: Option<&Blob>, after: &Option<Blob>| {
         three_way(before.as_ref(), now, after.as_ref(), &blobs, Merging::ThreeWays).await
     };
     for (path, Carried { start, runs }) in &saved.manifest.carried {
         let now = blob_at(found, path);
         let Some(edit) = intent.edits.get_mut(path) else { continue };
+        let has_changed = now != start.as_ref() && now != edit.after.as_ref();
+        let mut is_in_doubt = false;
         for id in runs.iter().rev() {
-            let Some(run) = saved.of_run(id)? else { continue };
+            let Some(run) = saved.of_run(id)? else {
+                is_in_doubt = true;
+                continue;
+            };
             let Some(theirs) = run.manifest.edits.get(path) else { continue };
             let was_applied = how == Merging::Marking && taken_paths(&run)?.contains(path);
             // That a file is gone does not show that it was moved.
@@ -52,16 +61,24 @@ pub(super) async fn start_from_what_was_carried(
                 Resolution::Becomes(again) => given != *start && again.as_ref() == now,
                 // Once a new file has been changed, its content no longer shows which file it was
                 // renamed from.
-                Resolution::Conflict(_) => start.is_none() && run.applies() > 0,
+                Resolution::Conflict(_) if start.is_none() && run.applies() > 0 => true,
+                Resolution::Conflict(_) => {
+                    is_in_doubt = true;
+                    false
+                }
             };
             if has_it || was_applied {
                 edit.before = given;
                 intent.renames.retain(|to, from| to != path && from != path);
+                is_in_doubt = false;
                 break;
             }
         }
+        if is_in_doubt && has_changed && !taken.contains(path) && how == Merging::ThreeWays {
+            doubts.push((path.clone(), IN_DOUBT));
+        }
     }
-    Ok(())
+    Ok(doubts)
 }
 
 /// Makes a conflict of each file that has lost an earlier run's edit, which this one began from.
@@ -73,7 +90,11 @@ pub(super) async fn refuse_without_its_base(
 ) -> Result<(), Error> {
     let (blobs, taken) = (saved.blobs(), taken_paths(saved)?);
     for id in &saved.manifest.follows {
-        let Some(run) = saved.of_run(id)? else { continue };
+        let Some(run) = saved.of_run(id)? else {
+            merged.conflicts.extend(in_doubt_without_a_run(saved, found, intent, &taken));
+            continue;
+        };
+        let still_applied = taken_paths(&run)?;
         for (path, theirs) in &run.manifest.edits {
             let (own, now) = (intent.edits.get(path), blob_at(found, path));
             let start = own.and_then(|edit| edit.before.as_ref());
@@ -87,17 +108,39 @@ pub(super) async fn refuse_without_its_base(
             let (before, after) = (theirs.before.as_ref(), theirs.after.as_ref());
             let into_start = three_way(before, start, after, &blobs, Merging::ThreeWays).await?;
             let into_now = three_way(before, now, after, &blobs, Merging::ThreeWays).await?;
-            if let (Resolution::Becomes(then), Resolution::Becomes(today)) = (into_start, into_now)
-                && then.as_ref() == start
-                && today.as_ref() != now
-            {
-                merged
-                    .conflicts
-                    .push((path.clone(), "has lost an earlier edit that this one builds on"));
+            if !matches!(into_start, Resolution::Becomes(then) if then.as_ref() == start) {
+                continue;
+            }
+            let is_lost = match into_now {
+                Resolution::Becomes(today) => today.as_ref() != now,
+                // The user has changed the lines of that edit, or those beside them.
+                Resolution::Conflict(_) => !still_applied.contains(path),
+            };
+            if is_lost {
+                let reason = "has lost an earlier edit that this one builds on";
+                merged.conflicts.push((path.clone(), reason));
             }
         }
     }
     Ok(())
+}
+
+/// The changed files whose edits build on those of earlier runs, if such a run has been removed.
+fn in_doubt_without_a_run(
+    saved: &Saved,
+    found: &Nodes,
+    intent: &Intent,
+    taken: &Paths,
+) -> Conflicts {
+    let (span, _) = saved.manifest.shown();
+    let doubtful = intent.edits.iter().filter(|&(path, own)| {
+        let now = blob_at(found, path);
+        let builds_on_one = span.get(path).is_some_and(|whole| whole.before != own.before);
+        let has_changed = now != own.before.as_ref() && now != own.after.as_ref();
+        let is_due = !taken.contains(path) && !saved.manifest.carried.contains_key(path);
+        builds_on_one && has_changed && is_due
+    });
+    doubtful.map(|(path, _)| (path.clone(), IN_DOUBT)).collect()
 }
 
 /// Makes a conflict of each file that an applied reply has changed as well. That can have made or

@@ -215,8 +215,9 @@ async fn make_plan(
     let (saved, disk) = (Arc::clone(saved), Disk::open(&saved.manifest.checkout, saved.blobs())?);
     let (found, mut intent, disk) =
         blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
+    let mut doubts = Conflicts::new();
     if direction == Direction::Apply {
-        again::start_from_what_was_carried(&saved, &found, &mut intent, how).await?;
+        doubts = again::start_from_what_was_carried(&saved, &found, &mut intent, how).await?;
     }
     if how == Merging::Overwriting {
         for (path, edit) in &mut intent.edits {
@@ -224,6 +225,9 @@ async fn make_plan(
         }
     }
     let mut merged = merge::merge(&intent.edits, &intent.renames, &found, &disk.blobs, how).await?;
+    // A conflict of the merge itself says more.
+    doubts.retain(|(path, _)| !merged.conflicts.iter().any(|(known, _)| known == path));
+    merged.conflicts.extend(doubts);
     if (direction, how) == (Direction::Apply, Merging::ThreeWays) {
         again::refuse_without_its_base(&saved, &found, &intent, &mut merged).await?;
     }
