@@ -79,6 +79,18 @@ async fn a_pass_is_void_if_a_source_changes_during_its_round() {
 }
 
 #[tokio::test]
+async fn the_set_up_is_run_again_after_a_stash_during_it() {
+    let project = Project::new("echo built > .gitignore; echo good > source").await;
+    project.sh("echo bad > source").await;
+    let setup = format!("--setup={0}; cp source built; {0}", pause(&project));
+    let run = project.editing(Way::View, &[&setup, "--check=grep -q good built"], "touch new");
+    // The first two pauses are in the agent's copy.
+    let stash = "case $n in 3) git stash -q;; 4) git stash pop -q;; esac";
+    at_each_pause(&project, run, stash).await.assert_exit(1, "check-failed");
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn a_stash_and_its_pop_void_a_round_and_a_tool_that_only_touches_does_not() {
     let project = Project::new("echo log > .gitignore; echo good > other").await;
     project.sh("echo bad > other").await;

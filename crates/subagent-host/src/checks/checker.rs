@@ -100,7 +100,10 @@ impl Checker {
         let seal = Some(scene.checkout_seal());
         if self.set_up_on != seal {
             place.set_up(&mut self.stage, &self.shell, line).await?;
-            self.set_up_on = seal;
+            // If the sources changed meanwhile, it is not known which ones it has seen.
+            let disturbance = self.stage.disturbance(scene).await?;
+            let holds = matches!(disturbance, Disturbance::None | Disturbance::Ignored);
+            self.set_up_on = seal.filter(|_| holds);
         }
         Ok(())
     }
