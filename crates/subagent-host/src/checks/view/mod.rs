@@ -117,7 +117,7 @@ impl View {
         for (place, how) in mounts {
             command.args(how).arg(place);
         }
-        let directory = stage.checkout().join(stage.prefix());
+        let directory: PathBuf = stage.checkout().iter().chain(stage.prefix()).collect();
         command.arg("--chdir").arg(&directory).arg("--").args(shell::words(line));
 
         shell::prepare(&mut command, stage.checkout());
