@@ -3,7 +3,7 @@
 //! A change must not be able to exempt itself. So attributes are those of its base, and a file counts
 //! as binary by its contents on both sides.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -34,16 +34,8 @@ const SAMPLE_BYTES: usize = 8000;
 pub(super) struct Marks {
     /// Marked in the base as generated, or as not to be compared.
     generated: BTreeSet<PathBuf>,
-    /// The files that git stores in another form than the disk has. A diff shows the stored form.
-    filters: BTreeMap<PathBuf, Filter>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Filter {
-    /// It stores a pointer, as Git LFS does, or ciphertext, as git-crypt and transcrypt do.
-    Hiding,
-    /// It may store the text itself, as nbstripout does.
-    Other,
+    /// Stored in another form than the disk has, such as a pointer or ciphertext. A diff shows only that.
+    filtered: BTreeSet<PathBuf>,
 }
 
 impl Marks {
@@ -74,12 +66,9 @@ impl Marks {
                     self.generated.insert(git::path(path));
                 }
                 [_, b"filter", b"unspecified" | b"unset"] => {}
-                [path, b"filter", name] if *name == b"lfs" || name.contains_str("crypt") => {
-                    self.filters.insert(git::path(path), Filter::Hiding);
-                }
-                [path, b"filter", _] => {
-                    self.filters.entry(git::path(path)).or_insert(Filter::Other);
-                }
+                // One such as nbstripout only takes a part away, and the rest can be read.
+                [_, b"filter", name] if name.contains_str("strip") => {}
+                [path, b"filter", _] => _ = self.filtered.insert(git::path(path)),
                 _ => {}
             }
         }
@@ -109,10 +98,7 @@ pub(super) async fn obstacle(
     if entry.is_unmerged {
         return Ok(Some(Omission::Unmerged));
     }
-    if let Some(&filter) = marks.filters.get(entry.path())
-        && entry.has_new_content
-        && (filter == Filter::Hiding || entry.is_opaque)
-    {
+    if entry.has_new_content && marks.filtered.contains(entry.path()) {
         return Ok(Some(behind_a_filter(index, entry.path()).await));
     }
     if !entry.is_opaque {
