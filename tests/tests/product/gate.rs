@@ -19,6 +19,17 @@ async fn each_state_of_a_repository_gives_its_change_or_a_named_refusal() {
 }
 
 #[tokio::test]
+async fn a_review_of_which_all_is_left_out_is_the_latest_run() {
+    let rig = Rig::respond(reviews::model).await;
+    rig.save_profile(rig.provider_row());
+    sh(&rig.workspace(), "git init -q; head -c 99 /dev/zero > image");
+    let detached = Outcome::of(rig.subagent().args(["review", "--detach", "--fail-on=P1"])).await;
+    assert_eq!(detached.success(), "1\n");
+    Outcome::of(rig.subagent().args(["wait", "last"])).await.assert_exit(1, "left out");
+    assert!(rig.finish().await.is_empty());
+}
+
+#[tokio::test]
 async fn a_verdict_against_the_change_does_not_pass_for_lack_of_findings() {
     let against = verdict(&[]).replace("is correct", "is incorrect");
     let forged = json!({"verdict": "no-changes", "summary": "", "findings": []}).to_string();

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use subagent_core::{CancellationToken, Request, RunResult, Workspace};
+use subagent_core::{CancellationToken, Request, ReviewVerdict, RunResult, Workspace};
 use subagent_worktree::{ErrorKind, Store};
 use tokio::sync::watch;
 
 use super::Host;
 use super::drive::{LostIfDropped, conclude, drive};
 use crate::course::{Course, Remote, Watch};
+use crate::ending::Ending;
 use crate::error::{HostError, refuse};
 use crate::job::{Job, Live, State};
 use crate::outcome::Outcome;
@@ -175,14 +176,32 @@ impl Host {
         }
     }
 
-    /// A job that is over with `result` before it began, and so has no record.
-    pub(super) fn job_that_is_over(&self, plan: Plan, result: RunResult) -> Job {
+    /// A review that is over with `result` before it began. Unless that only says that nothing has
+    /// changed, it is recorded, or an earlier review's pass would be taken for the latest word.
+    pub(super) async fn job_that_is_over(
+        &self,
+        mut plan: Plan,
+        result: RunResult,
+    ) -> Result<Job, HostError> {
         let request = Request::new(&plan.task, plan.workspace.clone());
-        let summary = Summary::new(&plan.attempts[0].new_run(&request));
-        let live = new_live(plan, summary, vec![None], Vec::new());
-        let end = conclude(&live, &[Outcome::of(result)], None);
+        let new_run = plan.attempts[0].new_run(&request);
+        let (mut summary, mut run) = (Summary::new(&new_run), None);
+        let is_empty = result.review().is_some_and(|it| it.verdict == ReviewVerdict::NoChanges);
+        let outcome = Outcome::of(result);
+        if !is_empty
+            && let Some(recording) = self.begin_records(vec![new_run], &mut plan).await?.pop()
+        {
+            recording.start();
+            if let Some(error) = recording.finish(&Ending::from(&outcome)) {
+                plan.warn(&format!("this run is not wholly recorded: {error}"));
+            }
+            summary.run = recording.run();
+            run = Some(recording.run());
+        }
+        let live = new_live(plan, summary, vec![run], Vec::new());
+        let end = conclude(&live, &[outcome], None);
         live.state.send_modify(|state| state.end(end));
-        self.job_of(Arc::new(live))
+        Ok(self.job_of(Arc::new(live)))
     }
 }
 

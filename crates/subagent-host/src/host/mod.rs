@@ -209,7 +209,9 @@ impl Host {
         drop(order);
         let change = match Subject::of(&plan).await? {
             Subject::NoReview => None,
-            Subject::Settled(result) => return Ok(Err(self.job_that_is_over(plan, *result))),
+            Subject::Settled(result) => {
+                return Ok(Err(self.job_that_is_over(plan, *result).await?));
+            }
             Subject::Change(change) => {
                 plan.task = change.task(&plan.task);
                 Some(change)
