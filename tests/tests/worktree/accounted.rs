@@ -62,6 +62,19 @@ async fn a_tracked_file_with_an_ignored_name_moves_with_its_folder() {
 }
 
 #[tokio::test]
+async fn uncommitted_lines_that_an_edit_takes_back_are_named() {
+    let place =
+        Place::new("git init -q; seq 20 > a; git add .; git commit -qm a; sed -i s/^2$/mine/ a");
+    for (edit, is_discarded) in [
+        ("git show HEAD:a > a; echo end >> a", true),
+        ("echo end >> a", false),
+        ("sed -i s/mine/ours/ a", false),
+    ] {
+        assert_eq!(!place.edit(edit).await.discards().is_empty(), is_discarded, "{edit}");
+    }
+}
+
+#[tokio::test]
 async fn some_edits_are_applied_and_then_the_rest() {
     let place = Place::new(PROJECT);
     let changes = place.edit("mv web/app.js app.js; echo new | tee one > two").await;

@@ -4,6 +4,7 @@
 //! taken again, so a failure or a crash leaves the copy for a later run to collect.
 
 pub(crate) mod checkpoint;
+mod discards;
 mod hidden;
 mod ignored;
 pub(crate) mod leftovers;
@@ -219,7 +220,7 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
     let skipped: Vec<_> = manifest.skipped.iter().map(|path| path.to_path_buf()).collect();
     let survey = Survey::of(snapshot, &skipped).await?;
     manifest.modes.extend(modes::read(&snapshot.root, survey.small.iter().map(PathBuf::as_path)));
-    let owned = snapshot.clone();
+    let (owned, kept) = (snapshot.clone(), blobs.clone());
     manifest.ignored = blocking(move || survey.save(&owned, bases, &blobs)).await?;
 
     if let Some(commit) = snapshot.head.as_ref().and_then(|head| head.commit.as_ref()) {
@@ -237,8 +238,8 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
             let Some(uncommitted) = uncommitted.filter(|_| !snapshot.is_foreign(&path)) else {
                 continue;
             };
-            if is_discarded(manifest, &path, committed.as_ref())
-                && !snapshot.span.contains_key(&path)
+            if !snapshot.span.contains_key(&path)
+                && discards::undoes_work(snapshot, manifest, &kept, &path, committed.as_ref()).await
             {
                 manifest.discards.push(path.clone());
             }
@@ -246,15 +247,6 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// Whether the edits delete `path` without moving it, or give it its `committed` content.
-fn is_discarded(manifest: &Manifest, path: &Name, committed: Option<&Blob>) -> bool {
-    match manifest.edits.get(path).map(|edit| edit.after.as_ref()) {
-        None => false,
-        Some(None) => !manifest.renames.values().any(|from| from == path),
-        Some(after) => after == committed,
-    }
 }
 
 /// The edits that `comparing` finds. It writes `:100644 100755 OLD NEW M`, and then a path.
