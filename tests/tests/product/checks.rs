@@ -139,6 +139,22 @@ async fn a_race_that_is_stopped_is_not_won_by_an_attempt_that_did_nothing() {
 }
 
 #[tokio::test]
+async fn a_check_that_was_stopped_is_not_listed_as_failed() {
+    let rig = rig().await;
+    sh(&rig.workspace(), DIRTY);
+    let subagent = async |args: &[&str]| Outcome::of(rig.subagent().args(args)).await;
+    let begun = rig.folder().join("begun");
+    let check = format!("--check=touch {}; sleep 500", begun.display());
+    subagent(&["run", "--worktree", "--detach", &check, "touch new THEN true"]).await.success();
+    subagent_tests::real::until(|| begun.exists()).await;
+    subagent(&["stop", "1"]).await.assert_exit(0, "aborted");
+    let listed = subagent(&["list"]).await;
+    assert!(!listed.success().contains("failed"), "{listed:?}");
+    wait_for_none_in(&rig.folder()).await;
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_check_sees_no_ignored_file_of_the_agents_and_its_typo_is_repaired() {
     let rig = rig().await;
     sh(&rig.workspace(), &format!("{DIRTY}\necho built >> .gitignore"));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
-use subagent_core::{CancellationToken, category};
+use subagent_core::{CancellationToken, StopReason, category};
 use subagent_host::{Record, RunState};
 
 use crate::args::ListArgs;
@@ -131,7 +131,11 @@ fn line(Row { record, copy_bytes }: &Row, with_workspace: bool) -> String {
 /// What the run's check said last, which may have been under `subagent check`.
 fn latest_verdict(record: &Record) -> Option<bool> {
     let stored = record.edits().ok().flatten().and_then(|changes| changes.latest_verdict());
-    stored.or(record.summary().checks.last().map(|last| last.passed))
+    let summary = record.summary();
+    // A round that was stopped has come to no verdict.
+    let was_stopped = summary.stop_reason == Some(StopReason::Aborted);
+    let last = summary.checks.last().filter(|it| it.exit_code.is_some() || !was_stopped);
+    stored.or(last.map(|last| last.passed))
 }
 
 fn one_line(text: &str) -> String {

@@ -124,6 +124,10 @@ impl Checker {
             Ok(verdict) => verdict,
             Err(error) => (Checked::NotRun(error), None),
         };
+        if matches!(checked, Checked::NotRun(_)) && self.shell.cancel.is_cancelled() {
+            // A round that was stopped has no verdict to store.
+            self.latest = None;
+        }
         self.rounds.push(CheckRound {
             round,
             passed: matches!(checked, Checked::Passed),
