@@ -195,13 +195,12 @@ async fn no_credential_in_a_setting_or_across_a_cut_is_stored() {
 }
 
 #[tokio::test]
-async fn a_detached_review_that_is_too_long_is_refused_and_gets_no_number() {
+async fn a_detached_review_that_is_too_long_has_its_failure_in_its_record() {
     let rig = Rig::new(Script::new());
     sh(rig.workspace(), "git init -q; seq 300000 > large; git add large");
     save_profile(&rig, "[[provider]]\nkind = 'claude'\nclaudePath = '/unused'");
-    let refused = run(&rig, &["review", "--detach"]).await;
-    refused.assert_exit(1, "the diff is too large");
-    assert_eq!(run(&rig, &["list", "--json"]).await.json(), json!([]));
+    assert_eq!(run(&rig, &["review", "--detach"]).await.success(), "1\n");
+    run(&rig, &["wait", "1"]).await.assert_exit(1, "the diff is too large");
 }
 
 #[tokio::test]
