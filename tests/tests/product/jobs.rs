@@ -42,7 +42,12 @@ async fn the_example_steers_a_checked_edit_and_applies_it_by_its_number() {
 
 #[tokio::test]
 async fn a_reply_repeats_the_steering_of_a_run_that_was_stopped() {
-    let rig = Rig::start([Reply::hold(), Reply::answer("Done.")]).await;
+    // A later Codex asks the model again as soon as it is steered.
+    let rig = Rig::respond(|request| match request.user_texts().last() {
+        Some(task) if task.starts_with("On.") => Reply::answer("Done."),
+        _ => Reply::hold(),
+    });
+    let rig = rig.await;
     rig.save_profile(rig.provider_row());
     subagent(&rig, &["run", "--detach", "--keep", "Go."]).await.success();
     rig.model.wait_for_requests(1).await.unwrap();
@@ -52,7 +57,7 @@ async fn a_reply_repeats_the_steering_of_a_run_that_was_stopped() {
     }
     subagent_tests::processes::wait_for_none_in(&rig.folder()).await;
     let requests = rig.finish().await;
-    let told = *requests[1].user_texts().last().unwrap();
+    let told = *requests.last().unwrap().user_texts().last().unwrap();
     assert!(told.starts_with("On.") && told.ends_with("Leave the lexer."), "{told}");
 }
 
