@@ -179,3 +179,13 @@ async fn a_replys_ignored_file_is_merged_with_the_users_later_change() {
     apply(&place.edit_kept(&mut kept, "true").await, &["my.log"]).await;
     assert_eq!(sh(&place.checkout(), "xargs < my.log"), "mine 2 3 4 5 theirs\n");
 }
+
+#[tokio::test]
+async fn a_whole_apply_also_takes_a_file_that_was_tried_alone_and_discarded() {
+    let place = Place::new(PROJECT);
+    let changes = place.edit("echo new | tee tried kept rest >> web/app.js").await;
+    apply(&changes, &["web", "tried", "kept"]).await;
+    sh(&place.checkout(), "git restore web; rm tried; echo mine > kept");
+    assert_eq!(apply(&changes, &[]).await, ["rest", "tried", "web/app.js"].map(PathBuf::from));
+    assert_eq!(sh(&place.checkout(), "cat kept"), "mine\n");
+}

@@ -258,11 +258,21 @@ pub(crate) fn taken_paths(saved: &Saved) -> Result<Paths, Error> {
         .collect())
 }
 
-/// The paths that no apply has taken or, if there are none, all of them once more.
+/// The paths that no apply has taken, and those whose edits the user has discarded again. If all were
+/// taken, it is all of them once more.
 fn paths_left(saved: &Saved) -> Result<Paths, Error> {
-    let all = saved.manifest.paths();
-    let left = &all - &taken_paths(saved)?;
-    Ok(if left.is_empty() { all } else { left })
+    let (manifest, taken) = (&saved.manifest, taken_paths(saved)?);
+    let mut left = &manifest.paths() - &taken;
+    if left.is_empty() {
+        return Ok(manifest.paths());
+    }
+    for (path, edit) in manifest.edits.iter().filter(|(path, _)| taken.contains(*path)) {
+        let now = manifest.hash.id_at(&manifest.checkout.join(path));
+        if now.as_ref() == edit.before.as_ref().map(|blob| &blob.id) {
+            left.insert(path.clone());
+        }
+    }
+    Ok(manifest.with_both_ends(left))
 }
 
 /// The files and symlinks that the applies of `saved` have written or removed.
