@@ -28,7 +28,7 @@ const BRANCHES: &str = "git checkout -qb side; echo SIDE > pkg/a; git commit -qa
 
 /// Each state's script, the arguments of its review, and what that comes to.
 #[rustfmt::skip]
-const STATES: [(&str, &str, Expected); 42] = [
+const STATES: [(&str, &str, Expected); 43] = [
     ("echo ONE > pkg/a; git add .; echo TWO > lib/b; echo THREE > 'n ü*'", "", Given(&["+ONE", "+TWO", "+THREE"])),
     ("echo ONE > pkg/a; git add .; echo old > pkg/a; echo TWO > c", "", Given(&["+ONE", "+TWO"])),
     ("echo ONE > pkg/a; git add .; echo HIDDEN | tee pkg/a > c", "--staged", Given(&["+ONE"])),
@@ -70,6 +70,7 @@ const STATES: [(&str, &str, Expected); 42] = [
     ("git commit -qm two --allow-empty; git rev-parse HEAD > .git/shallow", "--commit HEAD", Refused("git fetch --deepen", 2)),
     ("$BRANCHES; git rev-parse HEAD side > .git/shallow", "--base side", Refused("git fetch --unshallow", 2)),
     ("echo ONE > pkg/a", "--path pkg --path nowhere", Refused("\"nowhere\" matches no file", 2)),
+    ("echo ONE > new", "--base HEAD --path new", Refused("\"new\" is untracked", 2)),
     ("echo ONE > pkg/a; touch lib/b", "--path lib", Refused("no changes to review", 0)),
 ];
 

@@ -96,6 +96,8 @@ pub(crate) enum Cause {
     Shallow(String),
     #[error("{0:?} matches no file of the repository")]
     NoSuchFile(PathBuf),
+    #[error("{0:?} is untracked, and so no part of that change; `git add` it first")]
+    Untracked(PathBuf),
     #[error("the copy {0} is gone")]
     NoSuchCopy(String),
     #[error("another run is in that copy")]
@@ -137,6 +139,7 @@ impl Error {
             | Cause::Ambiguous(_)
             | Cause::Shallow(_)
             | Cause::NoSuchFile(_)
+            | Cause::Untracked(_)
             | Cause::Unrelated(_) => ErrorKind::NotFound,
             Cause::HalfApplied { .. } => ErrorKind::HalfApplied,
             _ => ErrorKind::Other,

@@ -163,11 +163,15 @@ fn path_that_git_could_not_read(warning: &str) -> Option<&str> {
 
 /// The files of `index` and `base` that the user's `patterns` name. Each counts from the workspace, as
 /// for git, or else from the root, as the paths of findings do.
+///
+/// With `must_be_tracked`, a pattern that names only untracked files is refused. Those would be no part
+/// of the change, which would then pass for empty.
 pub(super) async fn named_files(
     index: &Index,
     base: &str,
     workspace: &Path,
     patterns: &[PathBuf],
+    must_be_tracked: bool,
 ) -> Result<BTreeSet<PathBuf>, Error> {
     let mut named = BTreeSet::new();
     for pattern in patterns {
@@ -179,6 +183,9 @@ pub(super) async fn named_files(
         }
         if found.is_empty() {
             return Err(Cause::NoSuchFile(pattern.clone()).into());
+        }
+        if must_be_tracked && list_files(index, base, folder, pattern, &[]).await?.is_empty() {
+            return Err(Cause::Untracked(pattern.clone()).into());
         }
         named.extend(found);
         // A symlink also stands for the files that it leads to.
@@ -196,8 +203,19 @@ async fn files_named(
     folder: &Path,
     pattern: &Path,
 ) -> Result<Vec<PathBuf>, Error> {
+    list_files(index, base, folder, pattern, &["--others", "--exclude-standard"]).await
+}
+
+/// The tracked files that `pattern` names, and those that `flags` add.
+async fn list_files(
+    index: &Index,
+    base: &str,
+    folder: &Path,
+    pattern: &Path,
+    flags: &[&str],
+) -> Result<Vec<PathBuf>, Error> {
     let list = index.git_in(folder, "ls-files").args(["-z", "--full-name", "--cached"]);
-    let list = list.args(["--others", "--exclude-standard", "--with-tree", base, "--"]);
+    let list = list.args(flags).args(["--with-tree", base, "--"]);
     Ok(match list.args([pattern]).attempt().await? {
         Answer::Yes(listing) => git::paths(&listing).collect(),
         Answer::No(_) => Vec::new(),

@@ -97,7 +97,10 @@ impl Diff {
         let (mut comparisons, mut hidden) = diff.compare(&checkout, target).await?;
         if !paths.is_empty() {
             let index = &comparisons[0].index;
-            let named = listing::named_files(index, &diff.from, workspace.path(), paths).await?;
+            let must_be_tracked = matches!(target, Target::Base(_) | Target::Staged);
+            let named =
+                listing::named_files(index, &diff.from, workspace.path(), paths, must_be_tracked)
+                    .await?;
             let may_be_named = |hidden: &Path| {
                 let hidden = diff.root.join(hidden);
                 paths.iter().any(|path| may_reach(&workspace.path().join(path), &hidden))
