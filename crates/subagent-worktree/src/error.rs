@@ -169,6 +169,7 @@ impl From<&Error> for Diagnostic {
     fn from(error: &Error) -> Self {
         let (category, class) = match error.kind() {
             ErrorKind::NotInRepository => ("not-a-repository", FailureClass::Config),
+            ErrorKind::Conflict => ("conflict", FailureClass::Unknown),
             _ => (category::UNKNOWN, FailureClass::Unknown),
         };
         Self::new("Isolation", "worktree", category).with_class(class).with_cause(error.to_string())

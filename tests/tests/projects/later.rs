@@ -178,3 +178,12 @@ async fn only_the_runs_own_check_counts_for_a_parent() {
     parent.disconnect().await;
     project.finish().await;
 }
+
+#[tokio::test]
+async fn edits_that_cannot_be_laid_over_the_checkout_fail_as_a_conflict() {
+    let project = Project::new("echo '*.log' > .gitignore; mkdir d; touch d/a d/mine.log").await;
+    let run = project.run(Way::View, &["--check=true"], "rm -r d; echo file > d").await;
+    run.assert_exit(1, "a folder of yours is there");
+    assert_eq!(run.json()["failure"]["category"], "conflict");
+    project.finish().await;
+}
