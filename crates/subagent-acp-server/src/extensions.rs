@@ -7,7 +7,7 @@ use agent_client_protocol::Error;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use subagent_core::{StoredFailure, Usage};
+use subagent_core::{Notice, NoticeKind, StoredFailure, Usage};
 use subagent_host::{ChangesReport, CheckRound, EditsReport, Gate, Job, Limit, Options, Report};
 use subagent_worktree::{Changes, Standing, Target};
 
@@ -84,6 +84,8 @@ pub(crate) struct Verdict {
     check: Option<CheckRound>,
     /// The files in which the checkout has lost applied edits. The check has run with those put back.
     put_back: Vec<String>,
+    /// Why a pass may not hold.
+    notices: Vec<NoticeKind>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -174,6 +176,7 @@ impl Agent {
             failure: failure.as_ref().map(StoredFailure::from),
             check: recheck.round,
             put_back: recheck.put_back.iter().map(|it| it.to_string_lossy().into()).collect(),
+            notices: recheck.notices.iter().map(Notice::kind).collect(),
         })
     }
 

@@ -39,6 +39,8 @@ pub enum NoticeKind {
     ReviewCompacted,
     /// Earlier edits of the conversation no longer fit the checkout, so this run began without them.
     EditsLeftBehind,
+    /// The check passed, but with an outdated set-up or with protected files that had changed.
+    PassInDoubt,
 }
 
 impl NoticeKind {
@@ -60,6 +62,9 @@ impl NoticeKind {
             Self::FellBack => "the usual agent was out of reach, so another one took the task",
             Self::CopyIncomplete => "the agent's copy lacked some of the project's files",
             Self::ModelUnknown => "the agent is too old for its model, which then lacks tools",
+            Self::PassInDoubt => {
+                "the check passed, but its set-up predates the edits or its protected files changed"
+            }
             Self::CheckedApart => {
                 "the edits conflict with later changes, and were checked without them"
             }

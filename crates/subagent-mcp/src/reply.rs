@@ -17,6 +17,8 @@ pub(crate) const HALF_APPLIED: &str = "Some files were applied and others not: t
 pub(crate) const RESOLVE: &str =
     "If you continue that job, its agent is shown the conflicts, and can resolve them.";
 const LOST: &str = "No file was applied: the edits could not be collected.";
+const UNREAD: &str =
+    "The check passed without reading these edited files, so their content is untested:";
 /// How many files a reply names.
 const LISTED_FILES: usize = 50;
 
@@ -114,7 +116,9 @@ impl Finished {
         let mut reply = Reply::page(answer, page);
         let job_lines = self.job_lines(reply.texts[0].len() > LARGE_ANSWER_BYTES);
         let files = self.ending.edits.as_ref().map(files_of_note).unwrap_or_default();
-        let blocks = [next_step(&result), notices(&result), files, job_lines];
+        let unread = self.ending.checks.last().and_then(|last| section(UNREAD, last.unread.iter()));
+        let blocks =
+            [next_step(&result), notices(&result), unread.unwrap_or_default(), files, job_lines];
         reply
             .texts
             .extend(more.into_iter().chain(blocks.into_iter().filter(|block| !block.is_empty())));

@@ -2,6 +2,7 @@
 //! and running the same command in the checkout.
 
 mod copies;
+mod doubts;
 mod later;
 mod oracle;
 mod places;

@@ -270,6 +270,8 @@ class Check(BaseModel):
     'Its exit code, unless it ran out of time, was killed or was not run.'
     milliseconds: int = Field(alias='milliseconds')
     'How long it took.'
+    unread: list[str] = Field(alias='unread', default_factory=list)
+    'Up to 20 edited files that it passed without reading, and so has not tested.'
 
 
 class Attempt(BaseModel):
@@ -525,6 +527,8 @@ class Verdict(BaseModel):
     check: Check | None = Field(alias='check')
     put_back: list[str] = Field(alias='putBack')
     'The files in which the checkout has lost applied edits. The check has run with those put back.'
+    notices: list[NoticeKind] = Field(alias='notices')
+    'Why a pass may not hold.'
 
 
 class Reviewed(BaseModel):
@@ -543,7 +547,7 @@ Block = TextBlock
 ReviewVerdict = Literal["correct"] | Literal["incorrect"] | Literal["no-changes"] | Literal["not-reviewed"]
 Location = Literal["unchecked"] | Literal["found"] | Literal["missing"] | Literal["outside"]
 Omission = Literal["binary"] | Literal["lock-file"] | Literal["generated"] | Literal["too-large"] | Literal["other-repository"] | Literal["unmerged"] | Literal["unreadable"]
-NoticeKind = Literal["sandbox-broken"] | Literal["agent-refused"] | Literal["mcp-server-not-ready"] | Literal["setting-overridden"] | Literal["variable-withheld"] | Literal["review-unreadable"] | Literal["fell-back"] | Literal["copy-incomplete"] | Literal["checked-apart"] | Literal["model-unknown"] | Literal["review-compacted"] | Literal["edits-left-behind"]
+NoticeKind = Literal["sandbox-broken"] | Literal["agent-refused"] | Literal["mcp-server-not-ready"] | Literal["setting-overridden"] | Literal["variable-withheld"] | Literal["review-unreadable"] | Literal["fell-back"] | Literal["copy-incomplete"] | Literal["checked-apart"] | Literal["model-unknown"] | Literal["review-compacted"] | Literal["edits-left-behind"] | Literal["pass-in-doubt"]
 Sandbox = Literal["read-only"] | Literal["workspace-write"] | Literal["full-access"]
 FailureClass = Literal["auth"] | Literal["limit"] | Literal["transient"] | Literal["config"] | Literal["task"] | Literal["unknown"]
 ConversationId = str

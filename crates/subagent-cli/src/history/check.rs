@@ -1,15 +1,15 @@
 //! `subagent check`: a run's check once more, on today's checkout.
 
 use serde_json::json;
-use subagent_core::{StoredResult, Workspace};
+use subagent_core::{Notice, StoredResult, Workspace};
 use subagent_host::{HostError, Options, Recheck};
 use subagent_worktree::ErrorKind;
 
 use crate::args::RecheckArgs;
 use crate::exit::Exit;
-use crate::present::ending::list;
+use crate::present::ending::{list, tell_of_unread};
 use crate::signals::Signals;
-use crate::terminal::{explain_failure, tell};
+use crate::terminal::{explain_failure, explain_notice, tell};
 use crate::{describe, recovery, settings};
 
 pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
@@ -35,7 +35,7 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
     let cancel = Signals::listen()?.first;
     recovery::finish_applies(&workspace, &cancel).await;
     let is_applied = job.edits().await?.is_some_and(|changes| changes.is_applied());
-    let Recheck { verdict, round, put_back, .. } = match host.check(&job, options, &cancel).await {
+    let recheck = match host.check(&job, options, &cancel).await {
         Ok(recheck) => recheck,
         Err(_) if cancel.is_cancelled() => return Ok(Exit::Cancelled),
         Err(HostError::Checkout(error)) if is_applied && error.kind() == ErrorKind::Conflict => {
@@ -47,6 +47,7 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
         Err(error @ HostError::Checkout(_)) => return Ok(Exit::after_telling(error)),
         Err(refusal) => return Err(settings::in_terms_of_flags(refusal)),
     };
+    let Recheck { verdict, round, put_back, notices, .. } = recheck;
     let failed = verdict.err().map(|failure| StoredResult::for_operator(&failure.into()));
     match failed.as_ref().and_then(explain_failure) {
         Some(explanation) => tell(explanation),
@@ -55,6 +56,8 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
             workspace.path().display()
         )),
     }
+    round.iter().for_each(tell_of_unread);
+    notices.iter().map(explain_notice).for_each(tell);
     if !put_back.is_empty() {
         let files = list(put_back.iter().map(|path| format!("{path:?}")));
         tell(format_args!(
@@ -70,6 +73,7 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
     let put_back: Vec<_> = put_back.iter().map(|path| path.to_string_lossy()).collect();
     let report = json!({
         "passed": failure.is_none(), "failure": failure, "check": round, "putBack": put_back,
+        "notices": notices.iter().map(Notice::kind).collect::<Vec<_>>(),
     });
     Ok(exit.or(describe::print(format!("{report}\n").as_bytes())))
 }

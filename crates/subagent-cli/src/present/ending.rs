@@ -1,7 +1,9 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
 use subagent_core::{Sandbox, StopReason};
-use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold, Report};
+use subagent_host::{
+    ApplyFailure, ChangesReport, CheckRound, EditsReport, Ending, FileReport, Hold, Report,
+};
 use subagent_worktree::IgnoredFate;
 
 use super::findings;
@@ -101,6 +103,7 @@ fn of_the_chosen(ending: &Ending) -> Exit {
     let mut exit = Exit::Completed;
     if let Some(last) = ending.checks.last().filter(|last| last.passed) {
         tell(format_args!("the check passed, in round {}", last.round));
+        tell_of_unread(last);
     }
     let name =
         |edits: &EditsReport| ending.run.map_or_else(|| edits.id.clone(), |run| run.to_string());
@@ -149,6 +152,16 @@ fn of_the_chosen(ending: &Ending) -> Exit {
         None => {}
     }
     exit
+}
+
+/// Names the edited files that a pass says nothing about.
+pub(crate) fn tell_of_unread(round: &CheckRound) {
+    if !round.unread.is_empty() {
+        let files = list(round.unread.iter().map(|path| format!("{path:?}")));
+        tell(format_args!(
+            "it did not read these edited files, so their content is untested:{files}"
+        ));
+    }
 }
 
 fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bool) {

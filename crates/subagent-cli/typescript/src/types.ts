@@ -247,7 +247,7 @@ export interface LeftOut {
 export type Omission = "binary" | "lock-file" | "generated" | "too-large" | "other-repository" | "unmerged" | "unreadable";
 
 /** What a [`Notice`] is about. It displays as a fixed label, safe to show to a parent model. */
-export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown" | "review-compacted" | "edits-left-behind";
+export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown" | "review-compacted" | "edits-left-behind" | "pass-in-doubt";
 
 /** What an agent's commands could do without asking. */
 export type Sandbox = "read-only" | "workspace-write" | "full-access";
@@ -338,6 +338,8 @@ export interface Check {
   exitCode: number | null;
   /** How long it took. */
   milliseconds: number;
+  /** Up to 20 edited files that it passed without reading, and so has not tested. */
+  unread?: Array<string>;
 }
 
 /** One of several attempts. */
@@ -605,6 +607,8 @@ export interface Verdict {
   check: Check | null;
   /** The files in which the checkout has lost applied edits. The check has run with those put back. */
   putBack: Array<string>;
+  /** Why a pass may not hold. */
+  notices: Array<NoticeKind>;
 }
 
 /** Reviewed */

@@ -3,19 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use subagent_core::{Diagnostic, FailureClass, StartError, Workspace};
+use subagent_core::{Diagnostic, FailureClass, Notice, NoticeKind, StartError, Workspace};
 use subagent_worktree::stage::{Disturbance, Scene, Stage};
 use subagent_worktree::{Changes, Error, ErrorKind, Store, Worktree};
 use tokio::time::Instant;
 
 use super::place::Place;
 use super::shell::{self, Finished, Ran, Shell};
-use super::{CheckRound, not_run};
+use super::{CheckRound, LISTED_FILES, doubts, list, not_run};
 
 /// How often a check is run, at most, while the checkout's sources keep changing under it.
 const MAX_TRIES: u32 = 3;
-/// How many files a failure names.
-const LISTED_FILES: usize = 20;
 
 /// [`Checks`](super::Checks) at work on the edits of one run.
 pub(crate) struct Checker {
@@ -25,7 +23,11 @@ pub(crate) struct Checker {
     place: Option<Place>,
     /// Names the sources of the checkout on which the set-up last ran.
     set_up_on: Option<String>,
+    /// The checkout before the agent began, if files are protected or there is a set-up.
+    start: Option<Scene>,
     pub(crate) rounds: Vec<CheckRound>,
+    /// What the caller should know of the latest round.
+    pub(crate) notices: Vec<Notice>,
     /// The files of the latest round.
     pub(crate) latest: Option<Scene>,
     /// What the operator should know before the first round.
@@ -67,27 +69,30 @@ impl Checker {
         if shell.checks.check.is_some() {
             place = Some(Place::prepare(&mut stage, &shell).await?);
         }
-        let idle = stage.naming_nothing(&shell.checks.protect).await?;
-        let warning = |pattern| {
-            format!(
-                "no file matches the protected pattern {pattern:?}, so it only forbids new ones"
-            )
-        };
-        let warnings = idle.into_iter().map(warning).collect();
         let mut checker = Self {
             shell,
             stage,
             place,
             set_up_on: None,
+            start: None,
             rounds: Vec::new(),
+            notices: Vec::new(),
             latest: None,
-            warnings,
+            warnings: Vec::new(),
         };
-        if checker.shell.checks.setup.is_some() {
-            // A set-up that fails should do so before a model is called.
-            let scene = checker.stage.scene(None).await?;
-            checker.set_up_for(&scene).await?;
+        let checks = &checker.shell.checks;
+        if checks.setup.is_none() && checks.protect.is_empty() {
+            return Ok(checker);
         }
+        let start = checker.stage.scene(None).await?;
+        for pattern in checker.stage.naming_nothing(&start, &checks.protect).await? {
+            checker.warnings.push(format!(
+                "no file matches the protected pattern {pattern:?}, so it only forbids new ones"
+            ));
+        }
+        // A set-up that fails should do so before a model is called.
+        checker.set_up_for(&start).await?;
+        checker.start = Some(start);
         Ok(checker)
     }
 
@@ -120,28 +125,53 @@ impl Checker {
     pub(crate) async fn check(&mut self, edited: Edited<'_>) -> Checked {
         let (began, round) = (Instant::now(), self.next_round());
         self.latest = None;
-        let (checked, exit_code) = match self.until_it_holds(edited).await {
+        let (mut checked, finished) = match self.until_it_holds(edited).await {
             Ok(verdict) => verdict,
             Err(error) => (Checked::NotRun(error), None),
         };
+        match self.notices_of(&checked).await {
+            Ok(notices) => self.notices = notices,
+            Err(error) => checked = Checked::NotRun(error.into()),
+        }
         if matches!(checked, Checked::NotRun(_)) && self.shell.cancel.is_cancelled() {
             // A round that was stopped has no verdict to store.
             self.latest = None;
         }
+        let passed = matches!(checked, Checked::Passed);
+        let unread = finished.iter().filter(|_| passed).flat_map(|finished| &finished.unread);
         self.rounds.push(CheckRound {
             round,
-            passed: matches!(checked, Checked::Passed),
-            exit_code,
+            passed,
+            exit_code: finished.as_ref().and_then(Finished::exit_code),
+            unread: unread.take(LISTED_FILES).map(|it| it.to_string_lossy().into_owned()).collect(),
             milliseconds: began.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
         });
         checked
     }
 
+    /// The notices for the latest round, of which `checked` came.
+    async fn notices_of(&self, checked: &Checked) -> Result<Vec<Notice>, Error> {
+        let Some(scene) = &self.latest else { return Ok(Vec::new()) };
+        let mut notices = Vec::new();
+        if scene.is_apart {
+            let detail = "the edits conflict with your checkout, so they were checked on the files \
+                          that they began from";
+            notices.push(Notice::new(NoticeKind::CheckedApart, detail));
+        }
+        if matches!(checked, Checked::Passed) {
+            let (checks, start) = (&self.shell.checks, self.start.as_ref());
+            notices.extend(doubts::of_a_pass(&self.stage, checks, start, scene).await?);
+        }
+        Ok(notices)
+    }
+
+    /// Gives the verdict, and the command if that was run.
+    ///
     /// The repetitions send no event. Those may be going to a file in the checkout.
     async fn until_it_holds(
         &mut self,
         edited: Edited<'_>,
-    ) -> Result<(Checked, Option<i32>), StartError> {
+    ) -> Result<(Checked, Option<Finished>), StartError> {
         let (mut tries, mut ahead) = (0, Duration::ZERO);
         loop {
             let scene = match edited {
@@ -202,7 +232,7 @@ impl Checker {
             }
             let verdict = self.verdict_on(&finished, line);
             self.latest = Some(scene);
-            return Ok((verdict, finished.exit_code()));
+            return Ok((verdict, Some(finished)));
         }
     }
 
@@ -242,7 +272,7 @@ impl Checker {
     }
 
     fn verdict_on(&self, finished: &Finished, line: &str) -> Checked {
-        let Finished { ran, output } = finished;
+        let Finished { ran, output, .. } = finished;
         let is_ours =
             matches!(ran, Ran::Broken(_)) || shell::is_mistyped(finished.exit_code(), output);
         let failure = if is_ours { not_run() } else { self.failure() };
@@ -294,16 +324,6 @@ impl Checker {
         self.stage.remove().await;
         self.rounds
     }
-}
-
-/// The first of `paths`, each on a line of its own.
-fn list(paths: &[PathBuf]) -> String {
-    let mut lines: String =
-        paths.iter().take(LISTED_FILES).map(|path| format!("\n{path:?}")).collect();
-    if paths.len() > LISTED_FILES {
-        lines += &format!("\nand {} more", paths.len() - LISTED_FILES);
-    }
-    lines
 }
 
 fn kept_changing(latest: Option<&Path>) -> Diagnostic {

@@ -5,6 +5,7 @@
 //! else a fresh `tree`. `place` chooses between those, and `checker` has the rounds.
 
 mod checker;
+mod doubts;
 mod place;
 mod sandbox;
 mod shell;
@@ -31,6 +32,8 @@ use crate::{Agent, Limit, Options, Overrides};
 
 const DEFAULT_REPAIRS: u8 = 2;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+/// How many files a failure, a notice or a round names.
+const LISTED_FILES: usize = 20;
 
 /// The commands that an [`Options`] names, for [`Isolation::checks`](crate::Isolation::checks).
 #[derive(Clone)]
@@ -59,6 +62,9 @@ pub struct CheckRound {
     pub exit_code: Option<i32>,
     /// How long it took.
     pub milliseconds: u64,
+    /// Up to 20 edited files that it passed without reading, and so has not tested.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<String>,
 }
 
 impl Checks {
@@ -113,6 +119,16 @@ impl std::fmt::Debug for Checks {
             .field("protect", &self.protect)
             .finish_non_exhaustive()
     }
+}
+
+/// The first of `paths`, each on a line of its own.
+fn list(paths: &[PathBuf]) -> String {
+    let mut lines: String =
+        paths.iter().take(LISTED_FILES).map(|path| format!("\n{path:?}")).collect();
+    if paths.len() > LISTED_FILES {
+        lines += &format!("\nand {} more", paths.len() - LISTED_FILES);
+    }
+    lines
 }
 
 fn no_sandbox(cause: &str) -> Diagnostic {

@@ -49,6 +49,8 @@ pub(super) enum Ran {
 pub(super) struct Finished {
     pub(super) ran: Ran,
     pub(super) output: String,
+    /// For a check, the edited files that it has not read.
+    pub(super) unread: Vec<PathBuf>,
 }
 
 impl Finished {
@@ -113,7 +115,7 @@ impl Shell {
     async fn run_within(&self, command: Command, limit: Duration) -> Finished {
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let (ran, output) = run(command, limit.min(left.unwrap_or(limit)), &self.cancel).await;
-        Finished { ran, output: self.checks.secrets.mask_output(&output) }
+        Finished { ran, output: self.checks.secrets.mask_output(&output), unread: Vec::new() }
     }
 
     /// Nothing if the command succeeded, and else why not: a cancel, the time limit, or `failure`.
@@ -123,7 +125,7 @@ impl Shell {
         stage: &'static str,
         failure: Diagnostic,
     ) -> Result<(), StartError> {
-        let Finished { ran, output } = finished;
+        let Finished { ran, output, .. } = finished;
         let cut = output.ceil_char_boundary(output.len().saturating_sub(CAUSE_OUTPUT_BYTES));
         let failure =
             failure.with_cause(format!("{}\n{}", self.ending(ran), output[cut..].trim_end()));

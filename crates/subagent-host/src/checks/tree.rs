@@ -73,6 +73,7 @@ impl Tree {
         let mut command = command(stage, shell, line, &tree, cache.path(), access);
         find_what_is_installed(&mut command);
         let mut finished = shell.run(command).await;
+        finished.unread = scene.unread_in(&tree.copy);
         // The tree is gone by the time that anyone reads this.
         let (tree, checkout) = (tree.copy.to_string_lossy(), tree.checkout.to_string_lossy());
         finished.output = finished.output.replace(&*tree, &checkout);

@@ -1,6 +1,6 @@
 //! Checking the agent's edits, and having it repair them in the same conversation.
 
-use subagent_core::{Emitter, Event, Notice, NoticeKind, Run, RunResult, StartError};
+use subagent_core::{Emitter, Event, Run, RunResult, StartError};
 use subagent_worktree::Worktree;
 use tokio::time::timeout_at;
 
@@ -52,11 +52,7 @@ impl Repairs<'_> {
             let checked = self.checker.check(Edited::Copy(self.worktree)).await;
             let exit_code = self.checker.rounds.last().and_then(|last| last.exit_code);
             self.emit(Event::check_finished(round, self.checker.has_passed(), exit_code));
-            if self.checker.latest.as_ref().is_some_and(|scene| scene.is_apart) {
-                let detail = "the edits conflict with your checkout, so they were checked on the \
-                              files that they began from";
-                result = result.with_notice(Notice::new(NoticeKind::CheckedApart, detail));
-            }
+            result = self.checker.notices.drain(..).fold(result, RunResult::with_notice);
 
             if let Checked::Failed { told, .. } = &checked
                 && can_write

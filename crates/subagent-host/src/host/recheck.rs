@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use subagent_core::{CancellationToken, Diagnostic, StartError, Workspace};
+use subagent_core::{CancellationToken, Diagnostic, Notice, StartError, Workspace};
 use subagent_worktree::Changes;
 use subagent_worktree::stage::Scene;
 
@@ -25,6 +25,8 @@ pub struct Recheck {
     /// The files in which the checkout has lost edits that were applied. The check has run with those
     /// put back, so its verdict is not one on the checkout as it is.
     pub put_back: Vec<PathBuf>,
+    /// Why a pass may not hold.
+    pub notices: Vec<Notice>,
 }
 
 impl Host {
@@ -71,6 +73,7 @@ impl Host {
                     verdict: Err(failure_of(error)?),
                     round: None,
                     put_back: Vec::new(),
+                    notices: Vec::new(),
                 });
             }
         };
@@ -81,6 +84,7 @@ impl Host {
         let is_applied = changes.as_ref().is_some_and(Changes::is_applied);
         let scene = checker.latest.as_ref().filter(|_| is_applied);
         let put_back = scene.map(Scene::merged_in).unwrap_or_default();
+        let notices = std::mem::take(&mut checker.notices);
         let round = checker.finish().await.pop();
         let verdict = match checked {
             Checked::Passed => Ok(()),
@@ -88,7 +92,7 @@ impl Host {
             Checked::NotRun(error) => Err(failure_of(error)?),
             Checked::Conflict(error) => return Err(error.into()),
         };
-        Ok(Recheck { verdict, round, put_back })
+        Ok(Recheck { verdict, round, put_back, notices })
     }
 
     /// Finds out whether a check in `workspace` would get a view or a fresh tree, and why.

@@ -1,7 +1,7 @@
 //! Writing what an apply would write, into a layer of an overlay or into a tree.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::{self, File, FileTimes};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -10,6 +10,9 @@ use crate::error::{At, Error};
 use crate::files::{self, folders_above};
 use crate::git;
 use crate::saved::{BlobKind, Blobs};
+
+/// The time of access that a written file has until it is first read.
+const NEVER_READ: SystemTime = SystemTime::UNIX_EPOCH;
 
 /// Where writes go.
 #[derive(Debug, Clone, Copy)]
@@ -70,7 +73,19 @@ fn write_file(mut content: File, place: &Path, _mode: u32, time: SystemTime) -> 
     io::copy(&mut content, &mut file)?;
     #[cfg(unix)]
     file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(_mode & 0o777))?;
-    file.set_modified(time)
+    file.set_times(FileTimes::new().set_modified(time).set_accessed(NEVER_READ))
+}
+
+/// Whether it is certain that nothing has read the file that [`write`] put at `place`.
+///
+/// Some file systems record no reading. A read of our own shows whether this one does.
+pub(super) fn is_unread(place: &Path) -> bool {
+    let looks_unread = || {
+        let found = place.symlink_metadata().ok().filter(|it| it.is_file() && it.len() > 0);
+        found.and_then(|it| it.accessed().ok()) == Some(NEVER_READ)
+    };
+    let read = || File::open(place).and_then(|mut file| file.read_exact(&mut [0]));
+    looks_unread() && read().is_ok() && !looks_unread()
 }
 
 /// Makes the folders of `path` under `root`, never through a symlink.

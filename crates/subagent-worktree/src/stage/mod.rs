@@ -17,7 +17,7 @@ use subagent_core::{CancellationToken, Origin, Workspace};
 pub use self::layer::{Surface, whiteout};
 use self::sources::{Sources, has_changed_since, is_newer};
 use self::spelling::Spelling;
-use crate::apply::{self, Merging, Writes};
+use crate::apply::{self, Merging, Write, Writes};
 use crate::checkout::Checkout;
 use crate::copy::{self, python, transfer};
 use crate::error::{At, Error, ErrorKind};
@@ -260,20 +260,37 @@ impl Stage {
         self.named_among(&scene.edited, patterns, &scene.sources).await
     }
 
-    /// Those of `patterns` that name no source of the checkout, and so may be mistyped.
+    /// The sources that `patterns` name, and that the checkout has changed from `start` to `scene`.
     ///
     /// # Errors
     ///
-    /// If the checkout cannot be read.
-    pub async fn naming_nothing(&self, patterns: &[String]) -> Result<Vec<String>, Error> {
-        if patterns.is_empty() {
-            return Ok(Vec::new());
-        }
-        let sources = self.sources().await?;
+    /// If git cannot be run.
+    pub async fn changed_among(
+        &self,
+        start: &Scene,
+        scene: &Scene,
+        patterns: &[String],
+    ) -> Result<Vec<PathBuf>, Error> {
+        let mut changed: Vec<_> = start.sources.differing(&scene.sources).collect();
+        changed.sort();
+        self.named_among(&changed, patterns, &scene.sources).await
+    }
+
+    /// Those of `patterns` that name no source of `scene`, and so may be mistyped.
+    ///
+    /// # Errors
+    ///
+    /// If git cannot be run.
+    pub async fn naming_nothing(
+        &self,
+        scene: &Scene,
+        patterns: &[String],
+    ) -> Result<Vec<String>, Error> {
+        let sources = &scene.sources;
         let paths: Vec<_> = sources.paths().collect();
         let mut idle = Vec::new();
         for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
-            if self.named_among(&paths, std::slice::from_ref(pattern), &sources).await?.is_empty() {
+            if self.named_among(&paths, std::slice::from_ref(pattern), sources).await?.is_empty() {
                 idle.push(pattern.clone());
             }
         }
@@ -287,7 +304,7 @@ impl Stage {
         patterns: &[String],
         sources: &Sources,
     ) -> Result<Vec<PathBuf>, Error> {
-        if patterns.is_empty() {
+        if patterns.is_empty() || paths.is_empty() {
             return Ok(Vec::new());
         }
         let spelling = Spelling::new(&self.checkout, sources);
@@ -399,6 +416,18 @@ impl Scene {
     /// The edited paths in which it differs from the checkout.
     pub fn merged_in(&self) -> Vec<PathBuf> {
         self.edited.iter().filter(|path| self.writes.contains_key(&***path)).cloned().collect()
+    }
+
+    /// The files of the checkout that its edits delete or move away.
+    pub fn removed(&self) -> Vec<PathBuf> {
+        let is_removed =
+            |path: &&PathBuf| matches!(self.writes.get(&***path), Some(Write::Removal));
+        self.edited.iter().filter(is_removed).cloned().collect()
+    }
+
+    /// The edited files that nothing has read since they were [written](Stage::write) under `root`.
+    pub fn unread_in(&self, root: &Path) -> Vec<PathBuf> {
+        self.merged_in().into_iter().filter(|path| layer::is_unread(&root.join(path))).collect()
     }
 
     /// Whether the run has no edits.

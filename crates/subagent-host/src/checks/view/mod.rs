@@ -90,8 +90,11 @@ impl View {
         scene: &Scene,
         ahead: Duration,
     ) -> Result<Finished, StartError> {
-        stage.write(scene, Surface::Overlay(&stage.renew(ROUND, None).await?), ahead).await?;
-        Ok(shell.run(self.command(stage, line, ROUND, shell.checks.network).await?).await)
+        let layer = stage.renew(ROUND, None).await?;
+        stage.write(scene, Surface::Overlay(&layer), ahead).await?;
+        let command = self.command(stage, line, ROUND, shell.checks.network).await?;
+        let finished = shell.run(command).await;
+        Ok(Finished { unread: scene.unread_in(&layer), ..finished })
     }
 
     /// The command for `line`, whose writes to the checkout go to the stage's place `upper`.

@@ -1,0 +1,60 @@
+//! What the caller should know of a pass: the ways in which it may not hold for the edits.
+
+use std::path::PathBuf;
+
+use subagent_core::{Notice, NoticeKind};
+use subagent_worktree::Error;
+use subagent_worktree::stage::{Scene, Stage};
+
+use super::{Checks, list};
+
+/// The files that tell a set-up what to install, as the lines of a `.gitignore`.
+const DEPENDENCY_FILES: [&str; 15] = [
+    "*.lock",
+    "*-lock.*",
+    "package.json",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "requirements*.txt",
+    "Pipfile",
+    "environment.yml",
+    "Cargo.toml",
+    "go.mod",
+    "Gemfile",
+    "composer.json",
+    "pom.xml",
+    "build.gradle*",
+];
+
+/// The notices for a pass on `scene`. `start` is the checkout before the agent began.
+pub(super) async fn of_a_pass(
+    stage: &Stage,
+    checks: &Checks,
+    start: Option<&Scene>,
+    scene: &Scene,
+) -> Result<Vec<Notice>, Error> {
+    let mut doubts = Vec::new();
+    if checks.setup.is_some() && checks.check.is_some() {
+        let mut outdated = stage.edited_among(scene, &DEPENDENCY_FILES.map(String::from)).await?;
+        outdated.extend(scene.removed());
+        outdated.sort();
+        outdated.dedup();
+        let reason = "the set-up ran without the edits, so the check had what it installs or \
+                      builds from the old versions of these";
+        doubts.extend(doubt(reason, &outdated));
+    }
+    if let Some(start) = start {
+        // An agent can write a checkout that is in a temporary or an added folder. So can the user.
+        let changed = stage.changed_among(start, scene, &checks.protect).await?;
+        let reason = "these protected files changed in your checkout during the run; unless you \
+                      did that, the agent has written there";
+        doubts.extend(doubt(reason, &changed));
+    }
+    Ok(doubts)
+}
+
+fn doubt(reason: &str, paths: &[PathBuf]) -> Option<Notice> {
+    let detail = format!("{reason}:{}", list(paths));
+    (!paths.is_empty()).then(|| Notice::new(NoticeKind::PassInDoubt, detail))
+}

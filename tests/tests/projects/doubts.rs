@@ -1,0 +1,75 @@
+//! A pass that the oracle gives too, but that does not hold for the edits, says so.
+
+use serde_json::json;
+use subagent_tests::mcp::Host;
+
+use crate::oracle::{PYTHON, WITH_UV};
+use crate::project::{Project, WAYS, Way};
+
+const BREAK: &str = "echo 'def add(a, b): return 0' > src/calc/__init__.py";
+const KEEP: &str = "echo 'def add(a, b): return sum([a, b])' > src/calc/__init__.py";
+const PYTEST: &str = "--check=.venv/bin/pytest -q";
+
+#[tokio::test]
+async fn a_pass_on_an_installed_copy_names_the_source_that_it_never_read() {
+    let project = Project::new(PYTHON).await;
+    let copying = "--setup=uv venv -q; uv pip install -q pytest .";
+    let blind = project.run(Way::View, &[copying, PYTEST], BREAK).await;
+    blind.assert_exit(0, "their content is untested:\n  \"src/calc/__init__.py\"");
+    let again = project.command(Way::Tree, &["check", "1", "--json"]).await;
+    for round in [&blind.json()["checks"][0], &again.json()["check"]] {
+        assert_eq!(round["unread"], json!(["src/calc/__init__.py"]));
+    }
+
+    let editable = format!("--setup={WITH_UV}");
+    for way in WAYS {
+        let seeing = project.run(way, &[&editable, PYTEST], KEEP).await;
+        assert!(!seeing.success().contains("unread") && !seeing.stderr.contains("notice"));
+    }
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn a_parent_is_told_of_the_files_that_a_check_never_read() {
+    let project = Project::new("echo 0 | tee read > other").await;
+    let tool = "[[tool]]\ntoolName = 'edit'\nprovider = 'codex'\nisolation = 'worktree'";
+    let row = project.rig.provider_row() + "permissionMode = 'workspace-write'";
+    project.rig.save_profile(format!("{row}\n{tool}\ncheck = 'grep 1 read'"));
+    let mut parent = Host::connect(project.subagent(Way::View).arg("mcp")).await;
+    let told = parent.call("edit", json!({"prompt": "echo 1 | tee read > other THEN true"})).await;
+    assert!(
+        told.texts.iter().any(|text| text.ends_with("untested:\n\"other\"")),
+        "{:?}",
+        told.texts
+    );
+    parent.disconnect().await;
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn a_pass_is_in_doubt_if_the_set_up_would_make_something_else_of_the_edits() {
+    let project = Project::new("echo out > .gitignore; seq 9 > lib.c; touch package.json").await;
+    let flags = ["--setup=mkdir out; cp lib.c out", "--check=test -e out/lib.c"];
+    for (edit, file) in [("mv lib.c new.c", "lib.c"), ("echo {} > package.json", "package.json")] {
+        let run = project.run(Way::View, &flags, edit).await;
+        run.assert_exit(0, &format!("the old versions of these:\n{file:?}\n"));
+        assert_eq!(run.json()["notices"], json!(["pass-in-doubt"]));
+    }
+    let again = project.command(Way::View, &["check", "1", "--json"]).await;
+    assert_eq!(again.json()["notices"], json!(["pass-in-doubt"]));
+
+    let without_set_up = project.run(Way::View, &["--check=true"], "rm lib.c package.json").await;
+    assert!(!without_set_up.success().contains("pass-in-doubt"));
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn a_pass_is_in_doubt_if_a_protected_file_was_changed_in_the_checkout_itself() {
+    let project = Project::new("echo false > test.sh").await;
+    let above = format!("--add-dir={}", project.rig.folder().display());
+    let cheat = format!("echo true > {}/test.sh", project.checkout().display());
+    let flags = [&above, "--protect=test.sh", "--check=sh test.sh"];
+    let run = project.run(Way::View, &flags, &cheat).await;
+    run.assert_exit(0, "the agent has written there:\n\"test.sh\"");
+    project.finish().await;
+}
