@@ -28,7 +28,7 @@ const BRANCHES: &str = "git checkout -qb side; echo SIDE > pkg/a; git commit -qa
 
 /// Each state's script, the arguments of its review, and what that comes to.
 #[rustfmt::skip]
-const STATES: [(&str, &str, Expected); 43] = [
+const STATES: [(&str, &str, Expected); 44] = [
     ("echo ONE > pkg/a; git add .; echo TWO > lib/b; echo THREE > 'n ü*'", "", Given(&["+ONE", "+TWO", "+THREE"])),
     ("echo ONE > pkg/a; git add .; echo old > pkg/a; echo TWO > c", "", Given(&["+ONE", "+TWO"])),
     ("echo ONE > pkg/a; git add .; echo HIDDEN | tee pkg/a > c", "--staged", Given(&["+ONE"])),
@@ -40,6 +40,7 @@ const STATES: [(&str, &str, Expected); 43] = [
     ("chmod +x pkg/a; rm lib/b; ln -s ONE lib/b; touch empty", "", Given(&["mode 100755", "+ONE", "b/empty"])),
     ("git rm -q --cached pkg/a; echo ONE > c; git add -N c", "", Given(&["-old", "+ONE"])),
     ("git checkout -q --detach; echo ONE > pkg/a; git commit -qam two", "--base main", Given(&["+ONE"])),
+    (r"printf 'caf\351\n' > pkg/a", "", Given(&[r"+caf\xe9"])),
     ("true", "--commit HEAD", Given(&["+old", "+40"])),
     ("rm -rf .git; git init -q", "", Given(&["+old", "+40"])),
     ("$BRANCHES; git merge -q -X theirs side -m both", "--commit HEAD", Given(&["-MAIN", "+SIDE"])),

@@ -95,7 +95,8 @@ impl Patch {
         let diff = diff.env("GIT_LITERAL_PATHSPECS", "1");
         let diff = diff.args(batch.iter().flat_map(|(entry, _)| &entry.paths));
         let patch = diff.at_most(limit - self.text.len()).await?;
-        if patch.is_cut {
+        let text = escaped(&patch.bytes);
+        if patch.is_cut || self.text.len() + text.len() > limit {
             self.overflows += 1;
             return Ok(false);
         }
@@ -111,7 +112,7 @@ impl Patch {
         if std::mem::replace(&mut self.heading, comparison.heading) != comparison.heading {
             self.text += &format!("\n{}\n\n", comparison.heading);
         }
-        self.text += &String::from_utf8_lossy(&patch.bytes);
+        self.text += &text;
         Ok(true)
     }
 
@@ -119,4 +120,11 @@ impl Patch {
         let path = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
         self.left_out.push(LeftOut::new(path, reason));
     }
+}
+
+/// `bytes` with `\xNN` for each that is not UTF-8. One replacement character for all of them would
+/// make different lines look the same.
+fn escaped(bytes: &[u8]) -> String {
+    let chunks = <[u8]>::utf8_chunks(bytes);
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
