@@ -41,6 +41,8 @@ pub enum NoticeKind {
     EditsLeftBehind,
     /// The check passed, but with an outdated set-up or with protected files that had changed.
     PassInDoubt,
+    /// A structured answer was read from a record, where a part of it is masked.
+    ValueMasked,
 }
 
 impl NoticeKind {
@@ -65,6 +67,7 @@ impl NoticeKind {
             Self::PassInDoubt => {
                 "the check passed, but its set-up predates the edits or its protected files changed"
             }
+            Self::ValueMasked => "a part of the answer is masked, so it may not match its schema",
             Self::CheckedApart => {
                 "the edits conflict with later changes, and were checked without them"
             }

@@ -175,6 +175,22 @@ async fn a_detached_call_has_the_servers_plan_the_foregrounds_answer_and_needs_n
 }
 
 #[tokio::test]
+async fn a_recorded_value_that_stays_masked_has_a_notice() {
+    let rig = Rig::new(Script::answering(r#"{"stage":"production"}"#));
+    save_profile(&rig, &scripted_row(&rig));
+    let schema = json!({"type": "object", "properties": {"stage": {"enum": ["production"]}}});
+    fs::write(rig.workspace().join("schema"), schema.to_string()).unwrap();
+    run(&rig, &["run", "--env=STAGE=production", "--output-schema=schema", "Go."]).await.success();
+
+    let masked = run(&rig, &["wait", "1", "--json"]).await.json();
+    assert_eq!(masked["notices"], json!(["value-masked"]));
+    let mut knowing = command(&rig);
+    let whole = Outcome::of(knowing.env("STAGE", "production").args(["wait", "1", "--json"])).await;
+    assert_eq!(whole.json()["value"], json!({"stage": "production"}));
+    assert_eq!(whole.json()["notices"], Value::Null);
+}
+
+#[tokio::test]
 async fn no_credential_in_a_setting_or_across_a_cut_is_stored() {
     let mut long = frames::command("inProgress");
     long["method"] = "item/started".into();

@@ -247,7 +247,7 @@ export interface LeftOut {
 export type Omission = "binary" | "lock-file" | "generated" | "too-large" | "other-repository" | "unmerged" | "unreadable";
 
 /** What a [`Notice`] is about. It displays as a fixed label, safe to show to a parent model. */
-export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown" | "review-compacted" | "edits-left-behind" | "pass-in-doubt";
+export type NoticeKind = "sandbox-broken" | "agent-refused" | "mcp-server-not-ready" | "setting-overridden" | "variable-withheld" | "review-unreadable" | "fell-back" | "copy-incomplete" | "checked-apart" | "model-unknown" | "review-compacted" | "edits-left-behind" | "pass-in-doubt" | "value-masked";
 
 /** What an agent's commands could do without asking. */
 export type Sandbox = "read-only" | "workspace-write" | "full-access";

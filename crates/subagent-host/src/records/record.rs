@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
-use subagent_core::{Diagnostic, Event, RunResult, StopReason, StoredResult};
+use subagent_core::{Diagnostic, Event, Notice, NoticeKind, RunResult, StopReason, StoredResult};
 use subagent_worktree::{Changes, ErrorKind};
 
 use super::asked::Asked;
@@ -204,14 +204,23 @@ impl Record {
         let path = self.folder.join(disk::ENDING);
         let mut json: Value = disk::read_json(&path)?;
         let masks: Vec<Mask> = serde_json::from_value(json["masks"].take()).unwrap_or_default();
+        let mut is_value_masked = false;
         if let Some(known) = known.filter(|_| !masks.is_empty()) {
-            masks::unmask(&mut json, &masks, known);
+            let left = masks::unmask(&mut json, &masks, known);
+            is_value_masked = json["result"].get("value").is_some()
+                && left.iter().any(|mask| mask.pointer.starts_with("/result/output/"));
             let answer = json["result"]["output"][0]["text"].as_str().map(serde_json::from_str);
             if let (Some(Ok(answer)), Some(value)) = (answer, json["result"].get_mut("value")) {
                 *value = answer;
             }
         }
-        serde_json::from_value(json).at(&path)
+        let mut ending: Ending = serde_json::from_value(json).at(&path)?;
+        if is_value_masked {
+            let kind = NoticeKind::ValueMasked;
+            ending.result.notices.push(kind);
+            ending.result.notice_details.push(Notice::new(kind, kind.meaning()));
+        }
+        Ok(ending)
     }
 
     /// The ending of a lost run. It may have got as far as its result.
