@@ -251,6 +251,9 @@ fn next_step(result: &StoredResult) -> String {
         FailureClass::Config => {
             "the set-up is wrong, so do not retry: ask the user to run `subagent doctor`"
         }
+        FailureClass::Task if failure.stage == "check" => {
+            "the edits did not pass the user's check: ask the user to run `subagent show last`"
+        }
         FailureClass::Task => {
             "the agent did not deliver within its limits: make the task smaller or clearer"
         }
