@@ -96,9 +96,9 @@ async fn a_finding_is_fixed_by_its_printed_number_and_the_next_review_passes() {
     );
     fix(&["1", "3"]).await.assert_exit(2, "there is no finding 3; that review has 2");
     fix(&["1", "-C", "sub"]).await.assert_exit(2, "outside this workspace");
-    fix(&["1", "1", "--check", "grep -x fixed staged", "--apply"])
-        .await
-        .assert_exit(0, "check passed");
+    let fixed = fix(&["1", "1", "--check", "grep -x fixed staged", "--apply"]).await;
+    fixed.assert_exit(0, "fixing what run 1 found");
+    fixed.assert_exit(0, "check passed");
     assert_eq!(sh(&rig.workspace(), "cat staged"), "fixed\n");
     fix(&["2"]).await.assert_exit(2, "no review");
     review(&rig, &["--fail-on=P1"]).await.success();

@@ -87,7 +87,9 @@ async fn the_target_is_checked_before_a_model_is_called() {
     review(&rig, &[]).await.assert_exit(2, "certain to be read-only");
 
     sh(&rig.workspace(), "git add .; git commit -qm all; touch long");
-    assert!(review(&rig, &["--fail-on=P3"]).await.success().contains("no changes to review"));
+    let clean = review(&rig, &["--fail-on=P3"]).await;
+    assert!(clean.success().contains("no changes to review"));
+    clean.assert_exit(0, "--base or --commit reviews commits");
     assert_eq!(
         review(&rig, &["--json", "--base=main"]).await.json()["review"]["verdict"],
         "no-changes"

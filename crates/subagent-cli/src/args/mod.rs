@@ -306,7 +306,7 @@ pub(crate) struct EditArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct AgentArgs {
-    /// A provider of the profile, or codex or claude [default: its defaultProvider, or the only one]. The flags below override its keys. Several work as attempts
+    /// A provider of the profile, or codex or claude [default: its defaultProvider, or the only one]. Flags override its keys. In a run, several are attempts
     #[arg(long, value_name = "NAME")]
     pub(crate) provider: Vec<String>,
 

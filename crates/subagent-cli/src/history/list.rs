@@ -120,7 +120,7 @@ fn line(Row { record, copy_bytes }: &Row, with_workspace: bool) -> String {
     );
     let check =
         latest_verdict(record).map_or("-", |passed| if passed { "passed" } else { "failed" });
-    let (run, state, age) = (summary.run, state_in_words(record), span(summary.started_at, now()));
+    let (run, state, age) = (summary.run, state_in_words(record), age(summary.started_at));
     format!(
         "{run:>5}  {state:<10} {age:>5} {:>6} {tokens:>8}  {agent:<24} {check:<7} {:<22} {title}\n",
         duration(record),
@@ -155,7 +155,7 @@ pub(super) fn state_in_words(record: &Record) -> String {
 pub(super) fn duration(record: &Record) -> String {
     match (record.summary().ended_at, record.state()) {
         (Some(end), _) => span(record.summary().started_at, end),
-        (None, RunState::Running) => span(record.summary().started_at, now()),
+        (None, RunState::Running) => age(record.summary().started_at),
         (None, _) => "-".to_owned(),
     }
 }
@@ -187,6 +187,11 @@ pub(crate) fn size_in_words(bytes: u64) -> String {
         ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
         _ => format!("{} MB", bytes.div_ceil(1_000_000)),
     }
+}
+
+/// The time since `moment`, in the same way as [`span`].
+pub(crate) fn age(moment: u64) -> String {
+    span(moment, now())
 }
 
 /// The time between two moments in milliseconds, in one rough unit.

@@ -14,7 +14,7 @@ use subagent_host::RecordError;
 pub(crate) use self::apply::{apply, undo};
 pub(crate) use self::check::check;
 pub(crate) use self::diff::diff;
-pub(crate) use self::list::{list, size_in_words};
+pub(crate) use self::list::{age, list, size_in_words};
 pub(crate) use self::show::show;
 pub(crate) use self::talk::{decide, steer};
 pub(crate) use self::usage::usage;
@@ -33,7 +33,10 @@ pub(crate) async fn wait(args: WaitArgs) -> anyhow::Result<Exit> {
         tell(warning);
     }
     if end.result.text().contains("[masked]") {
-        tell("values that were passed to the agent are masked in a recorded answer");
+        tell(
+            "values that were passed to the agent are masked in a recorded answer; set the same \
+             variables here to get back those that are no credentials",
+        );
     }
     let format = if args.json { Format::Json } else { Format::Answer };
     let mut output = Output::new(format, CancellationToken::new());

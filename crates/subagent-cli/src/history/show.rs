@@ -4,7 +4,7 @@ use serde_json::json;
 use subagent_core::{Event, Status, StopReason};
 use subagent_host::{Ending, Record, Report, RunState, Summary, Waiting};
 
-use super::list::{duration, now, span, state_in_words, summary_json};
+use super::list::{age, duration, state_in_words, summary_json};
 use crate::args::ShowArgs;
 use crate::describe;
 use crate::exit::Exit;
@@ -77,7 +77,7 @@ fn heading(record: &Record) -> String {
         state_in_words(record),
         summary.provider,
         summary.workspace,
-        span(summary.started_at, now()),
+        age(summary.started_at),
         duration(record),
     );
     if let Some(usage) = summary.usage {

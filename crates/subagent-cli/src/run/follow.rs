@@ -1,7 +1,8 @@
 //! Showing a job as it works.
 
-use subagent_core::Event;
+use subagent_core::{Event, ReviewVerdict};
 use subagent_host::{Ending, Job, JobEvent};
+use subagent_worktree::Target;
 
 use super::status::StatusLine;
 use crate::exit::Exit;
@@ -52,6 +53,10 @@ pub(super) async fn follow(
     let afterwards = ending::aftermath(&end);
     if setup.apply && !end.attempts.is_empty() && !setup.options.has_a_check() {
         tell("without --check, none is applied; pick one with `subagent apply`");
+    }
+    let verdict = end.result.review.as_ref().map(|review| review.verdict);
+    if (verdict, setup.review) == (Some(ReviewVerdict::NoChanges), Some(Target::Uncommitted)) {
+        tell("only uncommitted changes were looked for; --base or --commit reviews commits");
     }
     if waits_for_the_end {
         exit = ending::result(&end, output).await;

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use subagent_core::{ConversationId, Workspace};
-use subagent_host::{Host, Order, Profile};
+use subagent_host::{Host, Order, Profile, Summary};
 
 use crate::args::{
     AgentArgs, CheckArgs, ConversationArgs, EditArgs, FixArgs, PlaceArgs, ReplyArgs, ReviewArgs,
     RunArgs, RunFlags, RunRef, ShapeArgs, options,
 };
-use crate::{input, settings};
+use crate::terminal::tell;
+use crate::{history, input, settings};
 
 pub(super) fn of_run(RunArgs { task, flags }: &RunArgs) -> anyhow::Result<(Host, Order)> {
     check_stdin(task.as_deref(), &flags.shape)?;
@@ -48,6 +49,9 @@ pub(super) async fn of_fix(
         order.overrides.permission_mode = mode;
     }
     add_flags(&host, &mut order, flags)?;
+    // `last` can be an old review, if a later one has left no record.
+    let Summary { run, started_at, .. } = job.summary();
+    tell(format_args!("fixing what run {run} found, {} ago", history::age(*started_at)));
     Ok((host, order))
 }
 
