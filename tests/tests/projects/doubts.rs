@@ -73,3 +73,14 @@ async fn a_pass_is_in_doubt_if_a_protected_file_was_changed_in_the_checkout_itse
     run.assert_exit(0, "the agent has written there:\n\"test.sh\"");
     project.finish().await;
 }
+
+#[tokio::test]
+async fn a_pass_is_in_doubt_if_an_earlier_change_to_a_protected_file_was_applied() {
+    let project = Project::new("echo false > test.sh").await;
+    let flags = ["--keep", "--protect=test.sh", "--check=sh test.sh"];
+    project.run(Way::View, &flags, "echo true > test.sh").await.assert_exit(1, "protected");
+    project.command(Way::View, &["apply", "1"]).await.success();
+    let reply = project.command(Way::View, &["reply", "1", "touch new THEN touch new"]).await;
+    reply.assert_exit(0, "your checkout has that change:\n\"test.sh\"");
+    project.finish().await;
+}

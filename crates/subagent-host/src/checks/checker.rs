@@ -190,7 +190,8 @@ impl Checker {
                 return Ok((verdict, None));
             }
             self.set_up_for(&scene).await?;
-            let protected = self.stage.edited_among(&scene, &self.shell.checks.protect).await?;
+            let patterns = &self.shell.checks.protect;
+            let protected = self.stage.named_among(&scene, &scene.edited, patterns).await?;
             let (Some(place), Some(line), []) =
                 (&self.place, &self.shell.checks.check, &protected[..])
             else {

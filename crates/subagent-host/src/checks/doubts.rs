@@ -36,7 +36,8 @@ pub(super) async fn of_a_pass(
 ) -> Result<Vec<Notice>, Error> {
     let mut doubts = Vec::new();
     if checks.setup.is_some() && checks.check.is_some() {
-        let mut outdated = stage.edited_among(scene, &DEPENDENCY_FILES.map(String::from)).await?;
+        let patterns = DEPENDENCY_FILES.map(String::from);
+        let mut outdated = stage.named_among(scene, &scene.edited, &patterns).await?;
         outdated.extend(scene.removed());
         outdated.sort();
         outdated.dedup();
@@ -46,11 +47,15 @@ pub(super) async fn of_a_pass(
     }
     if let Some(start) = start {
         // An agent can write a checkout that is in a temporary or an added folder. So can the user.
-        let changed = stage.changed_among(start, scene, &checks.protect).await?;
+        let changed =
+            stage.named_among(scene, &scene.changed_since(start), &checks.protect).await?;
         let reason = "these protected files changed in your checkout during the run; unless you \
                       did that, the agent has written there";
         doubts.extend(doubt(reason, &changed));
     }
+    let applied = stage.named_among(scene, &scene.edited_earlier, &checks.protect).await?;
+    let reason = "an earlier run changed these protected files, and your checkout has that change";
+    doubts.extend(doubt(reason, &applied));
     Ok(doubts)
 }
 

@@ -52,7 +52,9 @@ pub struct Scene {
     writes: Arc<Writes>,
     blobs: Blobs,
     /// The paths of the run's own edits.
-    edited: Vec<PathBuf>,
+    pub edited: Vec<PathBuf>,
+    /// Those that only earlier runs of its conversation have edited, and that the checkout has from them.
+    pub edited_earlier: Vec<PathBuf>,
     /// Names the resulting sources, for [`Changes::apply_as_checked`].
     pub seal: String,
     /// Names the run's own edits.
@@ -176,8 +178,14 @@ impl Stage {
         let differing = in_copy.differing(&self.sources().await?).collect();
         let whole = Arc::new(worktree.draft_of_files(differing, self.path("draft")).await?);
         let scene = self.compose(Some(&whole), Merging::Overwriting).await?;
-        let (edited, edits_seal) = (edited(&draft), draft.seal());
-        Ok(Scene { edited, edits_seal, unresolved: unresolved(&draft), is_apart: true, ..scene })
+        Ok(Scene {
+            edited: edited(&draft),
+            edited_earlier: edited_earlier(&draft),
+            edits_seal: draft.seal(),
+            unresolved: unresolved(&draft),
+            is_apart: true,
+            ..scene
+        })
     }
 
     async fn compose(&self, saved: Option<&Arc<Saved>>, how: Merging) -> Result<Scene, Error> {
@@ -195,6 +203,7 @@ impl Stage {
             writes: Arc::new(writes),
             blobs: saved.map_or(Blobs { folder: PathBuf::new(), hash: self.hash }, |it| it.blobs()),
             edited: saved.map(|saved| edited(saved)).unwrap_or_default(),
+            edited_earlier: saved.map(|saved| edited_earlier(saved)).unwrap_or_default(),
             edits_seal: saved.map(|saved| saved.seal()).unwrap_or_default(),
             unresolved: saved.map(|saved| unresolved(saved)).unwrap_or_default(),
             is_apart: false,
@@ -247,35 +256,6 @@ impl Stage {
         Ok(if were_any { Disturbance::Passing } else { Disturbance::Ignored })
     }
 
-    /// The edited paths that `patterns` name, in order.
-    ///
-    /// # Errors
-    ///
-    /// If git cannot be run.
-    pub async fn edited_among(
-        &self,
-        scene: &Scene,
-        patterns: &[String],
-    ) -> Result<Vec<PathBuf>, Error> {
-        self.named_among(&scene.edited, patterns, &scene.sources).await
-    }
-
-    /// The sources that `patterns` name, and that the checkout has changed from `start` to `scene`.
-    ///
-    /// # Errors
-    ///
-    /// If git cannot be run.
-    pub async fn changed_among(
-        &self,
-        start: &Scene,
-        scene: &Scene,
-        patterns: &[String],
-    ) -> Result<Vec<PathBuf>, Error> {
-        let mut changed: Vec<_> = start.sources.differing(&scene.sources).collect();
-        changed.sort();
-        self.named_among(&changed, patterns, &scene.sources).await
-    }
-
     /// Those of `patterns` that name no source of `scene`, and so may be mistyped.
     ///
     /// # Errors
@@ -286,28 +266,31 @@ impl Stage {
         scene: &Scene,
         patterns: &[String],
     ) -> Result<Vec<String>, Error> {
-        let sources = &scene.sources;
-        let paths: Vec<_> = sources.paths().collect();
+        let paths: Vec<_> = scene.sources.paths().collect();
         let mut idle = Vec::new();
         for pattern in patterns.iter().filter(|pattern| !pattern.starts_with('!')) {
-            if self.named_among(&paths, std::slice::from_ref(pattern), sources).await?.is_empty() {
+            if self.named_among(scene, &paths, std::slice::from_ref(pattern)).await?.is_empty() {
                 idle.push(pattern.clone());
             }
         }
         Ok(idle)
     }
 
-    /// Those of `paths` that `patterns` name by any of their spellings.
-    async fn named_among(
+    /// Those of `paths` that `patterns` name by any spelling that they have in `scene`.
+    ///
+    /// # Errors
+    ///
+    /// If git cannot be run.
+    pub async fn named_among(
         &self,
+        scene: &Scene,
         paths: &[PathBuf],
         patterns: &[String],
-        sources: &Sources,
     ) -> Result<Vec<PathBuf>, Error> {
         if patterns.is_empty() || paths.is_empty() {
             return Ok(Vec::new());
         }
-        let spelling = Spelling::new(&self.checkout, sources);
+        let spelling = Spelling::new(&self.checkout, &scene.sources);
         let spellings: Vec<_> = paths.iter().flat_map(|path| spelling.of(path)).collect();
         let patterns: Vec<_> =
             patterns.iter().map(|it| ignored::anchored(it, &self.checkout)).collect();
@@ -418,6 +401,13 @@ impl Scene {
         self.edited.iter().filter(|path| self.writes.contains_key(&***path)).cloned().collect()
     }
 
+    /// The sources that the checkout has changed since `start`, in order.
+    pub fn changed_since(&self, start: &Self) -> Vec<PathBuf> {
+        let mut changed: Vec<_> = start.sources.differing(&self.sources).collect();
+        changed.sort();
+        changed
+    }
+
     /// The files of the checkout that its edits delete or move away.
     pub fn removed(&self) -> Vec<PathBuf> {
         let is_removed =
@@ -442,6 +432,11 @@ fn unresolved(saved: &Saved) -> Vec<PathBuf> {
 
 fn edited(saved: &Saved) -> Vec<PathBuf> {
     saved.manifest.edits.keys().map(|path| path.to_path_buf()).collect()
+}
+
+fn edited_earlier(saved: &Saved) -> Vec<PathBuf> {
+    let (own, (all, _)) = (&saved.manifest.edits, saved.manifest.shown());
+    all.keys().filter(|path| !own.contains_key(*path)).map(|path| path.to_path_buf()).collect()
 }
 
 /// Links what is beside the checkout beside `tree` too, so that a path like `../shared` holds.
