@@ -164,6 +164,13 @@ async fn an_older_run_waits_until_the_reply_that_changed_its_file_is_undone() {
 }
 
 #[tokio::test]
+async fn an_older_run_does_not_bring_back_what_its_applied_reply_has_withdrawn() {
+    let steps = ["echo 1 | tee a > b", "echo old > a; rm b; echo 2 > c", "apply 2", "conflict 1"];
+    assert_eq!(files_after(&steps).await, "a:old c:2\n");
+    assert_eq!(files_after(&[&steps[..], &["undo 2", "apply 1"]].concat()).await, "a:1 b:1\n");
+}
+
+#[tokio::test]
 async fn an_apply_that_the_checkout_had_lost_does_not_count_after_a_second_is_undone() {
     let (first, lose) = ("echo 1 | tee a > b", "user echo old > a; rm b");
     for between in [&[lose, "apply 1", "undo 1"][..], &["user rm b", "apply 1", "undo 1", "undo 1"]]

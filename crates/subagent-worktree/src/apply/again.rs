@@ -161,7 +161,13 @@ pub(super) fn refuse_overtaken(
         }
         let reply = saved.of_run(&other)?.filter(|it| it.manifest.predecessors().contains(&id));
         let Some(reply) = reply else { continue };
-        for path in written_paths(&Saved { place: saved.place.clone(), ..reply })? {
+        let reply = Saved { place: saved.place.clone(), ..reply };
+        let mut changed = written_paths(&reply)?;
+        if direction == Direction::Apply {
+            let taken = taken_paths(&reply)?.into_iter();
+            changed.extend(taken.filter(|path| reply.manifest.takes_back(&saved.manifest, path)));
+        }
+        for path in changed {
             let is_touched = match direction {
                 Direction::Apply => merged.wanted.contains_key(&path),
                 Direction::Undo => intent.edits.contains_key(&path),

@@ -114,6 +114,16 @@ impl Manifest {
         self.edits.keys().chain(self.carried.keys()).cloned().collect()
     }
 
+    /// Whether its agent was given the `earlier` run's edit to `path`, and has taken that back.
+    pub(crate) fn takes_back(&self, earlier: &Self, path: &Name) -> bool {
+        match (self.carried.get(path), earlier.edits.get(path)) {
+            (Some(carried), Some(edit)) => {
+                carried.start == edit.before && !self.edits.contains_key(path)
+            }
+            _ => false,
+        }
+    }
+
     /// `paths`, and the other end of each rename that has one among them.
     pub(crate) fn with_both_ends(&self, mut paths: Paths) -> Paths {
         for (to, from) in self.renames.iter().chain(self.shown().1) {
