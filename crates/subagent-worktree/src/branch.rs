@@ -83,7 +83,9 @@ impl Changes {
             Git::in_checkout(self.checkout(), "rev-parse").args(["--absolute-git-dir"]);
         let repository = git::path(repository.run().await?.trim_ascii_end());
         let git = |command| {
-            let git = Git::in_checkout(&root, command).env("GIT_DIR", &repository);
+            // The user's setting is about the checkout's disk, and would drop an agent's `chmod`.
+            let settings: &[&str] = if cfg!(unix) { &["core.fileMode=true"] } else { &[] };
+            let git = Git::in_checkout_with(&root, settings, command).env("GIT_DIR", &repository);
             git.env("GIT_WORK_TREE", &root).env("GIT_INDEX_FILE", scratch.join("index"))
         };
         git("read-tree").args(["--no-sparse-checkout", parent.unwrap_or("--empty")]).run().await?;

@@ -116,3 +116,14 @@ async fn the_users_deletion_of_an_edited_file_is_not_committed_for_a_reply() {
         assert_eq!(sh(&place.checkout(), "git branch").contains("fix"), !is_refused);
     }
 }
+
+#[tokio::test]
+async fn a_commit_has_the_agents_modes_also_if_git_ignores_those_of_the_checkout() {
+    let start = "git init -q; touch run odd; git add .; git commit -qm first";
+    let identity = "git config user.name T; git config user.email t@example.com";
+    let place =
+        Place::new(&format!("{start}; {identity}; git config core.fileMode false; chmod +x odd"));
+    place.edit("chmod +x run; echo more > odd").await.commit("fix", "Fix it").await.unwrap();
+    let modes = sh(&place.checkout(), "git ls-tree fix | cut -c1-6 | xargs");
+    assert_eq!(modes, "100644 100755\n");
+}
