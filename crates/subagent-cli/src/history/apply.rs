@@ -69,7 +69,8 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Err(error.into()),
         Err(error) => {
             let exit = failure(&error);
-            if error.kind() == ErrorKind::Conflict {
+            // Neither way out takes only some paths.
+            if error.kind() == ErrorKind::Conflict && paths.is_empty() {
                 let is_kept = run.record().is_ok_and(|record| record.summary().copy.is_some());
                 tell(way_out_of_a_conflict(name, is_kept));
             }

@@ -185,7 +185,7 @@ pub(crate) async fn preview(saved: &Arc<Saved>, how: Merging) -> Result<Writes, 
     match preview_some(saved, None, how).await? {
         Preview::Fits(writes) => Ok(writes),
         Preview::Conflicts(conflicts) => {
-            let patch = saved.folder.join(saved::PATCH);
+            let patch = saved.home.join(saved::PATCH);
             Err(Cause::Conflict { patch, words: words(&conflicts) }.into())
         }
     }
