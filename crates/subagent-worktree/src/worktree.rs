@@ -185,8 +185,11 @@ impl Worktree {
     /// If the copy cannot be read.
     pub async fn start_from_here(&mut self) -> Result<(), Error> {
         let tree = checkpoint::restart(&self.folder.path, &self.snapshot).await?;
-        self.snapshot.has_prepared_sources |= tree != self.snapshot.tree;
-        self.snapshot.tree = tree;
+        if tree != self.snapshot.tree {
+            self.snapshot.has_prepared_sources = true;
+            let unprepared = std::mem::replace(&mut self.snapshot.tree, tree);
+            self.snapshot.unprepared_tree.get_or_insert(unprepared);
+        }
         self.snapshot.prepared =
             collect::unrecorded(&self.snapshot).await?.into_iter().map(Into::into).collect();
         self.describe()

@@ -189,3 +189,18 @@ async fn edits_that_cannot_be_laid_over_the_checkout_fail_as_a_conflict() {
     assert!(std::path::Path::new(patch).is_file(), "{patch}");
     project.finish().await;
 }
+
+#[tokio::test]
+async fn an_edit_to_a_file_that_only_the_set_up_made_brings_that_file() {
+    let project = Project::new("touch first").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    let flags = ["--keep", "--setup=seq 2 | tee lock > other", "--check=grep -q new lock"];
+    project.run(Way::View, &flags, "echo new >> lock").await.success();
+    subagent(&["apply", "1", "--branch=b"]).await.success();
+    subagent(&["reply", "1", "--apply", "true THEN true"]).await.success();
+    assert_eq!(project.sh("ls | xargs; git show b:lock | cmp - lock").await, "first lock\n");
+    assert_eq!(project.read("lock"), "1\n2\nnew\n");
+    subagent(&["undo", "2"]).await.success();
+    assert_eq!(project.sh("ls").await, "first\n");
+    project.finish().await;
+}

@@ -217,6 +217,9 @@ async fn make_plan(
         blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
     let mut doubts = Conflicts::new();
     if direction == Direction::Apply {
+        for path in saved.manifest.prepared.iter().filter(|path| !found.contains_key(*path)) {
+            intent.edits.entry(path.clone()).and_modify(|edit| edit.before = None);
+        }
         doubts = again::start_from_what_was_carried(&saved, &found, &mut intent, how).await?;
     }
     if how == Merging::Overwriting {

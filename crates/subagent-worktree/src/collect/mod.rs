@@ -28,7 +28,7 @@ use crate::files::{self, blocking};
 use crate::folder::Folder;
 use crate::git;
 use crate::reply::old::Left;
-use crate::saved::{self, Blob, BlobKind, Edit, Edits, Manifest, Name, Saved};
+use crate::saved::{self, Blob, BlobKind, Edit, Edits, Manifest, Name, Paths, Saved};
 
 /// Saves the edits of the copy in `folder` as `destination`, and removes the copy unless it is kept.
 pub(crate) async fn collect(
@@ -149,6 +149,7 @@ impl Manifest {
             span: None,
             entangled: snapshot.entangled.clone(),
             work_in_copy: None,
+            prepared: Paths::new(),
             unresolved: Vec::new(),
             ignored: BTreeMap::new(),
             head: snapshot.head.clone(),
@@ -181,7 +182,9 @@ async fn edits_in_index(
     let written = || edits.iter().filter(|(_, edit)| edit.after.is_some()).map(|(path, _)| path);
     let is_unresolved =
         |path: &&Name| !snapshot.earlier.is_empty() && holds_markers(&snapshot.root.join(path));
+    let prepared = made_by_the_set_up(snapshot).await?;
     let manifest = Manifest {
+        prepared: written().filter(|path| prepared.contains(*path)).cloned().collect(),
         stash: leftovers::has_stash(&snapshot.root),
         skipped: skipped.into_iter().map(Name::from).collect(),
         modes: modes::read(&snapshot.root, written().map(|path| &**path)),
@@ -194,6 +197,13 @@ async fn edits_in_index(
     write_blobs(snapshot, &draft).await?;
     draft.manifest.renames = patch::renames(snapshot, &edits, &draft.blobs()).await?;
     Ok(draft)
+}
+
+/// The files that a set-up has added, and that git does not ignore.
+async fn made_by_the_set_up(snapshot: &Snapshot) -> Result<Paths, Error> {
+    let Some(unprepared) = &snapshot.unprepared_tree else { return Ok(Paths::new()) };
+    let comparing = snapshot.git("diff-tree").args(["-r", "--diff-filter=A"]);
+    Ok(read_diff(comparing.args([unprepared, &snapshot.tree])).await?.into_keys().collect())
 }
 
 /// `edits` with those of earlier runs that the checkout had.

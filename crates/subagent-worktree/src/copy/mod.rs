@@ -91,6 +91,7 @@ async fn copy_files(
         objects: checkout.common_dir.join("objects").into(),
         prepared: Vec::new(),
         has_prepared_sources: false,
+        unprepared_tree: None,
         carried: Default::default(),
         span: Default::default(),
         entangled: Default::default(),

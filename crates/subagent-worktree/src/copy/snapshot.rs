@@ -58,6 +58,9 @@ pub(crate) struct Snapshot {
     pub(crate) prepared: Vec<Name>,
     #[serde(default)]
     pub(crate) has_prepared_sources: bool,
+    /// The tree as it was before a set-up changed sources.
+    #[serde(default)]
+    pub(crate) unprepared_tree: Option<String>,
     /// The paths into which the earlier runs' edits were merged.
     #[serde(default)]
     pub(crate) carried: BTreeMap<Name, Carried>,

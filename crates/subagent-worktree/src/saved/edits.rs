@@ -40,6 +40,9 @@ pub(crate) struct Manifest {
     /// The kept copy, if it has work of the agent's that is no edit.
     #[serde(default)]
     pub(crate) work_in_copy: Option<Name>,
+    /// The edited files that a set-up made. A checkout that lacks one gets it whole.
+    #[serde(default)]
+    pub(crate) prepared: Paths,
     /// The edited files that still hold the markers of a conflict.
     #[serde(default)]
     pub(crate) unresolved: Vec<Name>,
