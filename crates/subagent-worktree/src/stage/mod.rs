@@ -170,14 +170,18 @@ impl Stage {
     /// If the copy or the checkout cannot be read.
     pub async fn scene_of_copy(&self, worktree: &Worktree) -> Result<Scene, Error> {
         let draft = Arc::new(worktree.draft(self.path("draft")).await?);
-        match self.compose(Some(&draft), Merging::ThreeWays).await {
-            Err(error) if error.kind() == ErrorKind::Conflict => {}
+        let conflict = match self.compose(Some(&draft), Merging::ThreeWays).await {
+            Err(error) if error.kind() == ErrorKind::Conflict => error,
             scene => return scene,
-        }
+        };
         let in_copy = Sources::of_index(&worktree.staged_files().await?);
         let differing = in_copy.differing(&self.sources().await?).collect();
         let whole = Arc::new(worktree.draft_of_files(differing, self.path("draft")).await?);
-        let scene = self.compose(Some(&whole), Merging::Overwriting).await?;
+        let scene = match self.compose(Some(&whole), Merging::Overwriting).await {
+            // The first conflict is the one that an apply would meet.
+            Err(error) if error.kind() == ErrorKind::Conflict => return Err(conflict),
+            scene => scene?,
+        };
         Ok(Scene {
             edited: edited(&draft),
             edited_earlier: edited_earlier(&draft),
