@@ -90,6 +90,9 @@ pub struct ChangesReport {
     /// The files in which the edits throw the user's uncommitted work away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub discards: Vec<String>,
+    /// The files that still hold the markers of a conflict. Only a reply can make them fit to apply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unresolved: Vec<String>,
     /// What the agent wrote that git ignores. It is not in the patch.
     #[serde(default)]
     pub ignored: Vec<IgnoredReport>,
@@ -225,6 +228,7 @@ impl From<&Changes> for EditsReport {
                 written: texts(&changes.written()),
                 lost: texts(&changes.lost_from_earlier_runs()),
                 discards: texts(&changes.discards()),
+                unresolved: texts(&changes.unresolved()),
                 ignored: ignored.collect(),
             },
             hold: None,

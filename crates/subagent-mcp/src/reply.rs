@@ -221,6 +221,10 @@ pub(crate) fn files_of_note(EditsReport { changes, .. }: &EditsReport) -> String
             changes.lost.iter(),
         ),
         section(
+            "These still hold the markers of a conflict, so the edits cannot be applied:",
+            changes.unresolved.iter(),
+        ),
+        section(
             "Git ignores these, so they are no edits, and are kept for the user:",
             ignored.map(|file| &file.path),
         ),

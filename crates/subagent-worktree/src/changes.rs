@@ -173,6 +173,11 @@ impl Changes {
         self.saved.manifest.discards.iter().map(|path| path.to_path_buf()).collect()
     }
 
+    /// The files that still hold the markers of a conflict, so that they cannot be applied.
+    pub fn unresolved(&self) -> Vec<PathBuf> {
+        self.saved.manifest.unresolved.iter().map(|path| path.to_path_buf()).collect()
+    }
+
     /// Whether the checkout is on another branch than when their run began. Without a branch, another
     /// commit counts.
     pub async fn has_left_their_branch(&self) -> bool {

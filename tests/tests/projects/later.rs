@@ -204,3 +204,14 @@ async fn an_edit_to_a_file_that_only_the_set_up_made_brings_that_file() {
     assert_eq!(project.sh("ls").await, "first\n");
     project.finish().await;
 }
+
+#[tokio::test]
+async fn a_reply_that_leaves_markers_says_so() {
+    let project = Project::new("echo 0 > answer").await;
+    project.run(Way::View, &["--keep"], "echo 1 > answer").await.success();
+    project.sh("echo 2 > answer").await;
+    let reply = project.command(Way::View, &["reply", "1", "--json", "true THEN true"]).await;
+    reply.assert_exit(0, "Resolve the conflicts");
+    assert_eq!(reply.json()["changes"]["unresolved"], json!(["answer"]));
+    project.finish().await;
+}

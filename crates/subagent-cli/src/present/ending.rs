@@ -130,6 +130,11 @@ fn of_the_chosen(ending: &Ending) -> Exit {
         _ if edits.failure == Some(ApplyFailure::Conflict) => {
             tell(way_out_of_a_conflict(&name, ending.result.conversation.is_some()));
         }
+        _ if !edits.changes.unresolved.is_empty() => {
+            let files = list(edits.changes.unresolved.iter().map(|path| format!("{path:?}")));
+            tell(format_args!("warning: these still hold the markers of a conflict:{files}"));
+            tell(way_out_of_a_conflict(&name, true));
+        }
         Some(Hold::OtherBranch) => {
             return Exit::after_telling(format_args!(
                 "the patch was not applied: the checkout is on another branch than when the run \
