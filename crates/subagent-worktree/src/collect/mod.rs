@@ -8,6 +8,7 @@ mod discards;
 mod hidden;
 mod ignored;
 pub(crate) mod leftovers;
+mod links;
 mod modes;
 mod patch;
 mod preview;

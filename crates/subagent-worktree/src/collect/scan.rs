@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-use super::{Survey, leftovers};
+use super::{Survey, leftovers, links};
 use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
 use crate::files::{self, blocking, is_absence, is_behind_symlink};
@@ -32,6 +32,7 @@ pub(crate) async fn record_edits(snapshot: &Snapshot, aside: &Path) -> Result<Ve
     for _ in 0..2 {
         let unrecorded = scan.unrecorded().await?;
         scan.remove_mount_points(&unrecorded).await?;
+        links::make_relative(snapshot, &unrecorded);
         scan.record(unrecorded).await?;
     }
     if !gone_though_ignored.is_empty() {
