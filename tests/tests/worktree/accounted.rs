@@ -193,7 +193,8 @@ async fn a_whole_apply_also_takes_a_file_that_was_tried_alone_and_discarded() {
 #[tokio::test]
 async fn a_link_to_the_copy_by_its_full_path_holds_in_the_checkout() {
     let place = Place::new(PROJECT);
-    let links = "ln -s $PWD/web/app.js data/far; ln -s $PWD/web/app.js web/near; ln -s $PWD top";
+    let links =
+        r#"for at in data/far web/near; do ln -s "$PWD/web/app.js" $at; done; ln -s "$PWD" top"#;
     apply(&place.edit(&format!("{links}; ln -s /usr outside")).await, &[]).await;
     let targets = sh(&place.checkout(), "readlink data/far web/near top outside | xargs");
     assert_eq!(targets, "../web/app.js app.js . /usr\n");
