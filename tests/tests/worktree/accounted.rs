@@ -184,6 +184,7 @@ async fn a_replys_ignored_file_is_merged_with_the_users_later_change() {
 async fn a_whole_apply_also_takes_a_file_that_was_tried_alone_and_discarded() {
     let place = Place::new(PROJECT);
     let changes = place.edit("echo new | tee tried kept rest >> web/app.js").await;
+    sh(&place.checkout(), "sed -i 1s/1/mine/ web/app.js; git commit -qam mine");
     apply(&changes, &["web", "tried", "kept"]).await;
     sh(&place.checkout(), "git restore web; rm tried; echo mine > kept");
     assert_eq!(apply(&changes, &[]).await, ["rest", "tried", "web/app.js"].map(PathBuf::from));

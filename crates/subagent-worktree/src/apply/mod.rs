@@ -27,6 +27,7 @@ pub(crate) use self::journal::{Slot, checkout_of};
 pub(crate) use self::merge::{Conflicts, Merging, Resolution, holds_markers, three_way};
 use self::plan::{Intent, Planned};
 use self::swap::{Settled, Transaction};
+use crate::collect;
 use crate::error::{Cause, Error};
 use crate::files::{self, blocking};
 use crate::lock::{self, Sharing};
@@ -115,7 +116,11 @@ pub(crate) async fn run(task: Task, cancel: &CancellationToken) -> Result<Option
 async fn apply(
     Task { saved, only, guard, patch, seal, store, .. }: Task,
 ) -> Result<Option<Paths>, Error> {
-    let (taken, paths) = (taken_paths(&saved)?, only.map_or_else(|| paths_left(&saved), Ok)?);
+    let taken = taken_paths(&saved)?;
+    let paths = match only {
+        Some(only) => only,
+        None => paths_left(&saved).await?,
+    };
     refuse_markers(&saved, Some(&paths))?;
     let intent = Intent::of_run(&saved.manifest, &paths);
     let plan = match make_plan(&saved, intent, Direction::Apply, Merging::ThreeWays).await? {
@@ -197,8 +202,10 @@ pub(crate) async fn preview_some(
     only: Option<&Paths>,
     how: Merging,
 ) -> Result<Preview, Error> {
-    let intent =
-        Intent::of_run(&saved.manifest, &only.cloned().map_or_else(|| paths_left(saved), Ok)?);
+    let intent = match only {
+        Some(only) => Intent::of_run(&saved.manifest, only),
+        None => Intent::of_run(&saved.manifest, &paths_left(saved).await?),
+    };
     Ok(match make_plan(saved, intent, Direction::Apply, how).await? {
         Planned::Fits(plan) => Preview::Fits(writes_of(&plan)),
         Planned::Conflicts(conflicts) => Preview::Conflicts(conflicts),
@@ -263,15 +270,19 @@ pub(crate) fn taken_paths(saved: &Saved) -> Result<Paths, Error> {
 
 /// The paths that no apply has taken, and those whose edits the user has discarded again. If all were
 /// taken, it is all of them once more.
-fn paths_left(saved: &Saved) -> Result<Paths, Error> {
-    let (manifest, taken) = (&saved.manifest, taken_paths(saved)?);
+async fn paths_left(saved: &Saved) -> Result<Paths, Error> {
+    let (manifest, blobs, taken) = (&saved.manifest, saved.blobs(), taken_paths(saved)?);
     let mut left = &manifest.paths() - &taken;
     if left.is_empty() {
         return Ok(manifest.paths());
     }
     for (path, edit) in manifest.edits.iter().filter(|(path, _)| taken.contains(*path)) {
-        let now = manifest.hash.id_at(&manifest.checkout.join(path));
-        if now.as_ref() == edit.before.as_ref().map(|blob| &blob.id) {
+        let is_there = collect::is_leaf(&manifest.checkout, path);
+        let now = is_there.then(|| blobs.keep_file(&manifest.checkout.join(path))).transpose()?;
+        let (before, after) = (edit.before.as_ref(), edit.after.as_ref());
+        // In a conflict, the user has reworked the edit, and so has not discarded it.
+        let again = three_way(before, now.as_ref(), after, &blobs, Merging::ThreeWays).await?;
+        if matches!(again, Resolution::Becomes(with_it) if with_it != now) {
             left.insert(path.clone());
         }
     }
