@@ -195,13 +195,19 @@ async fn an_edit_to_a_file_that_only_the_set_up_made_brings_that_file() {
     let project = Project::new("touch first").await;
     let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
     let flags = ["--keep", "--setup=seq 2 | tee lock > other", "--check=grep -q new lock"];
-    project.run(Way::View, &flags, "echo new >> lock").await.success();
-    subagent(&["apply", "1", "--branch=b"]).await.success();
+    let run = project.run(Way::View, &flags, "echo new >> lock; rm other").await;
+    assert_eq!(run.json()["changes"]["files"], json!([{"path": "lock", "change": "added"}]));
+    let committed = subagent(&["apply", "1", "--branch=b"]).await;
+    assert!(![run, committed].iter().any(|it| it.code != Some(0) || it.stderr.contains("warning")));
     subagent(&["reply", "1", "--apply", "true THEN true"]).await.success();
     assert_eq!(project.sh("ls | xargs; git show b:lock | cmp - lock").await, "first lock\n");
     assert_eq!(project.read("lock"), "1\n2\nnew\n");
     subagent(&["undo", "2"]).await.success();
     assert_eq!(project.sh("ls").await, "first\n");
+
+    project.sh("seq 0 2 > lock").await;
+    subagent(&["apply", "2"]).await.success();
+    assert_eq!(project.read("lock"), "0\n1\n2\nnew\n", "the user's own is merged");
     project.finish().await;
 }
 

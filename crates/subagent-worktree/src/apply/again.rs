@@ -36,9 +36,6 @@ pub(super) async fn start_from_what_was_carried(
     for (path, Carried { start, runs }) in &saved.manifest.carried {
         let now = blob_at(found, path);
         let Some(edit) = intent.edits.get_mut(path) else { continue };
-        if now.is_none() && saved.manifest.prepared.contains(path) {
-            continue;
-        }
         let has_changed = now != start.as_ref() && now != edit.after.as_ref();
         let mut is_in_doubt = false;
         for id in runs.iter().rev() {

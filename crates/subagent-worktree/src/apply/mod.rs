@@ -224,8 +224,8 @@ async fn make_plan(
         blocking(move || Ok((intent.observe(&disk)?, intent, disk))).await?;
     let mut doubts = Conflicts::new();
     if direction == Direction::Apply {
-        for path in saved.manifest.prepared.iter().filter(|path| !found.contains_key(*path)) {
-            intent.edits.entry(path.clone()).and_modify(|edit| edit.before = None);
+        for (path, base) in saved.manifest.prepared.iter().filter(|it| found.contains_key(it.0)) {
+            intent.edits.entry(path.clone()).and_modify(|edit| edit.before = Some(base.clone()));
         }
         doubts = again::start_from_what_was_carried(&saved, &found, &mut intent, how).await?;
     }

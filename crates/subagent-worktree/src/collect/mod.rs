@@ -150,7 +150,7 @@ impl Manifest {
             span: None,
             entangled: snapshot.entangled.clone(),
             work_in_copy: None,
-            prepared: Paths::new(),
+            prepared: BTreeMap::new(),
             unresolved: Vec::new(),
             ignored: BTreeMap::new(),
             head: snapshot.head.clone(),
@@ -179,13 +179,20 @@ async fn edits_in_index(
     folder: PathBuf,
 ) -> Result<Saved, Error> {
     let skipped: BTreeSet<_> = skipped.iter().cloned().collect();
-    let edits = read_diff(snapshot.git("diff-index").args(["--cached", &snapshot.tree])).await?;
+    let comparing = snapshot.git("diff-index").args(["--cached", &snapshot.tree]);
+    let (mut edits, mut prepared) = (read_diff(comparing).await?, BTreeMap::new());
+    // The checkout lacks these, so one that the agent has changed is new, and one that is gone is no edit.
+    for path in made_by_the_set_up(snapshot).await? {
+        if let Some(Edit { before: Some(base), after: after @ Some(_) }) = edits.remove(&path) {
+            edits.insert(path.clone(), Edit { before: None, after });
+            prepared.insert(path, base);
+        }
+    }
     let written = || edits.iter().filter(|(_, edit)| edit.after.is_some()).map(|(path, _)| path);
     let is_unresolved =
         |path: &&Name| !snapshot.earlier.is_empty() && holds_markers(&snapshot.root.join(path));
-    let prepared = made_by_the_set_up(snapshot).await?;
     let manifest = Manifest {
-        prepared: written().filter(|path| prepared.contains(*path)).cloned().collect(),
+        prepared,
         stash: leftovers::has_stash(&snapshot.root),
         skipped: skipped.into_iter().map(Name::from).collect(),
         modes: modes::read(&snapshot.root, written().map(|path| &**path)),
@@ -201,7 +208,7 @@ async fn edits_in_index(
 }
 
 /// The files that a set-up has added, and that git does not ignore.
-async fn made_by_the_set_up(snapshot: &Snapshot) -> Result<Paths, Error> {
+pub(crate) async fn made_by_the_set_up(snapshot: &Snapshot) -> Result<Paths, Error> {
     let Some(unprepared) = &snapshot.unprepared_tree else { return Ok(Paths::new()) };
     let comparing = snapshot.git("diff-tree").args(["-r", "--diff-filter=A"]);
     Ok(read_diff(comparing.args([unprepared, &snapshot.tree])).await?.into_keys().collect())
@@ -235,8 +242,9 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
     manifest.ignored = blocking(move || survey.save(&owned, bases, &blobs)).await?;
 
     if let Some(commit) = snapshot.head.as_ref().and_then(|head| head.commit.as_ref()) {
+        let copied = snapshot.unprepared_tree.as_ref().unwrap_or(&snapshot.tree);
         // On another file system, the checkout's objects could not be linked.
-        let comparing = snapshot.git("diff-tree").args(["-r", commit, &snapshot.tree]);
+        let comparing = snapshot.git("diff-tree").args(["-r", commit, copied]);
         let comparing =
             comparing.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", snapshot.objects.as_os_str());
         let differing = read_diff(comparing).await.unwrap_or_default();
@@ -282,7 +290,7 @@ fn ids_in(manifest: &Manifest) -> BTreeSet<String> {
     let edits = manifest.edits.values().chain(manifest.shown().0.values());
     let starts = manifest.carried.values().map(|carried| &carried.start);
     let versions = edits.flat_map(|edit| [&edit.before, &edit.after]).chain(starts);
-    versions.flatten().map(|blob| blob.id.clone()).collect()
+    versions.flatten().chain(manifest.prepared.values()).map(|blob| blob.id.clone()).collect()
 }
 
 /// Writes the contents of `draft` into its folder, which is emptied first.

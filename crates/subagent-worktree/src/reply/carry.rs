@@ -7,9 +7,9 @@ use super::News;
 use crate::apply::{self, Merging, Preview, Resolution, three_way};
 use crate::copy::Snapshot;
 use crate::error::Error;
-use crate::files;
 use crate::saved::{Blobs, Carried, Edit, Name, Paths, Saved};
 use crate::stage::layer::{self, Surface};
+use crate::{collect, files};
 
 /// Notes what each file of the copy would be without the applied edits of `runs`.
 pub(super) async fn find_span(
@@ -59,7 +59,10 @@ pub(super) async fn bring_unapplied(
     snapshot: &mut Snapshot,
     news: &mut News,
 ) -> Result<Vec<PathBuf>, Error> {
-    let (start, mut written) = (snapshot.files().await?, Vec::new());
+    let (mut start, mut written) = (snapshot.files().await?, Vec::new());
+    for path in collect::made_by_the_set_up(snapshot).await? {
+        start.remove(&path);
+    }
     for (index, run) in runs.iter().enumerate() {
         let (id, taken) = (run.id(), apply::taken_paths(run)?);
         let is_in_a_later_run = |path: &Name| {

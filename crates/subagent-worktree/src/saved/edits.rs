@@ -40,9 +40,10 @@ pub(crate) struct Manifest {
     /// The kept copy, if it has work of the agent's that is no edit.
     #[serde(default)]
     pub(crate) work_in_copy: Option<Name>,
-    /// The edited files that a set-up made. A checkout that lacks one gets it whole.
+    /// What a set-up had made of the new files, before the agent changed them. If the user has such a
+    /// file by the time of an apply, this is the base of the merge.
     #[serde(default)]
-    pub(crate) prepared: Paths,
+    pub(crate) prepared: BTreeMap<Name, Blob>,
     /// The edited files that still hold the markers of a conflict.
     #[serde(default)]
     pub(crate) unresolved: Vec<Name>,
