@@ -21,6 +21,12 @@ async fn a_pass_on_an_installed_copy_names_the_source_that_it_never_read() {
         assert_eq!(round["unread"], json!(["src/calc/__init__.py"]));
     }
 
+    let linted = "--check=grep -r def src && .venv/bin/pytest -q";
+    for way in WAYS {
+        let run = project.run(way, &[copying, linted], BREAK).await;
+        run.assert_exit(0, "the old versions of these:\n\"src/calc/__init__.py\"");
+    }
+
     let editable = format!("--setup={WITH_UV}");
     for way in WAYS {
         let seeing = project.run(way, &[&editable, PYTEST], KEEP).await;
@@ -34,9 +40,10 @@ async fn a_parent_is_told_of_the_files_that_a_check_never_read() {
     let project = Project::new("echo 0 | tee read > other").await;
     let tool = "[[tool]]\ntoolName = 'edit'\nprovider = 'codex'\nisolation = 'worktree'";
     let row = project.rig.provider_row() + "permissionMode = 'workspace-write'";
-    project.rig.save_profile(format!("{row}\n{tool}\ncheck = 'grep 1 read'"));
+    project.rig.save_profile(format!("{row}\n{tool}\ncheck = 'cp read copy; grep 1 copy'"));
     let mut parent = Host::connect(project.subagent(Way::View).arg("mcp")).await;
-    let told = parent.call("edit", json!({"prompt": "echo 1 | tee read > other THEN true"})).await;
+    let told =
+        parent.call("edit", json!({"prompt": "echo 1 > read; echo 2 > other THEN true"})).await;
     assert!(
         told.texts.iter().any(|text| text.ends_with("untested:\n\"other\"")),
         "{:?}",
@@ -50,7 +57,11 @@ async fn a_parent_is_told_of_the_files_that_a_check_never_read() {
 async fn a_pass_is_in_doubt_if_the_set_up_would_make_something_else_of_the_edits() {
     let project = Project::new("echo out > .gitignore; seq 9 > lib.c; touch package.json").await;
     let flags = ["--setup=mkdir out; cp lib.c out", "--check=test -e out/lib.c"];
-    for (edit, file) in [("mv lib.c new.c", "lib.c"), ("echo {} > package.json", "package.json")] {
+    for (edit, file) in [
+        ("mv lib.c new.c", "lib.c"),
+        ("echo {} > package.json", "package.json"),
+        ("mkdir requirements; touch requirements/dev.txt", "requirements/dev.txt"),
+    ] {
         let run = project.run(Way::View, &flags, edit).await;
         run.assert_exit(0, &format!("the old versions of these:\n{file:?}\n"));
         assert_eq!(run.json()["notices"], json!(["pass-in-doubt"]));

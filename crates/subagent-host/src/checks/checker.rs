@@ -10,10 +10,12 @@ use tokio::time::Instant;
 
 use super::place::Place;
 use super::shell::{self, Finished, Ran, Shell};
-use super::{CheckRound, LISTED_FILES, doubts, list, not_run};
+use super::{CheckRound, doubts, list, not_run};
 
 /// How often a check is run, at most, while the checkout's sources keep changing under it.
 const MAX_TRIES: u32 = 3;
+/// How many unread files a round keeps.
+const MAX_UNREAD: usize = 1000;
 
 /// [`Checks`](super::Checks) at work on the edits of one run.
 pub(crate) struct Checker {
@@ -143,7 +145,7 @@ impl Checker {
             round,
             passed,
             exit_code: finished.as_ref().and_then(Finished::exit_code),
-            unread: unread.take(LISTED_FILES).map(|it| it.to_string_lossy().into_owned()).collect(),
+            unread: unread.take(MAX_UNREAD).map(|it| it.to_string_lossy().into_owned()).collect(),
             milliseconds: began.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
         });
         checked

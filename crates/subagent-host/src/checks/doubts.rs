@@ -6,17 +6,18 @@ use subagent_core::{Notice, NoticeKind};
 use subagent_worktree::Error;
 use subagent_worktree::stage::{Scene, Stage};
 
-use super::{Checks, list};
+use super::{Checks, SET_UP, list};
 
 /// The files that tell a set-up what to install, as the lines of a `.gitignore`.
-const DEPENDENCY_FILES: [&str; 15] = [
+const DEPENDENCY_FILES: [&str; 16] = [
     "*.lock",
     "*-lock.*",
     "package.json",
     "pyproject.toml",
     "setup.py",
     "setup.cfg",
-    "requirements*.txt",
+    "*requirements*.txt",
+    "requirements/",
     "Pipfile",
     "environment.yml",
     "Cargo.toml",
@@ -39,6 +40,7 @@ pub(super) async fn of_a_pass(
         let patterns = DEPENDENCY_FILES.map(String::from);
         let mut outdated = stage.named_among(scene, &scene.edited, &patterns).await?;
         outdated.extend(scene.removed());
+        outdated.extend(stage.copied_into(SET_UP, scene.merged_in()).await?);
         outdated.sort();
         outdated.dedup();
         let reason = "the set-up ran without the edits, so the check had what it installs or \

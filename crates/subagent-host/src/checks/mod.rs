@@ -32,7 +32,9 @@ use crate::{Agent, Limit, Options, Overrides};
 
 const DEFAULT_REPAIRS: u8 = 2;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-/// How many files a failure, a notice or a round names.
+/// The stage's place for the ignored files that the set-up made.
+const SET_UP: &str = "set-up";
+/// How many files a failure or a notice names.
 const LISTED_FILES: usize = 20;
 
 /// The commands that an [`Options`] names, for [`Isolation::checks`](crate::Isolation::checks).
@@ -62,7 +64,7 @@ pub struct CheckRound {
     pub exit_code: Option<i32>,
     /// How long it took.
     pub milliseconds: u64,
-    /// Up to 20 edited files that it passed without reading, and so has not tested.
+    /// Up to 1,000 edited files that it passed without reading, and so has not tested.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
 }

@@ -9,10 +9,8 @@ use subagent_worktree::stage::{Scene, Stage, Surface};
 
 use super::sandbox::{InCopy, find_what_is_installed};
 use super::shell::{Finished, Shell};
-use super::{no_sandbox, not_run};
+use super::{SET_UP, no_sandbox, not_run};
 
-/// The stage's place for the ignored files that the set-up made.
-const SET_UP: &str = "set-up";
 /// The folders of the store that hold the agents' work and words.
 const OTHERS_WORK: [&str; 4] = ["edits", "patches", "runs", "worktrees"];
 
@@ -73,7 +71,7 @@ impl Tree {
         let mut command = command(stage, shell, line, &tree, cache.path(), access);
         find_what_is_installed(&mut command);
         let mut finished = shell.run(command).await;
-        finished.unread = scene.unread_in(&tree.copy);
+        finished.unread = stage.unread(scene, Surface::Tree(&tree.copy)).await?;
         // The tree is gone by the time that anyone reads this.
         let (tree, checkout) = (tree.copy.to_string_lossy(), tree.checkout.to_string_lossy());
         finished.output = finished.output.replace(&*tree, &checkout);

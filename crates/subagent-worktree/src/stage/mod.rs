@@ -2,6 +2,7 @@
 //!
 //! This is for `subagent-host`, which has the sandboxes. It is no part of the API.
 
+mod copied;
 mod ignored;
 pub(crate) mod layer;
 pub(crate) mod sources;
@@ -303,6 +304,42 @@ impl Stage {
         Ok(paths.iter().filter(is_named).cloned().collect())
     }
 
+    /// Those of the checkout's files at `paths` of which the place `name` holds a copy.
+    ///
+    /// # Errors
+    ///
+    /// If the search is cut short.
+    pub async fn copied_into(
+        &self,
+        name: &str,
+        paths: Vec<PathBuf>,
+    ) -> Result<Vec<PathBuf>, Error> {
+        let (checkout, place, hash) = (self.checkout().to_owned(), self.path(name), self.hash);
+        blocking(move || Ok(Vec::from_iter(copied::copied(&checkout, &paths, &place, hash)))).await
+    }
+
+    /// The edited files of `scene` that nothing has read since they were [written](Self::write) on
+    /// `surface`.
+    ///
+    /// # Errors
+    ///
+    /// If the search is cut short.
+    pub async fn unread(&self, scene: &Scene, surface: Surface<'_>) -> Result<Vec<PathBuf>, Error> {
+        let (Surface::Overlay(root) | Surface::Tree(root)) = surface;
+        let (root, is_overlay) = (root.to_owned(), matches!(surface, Surface::Overlay(_)));
+        let (mut paths, hash) = (scene.merged_in(), self.hash);
+        blocking(move || {
+            paths.retain(|path| layer::is_unread(&root.join(path)));
+            if is_overlay {
+                // An overlay records no reading if the kernel copies a file, as it does for `cp`.
+                let copied = copied::copied(&root, &paths, &root, hash);
+                paths.retain(|path| !copied.contains(path));
+            }
+            Ok(paths)
+        })
+        .await
+    }
+
     /// Removes all from the place `name` that the checkout would not ignore.
     ///
     /// # Errors
@@ -417,11 +454,6 @@ impl Scene {
         let is_removed =
             |path: &&PathBuf| matches!(self.writes.get(&***path), Some(Write::Removal));
         self.edited.iter().filter(is_removed).cloned().collect()
-    }
-
-    /// The edited files that nothing has read since they were [written](Stage::write) under `root`.
-    pub fn unread_in(&self, root: &Path) -> Vec<PathBuf> {
-        self.merged_in().into_iter().filter(|path| layer::is_unread(&root.join(path))).collect()
     }
 
     /// Whether the run has no edits.

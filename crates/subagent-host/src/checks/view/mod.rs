@@ -13,13 +13,12 @@ use subagent_core::StartError;
 use subagent_core::child::Command;
 use subagent_worktree::stage::{Scene, Stage, Surface, whiteout};
 
-use super::no_sandbox;
 use super::sandbox::{find_what_is_installed, use_cache};
 use super::shell::{self, Finished, Shell};
+use super::{SET_UP, no_sandbox};
 
-/// The stage's places for what is written over the checkout: by a round, and by the set-up.
+/// The stage's place for what a round writes over the checkout.
 const ROUND: &str = "round";
-const SET_UP: &str = "set-up";
 const FILTER: &str = "filter";
 /// The most folders of a home that get an overlay each.
 const MAX_HOME_FOLDERS: usize = 64;
@@ -94,7 +93,7 @@ impl View {
         stage.write(scene, Surface::Overlay(&layer), ahead).await?;
         let command = self.command(stage, line, ROUND, shell.checks.network).await?;
         let finished = shell.run(command).await;
-        Ok(Finished { unread: scene.unread_in(&layer), ..finished })
+        Ok(Finished { unread: stage.unread(scene, Surface::Overlay(&layer)).await?, ..finished })
     }
 
     /// The command for `line`, whose writes to the checkout go to the stage's place `upper`.
