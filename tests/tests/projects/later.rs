@@ -206,7 +206,7 @@ async fn an_edit_to_a_file_that_only_the_set_up_made_brings_that_file() {
     assert_eq!(project.sh("ls").await, "first\n");
 
     project.sh("seq 0 2 > lock").await;
-    subagent(&["apply", "2"]).await.success();
+    subagent(&["apply", "1"]).await.success();
     assert_eq!(project.read("lock"), "0\n1\n2\nnew\n", "the user's own is merged");
     project.finish().await;
 }
