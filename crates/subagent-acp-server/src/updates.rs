@@ -121,7 +121,8 @@ impl<'a> Updates<'a> {
 
     /// Sees to it that the last message is the answer, which can differ from what was streamed, and tells
     /// of the notices and the edits.
-    pub(crate) async fn conclude(&mut self, Ending { result, edits, run, .. }: &Ending) {
+    pub(crate) async fn conclude(&mut self, ending: &Ending) {
+        let Ending { result, edits, run, .. } = ending;
         let answer = result.text();
         if result.stop_reason == StopReason::Completed && answer != self.said {
             let rest = answer.strip_prefix(&self.said).filter(|_| self.is_saying);
@@ -131,6 +132,9 @@ impl<'a> Updates<'a> {
         for notice in &result.notice_details {
             let text = format!("notice ({}): {}", notice.kind(), notice.operator_detail());
             self.notice(NoticeSeverity::Warning, &text).await;
+        }
+        for caveat in ending.caveats() {
+            self.notice(NoticeSeverity::Warning, &caveat.to_string()).await;
         }
         if let Some(edits) = edits.as_ref().filter(|edits| !edits.changes.files.is_empty()) {
             let name = run.map_or(edits.id.clone(), |run| run.to_string());

@@ -2,6 +2,7 @@
 
 mod agent;
 mod assemble;
+mod caveat;
 mod checks;
 mod checkup;
 mod choice;
@@ -31,6 +32,7 @@ mod text;
 mod values;
 
 pub use agent::Agent;
+pub use caveat::Caveat;
 pub use checks::{CheckRound, Checks};
 pub use checkup::{Check, Verdict};
 pub use course::Isolation;

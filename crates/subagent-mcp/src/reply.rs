@@ -17,8 +17,6 @@ pub(crate) const HALF_APPLIED: &str = "Some files were applied and others not: t
 pub(crate) const RESOLVE: &str =
     "If you continue that job, its agent is shown the conflicts, and can resolve them.";
 const LOST: &str = "No file was applied: the edits could not be collected.";
-const UNREAD: &str =
-    "The check passed without reading these edited files, so their content is untested:";
 /// How many files a reply names.
 const LISTED_FILES: usize = 50;
 
@@ -115,10 +113,9 @@ impl Finished {
         }
         let mut reply = Reply::page(answer, page);
         let job_lines = self.job_lines(reply.texts[0].len() > LARGE_ANSWER_BYTES);
-        let files = self.ending.edits.as_ref().map(files_of_note).unwrap_or_default();
-        let unread = self.ending.checks.last().and_then(|last| section(UNREAD, last.unread.iter()));
-        let blocks =
-            [next_step(&result), notices(&result), unread.unwrap_or_default(), files, job_lines];
+        let mut files: Vec<_> = self.ending.caveats().map(|caveat| caveat.for_parent()).collect();
+        files.extend(self.ending.edits.as_ref().and_then(ignored_files));
+        let blocks = [next_step(&result), notices(&result), files.join("\n"), job_lines];
         reply
             .texts
             .extend(more.into_iter().chain(blocks.into_iter().filter(|block| !block.is_empty())));
@@ -207,35 +204,13 @@ pub(crate) fn counted(verb: &str, count: usize, edits: &EditsReport) -> String {
     }
 }
 
-/// The files that a count alone would hide, under a heading for each kind. A parent has no use for the
-/// names of caches.
-pub(crate) fn files_of_note(EditsReport { changes, .. }: &EditsReport) -> String {
+/// The agent's ignored files, which a count alone would hide. A parent has no use for the names of caches.
+fn ignored_files(EditsReport { changes, .. }: &EditsReport) -> Option<String> {
     let ignored = changes.ignored.iter().filter(|file| file.fate != IgnoredFate::Cache);
-    let sections = [
-        section(
-            "These edits discard the user's uncommitted work, so tell the user:",
-            changes.discards.iter(),
-        ),
-        section(
-            "The project lacks an earlier job's edits to these, and this job does not bring them back:",
-            changes.lost.iter(),
-        ),
-        section(
-            "These still hold the markers of a conflict, so the edits cannot be applied:",
-            changes.unresolved.iter(),
-        ),
-        section(
-            "Git ignores these, so they are no edits, and are kept for the user:",
-            ignored.map(|file| &file.path),
-        ),
-    ];
-    sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
-}
-
-fn section<'a>(heading: &str, paths: impl Iterator<Item = &'a String>) -> Option<String> {
-    let mut names = paths.map(|path| format!("\n{path:?}"));
+    let mut names = ignored.map(|file| format!("\n{:?}", file.path));
     let listed: String = names.by_ref().take(LISTED_FILES).collect();
     let cut = names.next().map_or("", |_| "\n...");
+    let heading = "Git ignores these, so they are no edits, and are kept for the user:";
     (!listed.is_empty()).then(|| format!("{heading}{listed}{cut}"))
 }
 

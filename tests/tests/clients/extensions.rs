@@ -42,6 +42,22 @@ async fn edits_are_shown_checked_applied_and_undone() {
 }
 
 #[tokio::test]
+async fn an_editor_and_show_name_what_a_check_never_read() {
+    let rig = rig::start("").await;
+    let mut editor = Editor::open(&rig, &[]).await;
+    let options = json!({"permissionMode": "workspace-write", "worktree": true, "check": "true"});
+    let session = editor.session(options).await;
+    editor.prompt(&session, "Run: echo 42 > answer").await;
+    let shown = Outcome::of(rig.subagent().args(["show", "1"])).await;
+    for told in [&editor.text("agent_thought_chunk"), shown.success()] {
+        let (_, files) = told.split_once("their content is untested:").expect(told);
+        assert!(files.trim_start().starts_with("\"answer\""), "{told}");
+    }
+    editor.close().await;
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn attempts_that_could_never_be_applied_are_refused() {
     let rig = rig::start("").await;
     let mut editor = Editor::open(&rig, &[]).await;

@@ -273,7 +273,7 @@ class Check(BaseModel):
     milliseconds: int = Field(alias='milliseconds')
     'How long it took.'
     unread: list[str] = Field(alias='unread', default_factory=list)
-    'Up to 20 edited files that it passed without reading, and so has not tested.'
+    'Up to 1,000 edited files that it passed without reading, and so has not tested.'
 
 
 class Attempt(BaseModel):

@@ -10,8 +10,7 @@ use subagent_worktree::{Changes, Commit, Error, ErrorKind, IgnoredFate, Standing
 use crate::args::{ApplyArgs, RunRef};
 use crate::exit::Exit;
 use crate::present::ending::{
-    files_in_words, list, tell_of_ignored, tell_of_skipped, warn_of_missing_work,
-    way_out_of_a_conflict,
+    files_in_words, list, tell_of_ignored, tell_of_skipped, way_out_of_a_conflict,
 };
 use crate::signals::Signals;
 use crate::terminal::tell;
@@ -79,7 +78,7 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
     };
     if written.is_empty() && was_applied {
         tell(format_args!("nothing was written: run {name} was applied before"));
-        warn_of_missing_work(&EditsReport::from(changes).changes);
+        EditsReport::from(changes).changes.caveats().for_each(tell);
         return Ok(Exit::Completed);
     }
     let mut just_now = EditsReport::from(changes).changes;
@@ -120,7 +119,7 @@ fn warn_after_an_apply(found: &Found, standing: Option<Standing>) {
     let report = EditsReport::from(changes).changes;
     tell_of_skipped(&report);
     tell_of_ignored(&report, name);
-    warn_of_missing_work(&report);
+    report.caveats().for_each(tell);
     if changes.has_stash() {
         tell("the agent left a stash or a branch; if work of yours is missing, undo this");
     }

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 use subagent_core::{Notice, StoredResult, Workspace};
-use subagent_host::{HostError, Options, Recheck};
+use subagent_host::{CheckRound, HostError, Options, Recheck};
 use subagent_worktree::ErrorKind;
 
 use crate::args::RecheckArgs;
 use crate::exit::Exit;
-use crate::present::ending::{list, tell_of_unread};
+use crate::present::ending::list;
 use crate::signals::Signals;
 use crate::terminal::{explain_failure, explain_notice, tell};
 use crate::{describe, recovery, settings};
@@ -56,7 +56,7 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
             workspace.path().display()
         )),
     }
-    round.iter().for_each(tell_of_unread);
+    round.iter().filter_map(CheckRound::caveat).for_each(tell);
     notices.iter().map(explain_notice).for_each(tell);
     if !put_back.is_empty() {
         let files = list(put_back.iter().map(|path| format!("{path:?}")));

@@ -185,7 +185,8 @@ fn line_of(event: &Event) -> Option<String> {
     })
 }
 
-fn conclusion(Ending { result, errors, edits, .. }: &Ending) -> String {
+fn conclusion(ending: &Ending) -> String {
+    let Ending { result, errors, edits, .. } = ending;
     let mut text = String::new();
     let mut section = |title: &str, body: String| {
         if !body.is_empty() {
@@ -202,10 +203,9 @@ fn conclusion(Ending { result, errors, edits, .. }: &Ending) -> String {
     let failures: Vec<_> =
         explain_failure(result).into_iter().chain(errors.iter().cloned()).collect();
     section("Failure", failures.join("\n"));
-    section(
-        "Notices",
-        result.notice_details.iter().map(explain_notice).collect::<Vec<_>>().join("\n"),
-    );
+    let notices = result.notice_details.iter().map(explain_notice);
+    let caveats = ending.caveats().map(|caveat| caveat.to_string());
+    section("Notices", notices.chain(caveats).collect::<Vec<_>>().join("\n"));
     if let Some(edits) = edits {
         let title = match (edits.changes.applied, edits.changes.written.is_empty()) {
             (true, _) => "Edits (applied)",

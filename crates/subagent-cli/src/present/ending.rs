@@ -1,9 +1,7 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
 use subagent_core::{Sandbox, StopReason};
-use subagent_host::{
-    ApplyFailure, ChangesReport, CheckRound, EditsReport, Ending, FileReport, Hold, Report,
-};
+use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold, Report};
 use subagent_worktree::IgnoredFate;
 
 use super::findings;
@@ -103,15 +101,14 @@ fn of_the_chosen(ending: &Ending) -> Exit {
     let mut exit = Exit::Completed;
     if let Some(last) = ending.checks.last().filter(|last| last.passed) {
         tell(format_args!("the check passed, in round {}", last.round));
-        tell_of_unread(last);
     }
     let name =
         |edits: &EditsReport| ending.run.map_or_else(|| edits.id.clone(), |run| run.to_string());
     if let Some(edits) = &ending.edits {
         summarise(edits, ending.result.sandbox == Some(Sandbox::ReadOnly));
         tell_of_ignored(&edits.changes, &name(edits));
-        warn_of_missing_work(&edits.changes);
     }
+    ending.caveats().for_each(tell);
     for error in &ending.errors {
         exit = Exit::after_telling(error);
     }
@@ -130,11 +127,7 @@ fn of_the_chosen(ending: &Ending) -> Exit {
         _ if edits.failure == Some(ApplyFailure::Conflict) => {
             tell(way_out_of_a_conflict(&name, ending.result.conversation.is_some()));
         }
-        _ if !edits.changes.unresolved.is_empty() => {
-            let files = list(edits.changes.unresolved.iter().map(|path| format!("{path:?}")));
-            tell(format_args!("warning: these still hold the markers of a conflict:{files}"));
-            tell(way_out_of_a_conflict(&name, true));
-        }
+        _ if !edits.changes.unresolved.is_empty() => tell(way_out_of_a_conflict(&name, true)),
         Some(Hold::OtherBranch) => {
             return Exit::after_telling(format_args!(
                 "the patch was not applied: the checkout is on another branch than when the run \
@@ -157,16 +150,6 @@ fn of_the_chosen(ending: &Ending) -> Exit {
         None => {}
     }
     exit
-}
-
-/// Names the edited files that a pass says nothing about.
-pub(crate) fn tell_of_unread(round: &CheckRound) {
-    if !round.unread.is_empty() {
-        let files = list(round.unread.iter().map(|path| format!("{path:?}")));
-        tell(format_args!(
-            "it did not read these edited files, so their content is untested:{files}"
-        ));
-    }
 }
 
 fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bool) {
@@ -193,24 +176,6 @@ pub(crate) fn tell_of_skipped(changes: &ChangesReport) {
         tell(format_args!(
             "left out, since they are in a submodule or git cannot take them:{names}"
         ));
-    }
-}
-
-/// Names the work that is missing once `changes` are applied: the user's own, and that of earlier runs.
-pub(crate) fn warn_of_missing_work(changes: &ChangesReport) {
-    let kinds = [
-        (
-            &changes.discards,
-            "these edits discard uncommitted work of yours, which only `subagent undo` brings back",
-        ),
-        (
-            &changes.lost,
-            "the checkout lacks an earlier run's edits, which only applying that run brings back",
-        ),
-    ];
-    for (paths, warning) in kinds.into_iter().filter(|(paths, _)| !paths.is_empty()) {
-        let files = list(paths.iter().map(|path| format!("{path:?}")));
-        tell(format_args!("warning: {warning}:{files}"));
     }
 }
 

@@ -340,7 +340,7 @@ export interface Check {
   exitCode: number | null;
   /** How long it took. */
   milliseconds: number;
-  /** Up to 20 edited files that it passed without reading, and so has not tested. */
+  /** Up to 1,000 edited files that it passed without reading, and so has not tested. */
   unread?: Array<string>;
 }
 

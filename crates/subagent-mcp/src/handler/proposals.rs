@@ -58,16 +58,12 @@ impl Handler {
                 let mut just_now = EditsReport::from(&changes);
                 just_now.changes.written =
                     written.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-                // The parent was told of these with the proposal.
-                just_now.changes.ignored.clear();
                 let mut reply = Reply::text(match just_now.changes.count_written() {
                     0 if was_applied => APPLIED_BEFORE.to_owned(),
                     count => reply::counted("Applied", count, &just_now),
                 });
                 reply.texts.extend((standing == Standing::Outdated).then(|| UNCHECKED.to_owned()));
-                reply
-                    .texts
-                    .extend(Some(reply::files_of_note(&just_now)).filter(|it| !it.is_empty()));
+                reply.texts.extend(just_now.changes.caveats().map(|caveat| caveat.for_parent()));
                 return Ok(reply);
             }
             Err(error) => error,
