@@ -134,7 +134,9 @@ fn counterpart(project: &Workspace, root: &Workspace) -> Option<Workspace> {
 
 /// Whether the repository of `workspace` has more than one checkout.
 pub(super) fn has_worktrees(workspace: &Workspace) -> bool {
-    workspace.checkout().and_then(repository).is_some_and(|git| git.join("worktrees").is_dir())
+    let Some(git) = workspace.checkout().and_then(repository) else { return false };
+    // Claude Code's sandbox leaves this folder behind, empty.
+    fs::read_dir(git.join("worktrees")).is_ok_and(|mut linked| linked.next().is_some())
 }
 
 /// The git directory that all worktrees of a repository share.
