@@ -115,7 +115,8 @@ impl Finished {
         let job_lines = self.job_lines(reply.texts[0].len() > LARGE_ANSWER_BYTES);
         let mut files: Vec<_> = self.ending.caveats().map(|caveat| caveat.for_parent()).collect();
         files.extend(self.ending.edits.as_ref().and_then(ignored_files));
-        let blocks = [next_step(&result), notices(&result), files.join("\n"), job_lines];
+        // The files come last, so that the other blocks keep the places that programs know.
+        let blocks = [next_step(&result), notices(&result), job_lines, files.join("\n")];
         reply
             .texts
             .extend(more.into_iter().chain(blocks.into_iter().filter(|block| !block.is_empty())));
