@@ -194,9 +194,12 @@ async fn a_whole_apply_also_takes_a_file_that_was_tried_alone_and_discarded() {
 #[tokio::test]
 async fn a_link_to_the_copy_by_its_full_path_holds_in_the_checkout() {
     let place = Place::new(PROJECT);
-    let links =
-        r#"for at in data/far web/near; do ln -s "$PWD/web/app.js" $at; done; ln -s "$PWD" top"#;
-    apply(&place.edit(&format!("{links}; ln -s /usr outside")).await, &[]).await;
-    let targets = sh(&place.checkout(), "readlink data/far web/near top outside | xargs");
-    assert_eq!(targets, "../web/app.js app.js . /usr\n");
+    let links = r#"for at in data/far web/near out; do ln -s "$PWD/web/app.js" $at; done; ln -s "$PWD" top"#;
+    apply(
+        &place.edit(&format!("{links}; ln -s /usr outside")).await,
+        &["data", "web", "out", "top", "outside"],
+    )
+    .await;
+    let targets = sh(&place.checkout(), "readlink data/far web/near out top outside | xargs");
+    assert_eq!(targets, "../web/app.js app.js web/app.js . /usr\n");
 }

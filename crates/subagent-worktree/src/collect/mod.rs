@@ -237,6 +237,7 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
     }
     let skipped: Vec<_> = manifest.skipped.iter().map(|path| path.to_path_buf()).collect();
     let survey = Survey::of(snapshot, &skipped).await?;
+    links::make_relative(snapshot, &survey.small);
     manifest.modes.extend(modes::read(&snapshot.root, survey.small.iter().map(PathBuf::as_path)));
     let (owned, kept) = (snapshot.clone(), blobs.clone());
     manifest.ignored = blocking(move || survey.save(&owned, bases, &blobs)).await?;
