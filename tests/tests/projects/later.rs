@@ -221,3 +221,14 @@ async fn a_reply_that_leaves_markers_says_so() {
     assert_eq!(reply.json()["changes"]["unresolved"], json!(["answer"]));
     project.finish().await;
 }
+
+#[tokio::test]
+async fn an_apply_of_the_rest_names_the_files_that_it_leaves_as_they_are() {
+    let project = Project::new("echo 0 | tee one > two").await;
+    project.run(Way::View, &[], "echo 1 | tee one > two").await.success();
+    project.command(Way::View, &["apply", "1", "--", "one"]).await.success();
+    project.sh("echo mine > one").await;
+    let rest = project.command(Way::View, &["apply", "1"]).await;
+    rest.assert_exit(0, "stay as you have them now:\n  \"one\"\n");
+    project.finish().await;
+}

@@ -62,7 +62,7 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         return commit(&run, &found, &branch, message.as_deref(), standing).await;
     }
 
-    let was_applied = changes.is_applied();
+    let (was_applied, mut written_before) = (changes.is_applied(), changes.written());
     let written = match changes.apply_some(&paths, run.place.workspace()?.path(), cancel).await {
         Ok(written) => written,
         Err(error) if error.kind() == ErrorKind::NotFound => return Err(error.into()),
@@ -86,6 +86,12 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
     let (files, checkout) =
         (files_in_words(just_now.count_written()), changes.checkout().display());
     tell(format_args!("applied the edits of run {name} to {files} in {checkout}"));
+    // Whether the user has reworked these or has discarded their edits cannot always be told.
+    written_before.retain(|path| is_for_all && !written.contains(path));
+    if !written_before.is_empty() {
+        let files = list(written_before.iter().map(|path| format!("{path:?}")));
+        tell(format_args!("these were applied before, and stay as you have them now:{files}"));
+    }
     // A check never sees the ignored files that the agent wrote.
     let all_written = changes.written();
     let has_ignored = changes.ignored().any(|(path, _)| all_written.iter().any(|it| it == path));
