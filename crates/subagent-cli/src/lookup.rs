@@ -22,7 +22,8 @@ impl RunRef {
         }
         let records = records()?;
         let latest = records.list(Some(&self.place.workspace()?)).next();
-        let latest = latest.context("this workspace has no recorded run")??;
+        let latest = latest
+            .context("this workspace has no recorded run; give another's by its number")??;
         let mut attempts = latest.summary().attempts.iter().flat_map(|&run| records.open(run));
         let winner = attempts.find(|attempt| attempt.summary().has_won);
         Ok(Some(winner.as_ref().unwrap_or(&latest).summary().run))
