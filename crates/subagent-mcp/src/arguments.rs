@@ -132,6 +132,14 @@ pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
     serde_json::from_value(input.into())
 }
 
+/// Whether `input`, for a review, names no change but has an argument that may have been meant to.
+pub(crate) fn may_mistake_its_change(input: &JsonObject) -> bool {
+    let known = schema::<Delegate>().remove("properties").unwrap_or_default();
+    let given = || input.iter().filter(|(_, value)| !value.is_null() && *value != "");
+    let names_one = given().any(|(name, _)| ["base", "commit", "continue_job"].contains(&&**name));
+    !names_one && given().any(|(name, _)| known.get(name).is_none())
+}
+
 /// `value` as the type `wanted`, if a host has loosened it.
 fn as_meant(value: &Value, wanted: &str) -> Option<Value> {
     match (wanted, value) {

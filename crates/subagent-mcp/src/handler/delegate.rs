@@ -15,13 +15,15 @@ use tokio::time::timeout;
 use super::background::is_over;
 use super::workspace::has_worktrees;
 use super::{CallError, Context, Handler, logged, with_heartbeat};
-use crate::arguments::{Delegate, Page, parse};
+use crate::arguments::{Delegate, Page, may_mistake_its_change, parse};
 use crate::hosts::{self, LARGE_ANSWER_BYTES};
 use crate::reply::{Finished, Reply, job_name};
 use crate::{Tool, catalog};
 
 const MAX_IMAGES: usize = 16;
 const MAX_LABEL_BYTES: usize = 200;
+const ONLY_UNCOMMITTED: &str = "An unknown argument had no effect, so this is about the uncommitted \
+                                changes. For others, give base or commit.";
 
 impl Handler {
     pub(super) async fn delegate(
@@ -31,7 +33,19 @@ impl Handler {
         workspace: Workspace,
         context: &Context,
     ) -> Result<Reply, CallError> {
-        let arguments: Delegate = parse(input)?;
+        let is_in_doubt = tool.is_review() && may_mistake_its_change(&input);
+        let mut reply = self.carry_out(tool, parse(input)?, workspace, context).await?;
+        reply.texts.extend(is_in_doubt.then(|| ONLY_UNCOMMITTED.to_owned()));
+        Ok(reply)
+    }
+
+    async fn carry_out(
+        &self,
+        tool: &Tool,
+        arguments: Delegate,
+        workspace: Workspace,
+        context: &Context,
+    ) -> Result<Reply, CallError> {
         if !self.server.may_delegate() {
             return Err(CallError::Refused(
                 "the depth limit for delegation is reached. Do the task yourself",

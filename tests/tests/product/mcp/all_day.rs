@@ -226,6 +226,8 @@ async fn a_review_returns_findings() {
     assert!(rig.model.requests()[0].user_texts().concat().contains("Leaks\n\nAnd races"));
     sh(&rig.workspace(), "git add .; git commit -qm all");
     assert!(host.call("review", json!({})).await.success().contains("no changes"));
+    let misnamed = host.call("review", json!({"branch": "main"})).await;
+    assert!(misnamed.texts[1].ends_with("give base or commit."), "{:?}", misnamed.texts);
     host.disconnect().await.success();
     assert_eq!(rig.finish().await.len(), 1);
 }
