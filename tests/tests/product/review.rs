@@ -304,6 +304,8 @@ async fn the_recipes_of_the_manual_stop_a_bad_change() {
     let elsewhere = "git branch other $(git commit-tree -p HEAD -m other HEAD~^{tree})";
     sh(&rig.workspace(), elsewhere);
     assert_eq!(code("git push origin other").await, Some(1), "no review has seen that branch");
+    sh(&rig.workspace(), "git -C ../remote branch old; echo more >> long");
+    assert_eq!(code("git push origin :old").await, Some(0), "a deletion needs no review");
     assert!(
         fs::read_to_string(rig.workspace().join("review.json")).unwrap().contains("\"correct\"")
     );
