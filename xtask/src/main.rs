@@ -62,7 +62,7 @@ enum Task {
         #[arg(long, default_value_t = 31, value_parser = clap::value_parser!(u16).range(1..))]
         rounds: u16,
         /// What to measure; by default, all.
-        #[arg(value_parser = ["volume", "one", "mcp", "claude", "many", "records", "checks", "memory"])]
+        #[arg(value_parser = ["volume", "one", "clients", "mcp", "claude", "many", "records", "checks", "memory"])]
         parts: Vec<String>,
     },
     /// Build an archive, a wheel and an npm package into target/dist, and install each to try it.
