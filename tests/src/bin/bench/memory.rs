@@ -1,9 +1,14 @@
 //! What our own processes keep resident, without Codex's.
 
+use std::fs::File;
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use fixture_responses::{Fixture, Reply};
+use rustix::fs::{Advice, fadvise};
 use rustix::process::Signal;
 use serde_json::json;
+use subagent_tests::binary;
 use subagent_tests::processes::{memory_kib, signal};
 use subagent_tests::real::Rig;
 
@@ -15,6 +20,7 @@ const FURTHER_RUNS: usize = 32;
 pub(crate) async fn hosts() -> Result<()> {
     println!("\nResident memory, in mid-turn");
     let rig = Rig::unaudited(Fixture::respond(|_| Reply::hold()).await?).await;
+    drop_from_the_cache(&binary("subagent-under-test"))?;
     let mut command = rig.command().arg(TASK).spawn()?;
     let pid = command.id().context("the command left")?;
     rig.model.wait_for_requests(1).await?;
@@ -34,4 +40,12 @@ pub(crate) async fn hosts() -> Result<()> {
     at_most("each further run in subagent mcp, KB", each, 256.0);
     host.disconnect().await.success();
     Ok(())
+}
+
+/// Has the kernel read `program` from the disk again. It caches a file that was just written in large
+/// pages and maps those whole, so the figure would depend on when the program was built.
+fn drop_from_the_cache(program: &Path) -> Result<()> {
+    let file = File::open(program)?;
+    file.sync_all()?;
+    Ok(fadvise(&file, 0, None, Advice::DontNeed)?)
 }
