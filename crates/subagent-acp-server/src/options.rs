@@ -114,6 +114,24 @@ impl Written {
         self
     }
 
+    /// The keys for which these have another value than a later prompt gets from the `session`.
+    pub(crate) fn replacing(&self, session: Self) -> Vec<String> {
+        let is_replaced =
+            |(key, value): &(String, Value)| self.0.get(key).is_some_and(|own| own != value);
+        session.for_a_later_prompt().0.into_iter().filter(is_replaced).map(|(key, _)| key).collect()
+    }
+
+    /// Fails unless these have each key that the last prompt has `replaced`. A session's options are not
+    /// stored, so after a load, what was meant for that one prompt would pass for the session's.
+    pub(crate) fn refuse_without(&self, replaced: &[String]) -> Result<(), Error> {
+        match replaced.iter().find(|key| !self.0.contains_key(*key)) {
+            Some(key) => Err(refused(format_args!(
+                "the last prompt replaced this session's {key}; give that option again"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Fails if a reply would have `setup`, and so more than these options say. A reply inherits from
     /// its conversation, and an order cannot switch off what it inherits.
     pub(crate) fn refuse_more_in(&self, setup: &Setup, order: &Order) -> Result<(), Error> {

@@ -98,13 +98,16 @@ impl Agent {
             }
             (state.options.clone(), state.latest.clone())
         };
+        let replaced = own.replacing(options.clone());
         let written = match latest {
             Some(_) => own.over(options.for_a_later_prompt()),
             None => self.with_defaults(own.over(options)),
         };
         let mut order = self.order(&session.workspace, &written, true)?;
         order.session = Some(session.id.to_string());
+        order.replaced_in_session = replaced;
         if let Some(latest) = latest {
+            written.refuse_without(&latest.setup().map_err(of_host)?.replaced_in_session)?;
             order = latest.continued_by(order).await.map_err(of_host)?;
             written
                 .refuse_more_in(self.server.host.plan(&order).map_err(of_host)?.setup(), &order)?;

@@ -56,6 +56,9 @@ pub struct Order {
     pub label: Option<String>,
     /// The caller's own name for its conversation, by which it can find the job's record again.
     pub session: Option<String>,
+    /// The names of that session's options which this order replaces, for whoever takes it up again.
+    #[doc(hidden)]
+    pub replaced_in_session: Vec<String>,
     /// A `[[tool]]` of the profile that bounds it: it is refused if it could do more than that.
     pub within_tool: Option<String>,
     /// Whether it is recorded, if the host keeps records. The default is true.
@@ -119,6 +122,7 @@ impl Order {
             resume: None,
             label: None,
             session: None,
+            replaced_in_session: Vec::new(),
             within_tool: None,
             record: true,
             from_parent: false,

@@ -25,6 +25,10 @@ pub struct Setup {
     /// The caller's own name for its conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
+    /// The names of that session's options which this run has replaced.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaced_in_session: Vec<String>,
     /// What is laid over the provider's keys.
     pub overrides: Overrides,
     /// The options, with those of the provider and the tool.

@@ -135,3 +135,27 @@ async fn a_later_prompt_never_has_more_than_its_session_or_itself_says() {
     editor.close().await;
     rig.finish().await;
 }
+
+#[tokio::test]
+async fn one_prompts_option_does_not_become_the_sessions_by_a_load() {
+    let rig = rig::start("").await;
+    let mut editor = Editor::open(&rig, &[]).await;
+    let session = editor.session(json!({"permissionMode": "read-only"})).await;
+    let once = json!({"subagent": {"permissionMode": "workspace-write"}});
+    let prompt = json!([{"type": "text", "text": "Say hello."}]);
+    let prompt = json!({"sessionId": session, "prompt": prompt, "_meta": once});
+    editor.result("session/prompt", prompt).await;
+
+    let mut resume = json!({"sessionId": session, "cwd": rig.workspace()});
+    editor.result("session/resume", resume.clone()).await;
+    assert_error(&editor.prompt(&session, "Run: echo > new").await, "refused", "permissionMode");
+    resume["_meta"] = json!({"subagent": {"permissionMode": "read-only"}});
+    editor.result("session/resume", resume).await;
+    assert_eq!(
+        editor.prompt(&session, "Run: echo > new").await["result"]["stopReason"],
+        "end_turn"
+    );
+    assert!(!rig.workspace().join("new").exists());
+    editor.close().await;
+    rig.finish().await;
+}

@@ -133,6 +133,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         resume,
         label,
         session,
+        replaced_in_session,
         tool,
         from_parent,
         is_detached,
@@ -185,6 +186,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         resume: resume.or(setup.resume),
         label: label.or(setup.label),
         session: session.or(setup.session),
+        replaced_in_session,
         tool: tool.filter(|_| from_parent).or(setup.tool),
         ..setup
     })
