@@ -95,3 +95,15 @@ async fn a_pass_is_in_doubt_if_an_earlier_change_to_a_protected_file_was_applied
     reply.assert_exit(0, "your checkout has that change:\n\"test.sh\"");
     project.finish().await;
 }
+
+#[tokio::test]
+async fn an_included_file_that_the_set_up_removes_is_gone_for_the_check() {
+    let start =
+        "echo out | tee .gitignore > .worktreeinclude; mkdir -p out/old; touch out/old/a out/b";
+    let project = Project::new(start).await;
+    for way in WAYS {
+        let flags = ["--setup=rm -r out/old", "--check=test -e out/b -a ! -e out/old"];
+        project.run(way, &flags, "touch new").await.success();
+    }
+    project.finish().await;
+}

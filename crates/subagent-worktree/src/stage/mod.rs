@@ -349,7 +349,8 @@ impl Stage {
         ignored::keep_only(&self.checkout, &self.sources().await?, &self.path(name)).await
     }
 
-    /// Copies the checkout anew, always to the same path, with what the place `over` holds on top.
+    /// Copies the checkout anew, always to the same path. The ignored files are those of the place
+    /// `over`, if one is named, so that what a set-up has removed stays away.
     ///
     /// # Errors
     ///
@@ -366,10 +367,16 @@ impl Stage {
 
         let (root, checkout) = (made.snapshot.root.to_path_buf(), self.checkout().to_owned());
         let origin = made.snapshot.origin(&folder);
-        let over = over.map(|name| self.path(name));
+        let (over, included) = (over.map(|name| self.path(name)), made.snapshot.included);
         blocking(move || {
             link_siblings(&checkout, &root);
-            over.map_or(Ok(()), |over| transfer::tree(&over, &root).at(&root))
+            let Some(over) = over else { return Ok(()) };
+            for path in &included {
+                files::remove(&root.join(path))?;
+                // Only what is empty now is removed.
+                files::folders_above(path).for_each(|above| _ = fs::remove_dir(root.join(above)));
+            }
+            transfer::tree(&over, &root).at(&root)
         })
         .await?;
         Ok(origin)
