@@ -65,7 +65,7 @@ impl NoticeKind {
             Self::CopyIncomplete => "the agent's copy lacked some of the project's files",
             Self::ModelUnknown => "the agent is too old for its model, which then lacks tools",
             Self::PassInDoubt => {
-                "the check passed, but its set-up predates the edits or its protected files changed"
+                "the check passed, but with an outdated set-up or with changed protected files"
             }
             Self::ValueMasked => "a part of the answer is masked, so it may not match its schema",
             Self::CheckedApart => {

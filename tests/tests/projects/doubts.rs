@@ -107,3 +107,15 @@ async fn an_included_file_that_the_set_up_removes_is_gone_for_the_check() {
     }
     project.finish().await;
 }
+
+#[tokio::test]
+async fn a_source_that_the_set_up_generates_anew_is_named_whatever_the_verdict() {
+    let project = Project::new("echo new > model; echo old > generated").await;
+    for (word, code, notices) in [("old", 0, json!(["pass-in-doubt"])), ("new", 1, json!(null))] {
+        let flags = ["--setup=cp model generated", "--check=cmp generated user"];
+        let run = project.run(Way::View, &flags, &format!("echo {word} > user")).await;
+        run.assert_exit(code, "run it there first:\n\"generated\"");
+        assert_eq!(run.json()["notices"], notices);
+    }
+    project.finish().await;
+}

@@ -32,6 +32,8 @@ pub(crate) struct Checker {
     pub(crate) notices: Vec<Notice>,
     /// The files of the latest round.
     pub(crate) latest: Option<Scene>,
+    /// A doubt that holds for any pass.
+    standing_doubt: Option<Notice>,
     /// What the operator should know before the first round.
     pub(crate) warnings: Vec<String>,
 }
@@ -80,6 +82,7 @@ impl Checker {
             rounds: Vec::new(),
             notices: Vec::new(),
             latest: None,
+            standing_doubt: None,
             warnings: Vec::new(),
         };
         let checks = &checker.shell.checks;
@@ -111,6 +114,16 @@ impl Checker {
             let disturbance = self.stage.disturbance(scene).await?;
             let holds = matches!(disturbance, Disturbance::None | Disturbance::Ignored);
             self.set_up_on = seal.filter(|_| holds);
+        }
+        Ok(())
+    }
+
+    /// Warns of the sources that the set-up has changed in the agent's copy. They can decide a verdict
+    /// either way, since the check has them as the checkout does.
+    pub(crate) async fn compare_with(&mut self, copy: &Worktree) -> Result<(), Error> {
+        if self.place.is_some() {
+            self.standing_doubt = doubts::of_a_set_up(&copy.changed_by_setup().await?);
+            self.warnings.extend(self.standing_doubt.iter().map(|it| it.operator_detail().into()));
         }
         Ok(())
     }
@@ -163,6 +176,7 @@ impl Checker {
         if matches!(checked, Checked::Passed) {
             let (checks, start) = (&self.shell.checks, self.start.as_ref());
             notices.extend(doubts::of_a_pass(&self.stage, checks, start, scene).await?);
+            notices.extend(self.standing_doubt.clone());
         }
         Ok(notices)
     }

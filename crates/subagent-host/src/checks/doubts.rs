@@ -61,6 +61,13 @@ pub(super) async fn of_a_pass(
     Ok(doubts)
 }
 
+/// The notice for any pass, if the set-up has `changed` sources in the agent's copy.
+pub(super) fn of_a_set_up(changed: &[PathBuf]) -> Option<Notice> {
+    let reason = "the set-up changes these sources, but the check has them as your checkout does; \
+                  run it there first";
+    doubt(reason, changed)
+}
+
 fn doubt(reason: &str, paths: &[PathBuf]) -> Option<Notice> {
     let detail = format!("{reason}:{}", list(paths));
     (!paths.is_empty()).then(|| Notice::new(NoticeKind::PassInDoubt, detail))

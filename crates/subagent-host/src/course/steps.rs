@@ -185,7 +185,8 @@ async fn prepare(
     *request = worktree.carry_on(request.clone()).await?;
     let (deadline, mut checker) = (shell.deadline, None);
     if checks.judges() {
-        checker = Some(Checker::prepare(shell, &isolation.store, in_checkout).await?);
+        let prepared = Checker::prepare(shell, &isolation.store, in_checkout).await?;
+        checker.insert(prepared).compare_with(worktree).await?;
     }
     if let Some(deadline) = deadline {
         *request = request.clone().with_timeout(deadline.saturating_duration_since(Instant::now()));

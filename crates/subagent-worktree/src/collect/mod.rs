@@ -209,9 +209,14 @@ async fn edits_in_index(
 
 /// The files that a set-up has added, and that git does not ignore.
 pub(crate) async fn made_by_the_set_up(snapshot: &Snapshot) -> Result<Paths, Error> {
-    let Some(unprepared) = &snapshot.unprepared_tree else { return Ok(Paths::new()) };
-    let comparing = snapshot.git("diff-tree").args(["-r", "--diff-filter=A"]);
-    Ok(read_diff(comparing.args([unprepared, &snapshot.tree])).await?.into_keys().collect())
+    let edits = edits_of_the_set_up(snapshot).await?.into_iter();
+    Ok(edits.filter(|(_, edit)| edit.before.is_none()).map(|(path, _)| path).collect())
+}
+
+/// What a set-up has done to the files that git does not ignore.
+pub(crate) async fn edits_of_the_set_up(snapshot: &Snapshot) -> Result<Edits, Error> {
+    let Some(unprepared) = &snapshot.unprepared_tree else { return Ok(Edits::new()) };
+    read_diff(snapshot.git("diff-tree").args(["-r", unprepared, &snapshot.tree])).await
 }
 
 /// `edits` with those of earlier runs that the checkout had.
