@@ -184,6 +184,7 @@ async fn edits_that_cannot_be_laid_over_the_checkout_fail_as_a_conflict() {
     let project = Project::new("echo '*.log' > .gitignore; mkdir d; touch d/a d/mine.log").await;
     let run = project.run(Way::View, &["--check=true"], "rm -r d; echo file > d").await;
     run.assert_exit(1, "a folder of yours is there");
+    run.assert_exit(1, "commits the edits for git to merge");
     assert_eq!(run.json()["failure"]["category"], "conflict");
     let patch = run.stderr.split_once("it is kept at ").unwrap().1.lines().next().unwrap();
     assert!(std::path::Path::new(patch).is_file(), "{patch}");

@@ -116,6 +116,7 @@ fn of_the_chosen(ending: &Ending) -> Exit {
         return exit;
     };
     let name = name(edits);
+    let met_a_conflict = ending.result.failure.as_ref().is_some_and(|it| it.category == "conflict");
     match edits.hold {
         _ if edits.changes.applied => {
             let written = files_in_words(edits.changes.count_written());
@@ -124,7 +125,7 @@ fn of_the_chosen(ending: &Ending) -> Exit {
             ));
         }
         _ if edits.failure == Some(ApplyFailure::Cancelled) => return Exit::Cancelled,
-        _ if edits.failure == Some(ApplyFailure::Conflict) => {
+        _ if edits.failure == Some(ApplyFailure::Conflict) || met_a_conflict => {
             tell(way_out_of_a_conflict(&name, ending.result.conversation.is_some()));
         }
         _ if !edits.changes.unresolved.is_empty() => tell(way_out_of_a_conflict(&name, true)),
