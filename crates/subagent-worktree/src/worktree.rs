@@ -195,14 +195,6 @@ impl Worktree {
         self.describe()
     }
 
-    /// The checkout's sources that a set-up has changed or removed here.
-    #[doc(hidden)]
-    pub async fn changed_by_setup(&self) -> Result<Vec<PathBuf>, Error> {
-        let mut edits = collect::edits_of_the_set_up(&self.snapshot).await?;
-        edits.retain(|_, edit| edit.before.is_some());
-        Ok(edits.keys().map(|path| path.to_path_buf()).collect())
-    }
-
     /// Notes the files as they are now. [`restore`](Self::restore) goes back to them, and so does
     /// any collection, also after a crash. What can be no edit, such as an ignored file or work in a
     /// submodule, is not noted, so a command that must not see or change that belongs elsewhere.

@@ -114,8 +114,14 @@ async fn a_source_that_the_set_up_generates_anew_is_named_whatever_the_verdict()
     for (word, code, notices) in [("old", 0, json!(["pass-in-doubt"])), ("new", 1, json!(null))] {
         let flags = ["--setup=cp model generated", "--check=cmp generated user"];
         let run = project.run(Way::View, &flags, &format!("echo {word} > user")).await;
-        run.assert_exit(code, "run it there first:\n\"generated\"");
+        run.assert_exit(code, "run it there first:");
+        run.assert_exit(code, "\"generated\"\n");
         assert_eq!(run.json()["notices"], notices);
+    }
+    for way in WAYS {
+        let setup = "--setup=cp model generated; touch model; echo 1 | tee added > yarn.lock";
+        let again = project.command(way, &["check", "1", setup]).await;
+        assert!(again.stderr.ends_with("first:\n\"added\"\n\"generated\"\n"), "{again:?}");
     }
     project.finish().await;
 }

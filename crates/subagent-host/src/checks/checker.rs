@@ -32,8 +32,8 @@ pub(crate) struct Checker {
     pub(crate) notices: Vec<Notice>,
     /// The files of the latest round.
     pub(crate) latest: Option<Scene>,
-    /// A doubt that holds for any pass.
-    standing_doubt: Option<Notice>,
+    /// What to say of any verdict, if the set-up has written files that git does not ignore.
+    set_up_doubt: Option<Notice>,
     /// What the operator should know before the first round.
     pub(crate) warnings: Vec<String>,
 }
@@ -82,7 +82,7 @@ impl Checker {
             rounds: Vec::new(),
             notices: Vec::new(),
             latest: None,
-            standing_doubt: None,
+            set_up_doubt: None,
             warnings: Vec::new(),
         };
         let checks = &checker.shell.checks;
@@ -109,21 +109,12 @@ impl Checker {
         };
         let seal = Some(scene.checkout_seal());
         if self.set_up_on != seal {
-            place.set_up(&mut self.stage, &self.shell, line).await?;
+            let dropped = place.set_up(&mut self.stage, &self.shell, line).await?;
+            self.set_up_doubt = doubts::of_a_set_up(&self.stage, scene, dropped).await?;
             // If the sources changed meanwhile, it is not known which ones it has seen.
             let disturbance = self.stage.disturbance(scene).await?;
             let holds = matches!(disturbance, Disturbance::None | Disturbance::Ignored);
             self.set_up_on = seal.filter(|_| holds);
-        }
-        Ok(())
-    }
-
-    /// Warns of the sources that the set-up has changed in the agent's copy. They can decide a verdict
-    /// either way, since the check has them as the checkout does.
-    pub(crate) async fn compare_with(&mut self, copy: &Worktree) -> Result<(), Error> {
-        if self.place.is_some() {
-            self.standing_doubt = doubts::of_a_set_up(&copy.changed_by_setup().await?);
-            self.warnings.extend(self.standing_doubt.iter().map(|it| it.operator_detail().into()));
         }
         Ok(())
     }
@@ -176,7 +167,7 @@ impl Checker {
         if matches!(checked, Checked::Passed) {
             let (checks, start) = (&self.shell.checks, self.start.as_ref());
             notices.extend(doubts::of_a_pass(&self.stage, checks, start, scene).await?);
-            notices.extend(self.standing_doubt.clone());
+            notices.extend(self.set_up_doubt.clone());
         }
         Ok(notices)
     }
@@ -295,7 +286,12 @@ impl Checker {
         let failure = if is_ours { not_run() } else { self.failure() };
         match self.shell.judge(finished, "check", failure) {
             Ok(()) => Checked::Passed,
-            Err(StartError::Failed(failure)) if failure.category() == "check-failed" => {
+            Err(StartError::Failed(mut failure)) if failure.category() == "check-failed" => {
+                if let Some(doubt) = &self.set_up_doubt {
+                    let cause = failure.operator_cause().unwrap_or_default();
+                    let cause = format!("{cause}\n{}", doubt.operator_detail());
+                    failure = failure.with_cause(cause);
+                }
                 let told = format!(
                     "Your edits must pass the user's check, `{line}`, and they do not. Fix the cause in \
                      your copy without weakening the check, then give your final answer again. It ran \

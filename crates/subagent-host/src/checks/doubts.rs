@@ -61,11 +61,19 @@ pub(super) async fn of_a_pass(
     Ok(doubts)
 }
 
-/// The notice for any pass, if the set-up has `changed` sources in the agent's copy.
-pub(super) fn of_a_set_up(changed: &[PathBuf]) -> Option<Notice> {
-    let reason = "the set-up changes these sources, but the check has them as your checkout does; \
+/// The notice for a set-up whose `dropped` files no check sees. Lock files are passed over, since what
+/// they stand for is among its ignored output.
+pub(super) async fn of_a_set_up(
+    stage: &Stage,
+    scene: &Scene,
+    mut dropped: Vec<PathBuf>,
+) -> Result<Option<Notice>, Error> {
+    let patterns = DEPENDENCY_FILES.map(String::from);
+    let lock_files = stage.named_among(scene, &dropped, &patterns).await?;
+    dropped.retain(|path| !lock_files.contains(path));
+    let reason = "the set-up writes these sources, but the check has them as your checkout does; \
                   run it there first";
-    doubt(reason, changed)
+    Ok(doubt(reason, &dropped))
 }
 
 fn doubt(reason: &str, paths: &[PathBuf]) -> Option<Notice> {

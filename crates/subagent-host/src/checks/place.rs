@@ -1,16 +1,17 @@
 //! Choosing where a check runs: in a view if one works here, and else in a fresh tree.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use subagent_core::{CancellationToken, StartError, Workspace};
 use subagent_worktree::Store;
 use subagent_worktree::stage::{Scene, Stage};
 
-use super::Checks;
 use super::shell::{Finished, Shell};
 use super::tree::Tree;
 #[cfg(target_os = "linux")]
 use super::view::View;
+use super::{Checks, SET_UP};
 use crate::checkup::Check;
 use crate::options::Options;
 
@@ -33,18 +34,20 @@ impl Place {
         Ok(Self::Tree(Tree::prepare(stage, shell).await?))
     }
 
-    /// Runs the set-up `line`, whose output takes the place of any earlier run's.
+    /// Runs the set-up `line`, whose ignored output takes the place of any earlier run's. Gives the
+    /// other files that it wrote, which are dropped.
     pub(super) async fn set_up(
         &mut self,
         stage: &mut Stage,
         shell: &Shell,
         line: &str,
-    ) -> Result<(), StartError> {
+    ) -> Result<Vec<PathBuf>, StartError> {
         match self {
             #[cfg(target_os = "linux")]
-            Self::View(view) => view.set_up(stage, shell, line).await,
-            Self::Tree(tree) => tree.set_up(stage, shell, line).await,
+            Self::View(view) => view.set_up(stage, shell, line).await?,
+            Self::Tree(tree) => tree.set_up(stage, shell, line).await?,
         }
+        Ok(stage.keep_only_ignored(SET_UP).await?)
     }
 
     /// A view, or the reason that there is none.

@@ -32,7 +32,7 @@ impl Tree {
         Ok(Self { is_set_up: false })
     }
 
-    /// Runs the set-up `line` on the checkout without edits, and keeps what it made that is ignored.
+    /// Runs the set-up `line` on the checkout without edits, with its output in the place [`SET_UP`].
     pub(super) async fn set_up(
         &mut self,
         stage: &mut Stage,
@@ -43,7 +43,6 @@ impl Tree {
         shell.set_up(command(stage, shell, line, &tree, &cache, Access::Online(&[]))).await?;
         stage.renew(SET_UP, None).await?;
         stage.save_tree(&tree, SET_UP).await?;
-        stage.keep_only_ignored(SET_UP).await?;
         self.is_set_up = true;
         Ok(())
     }

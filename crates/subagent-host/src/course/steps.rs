@@ -185,8 +185,7 @@ async fn prepare(
     *request = worktree.carry_on(request.clone()).await?;
     let (deadline, mut checker) = (shell.deadline, None);
     if checks.judges() {
-        let prepared = Checker::prepare(shell, &isolation.store, in_checkout).await?;
-        checker.insert(prepared).compare_with(worktree).await?;
+        checker = Some(Checker::prepare(shell, &isolation.store, in_checkout).await?);
     }
     if let Some(deadline) = deadline {
         *request = request.clone().with_timeout(deadline.saturating_duration_since(Instant::now()));

@@ -21,7 +21,9 @@ use bstr::ByteSlice;
 
 pub(crate) use self::ignored::{Survey, unrecorded};
 pub use self::preview::Preview;
-pub(crate) use self::scan::{bring_repositories_back, is_leaf, record_edits, repositories};
+pub(crate) use self::scan::{
+    bring_repositories_back, is_leaf, is_mount_point, record_edits, repositories,
+};
 use crate::apply::holds_markers;
 use crate::copy::Snapshot;
 use crate::error::{At, Cause, Error};
@@ -209,14 +211,9 @@ async fn edits_in_index(
 
 /// The files that a set-up has added, and that git does not ignore.
 pub(crate) async fn made_by_the_set_up(snapshot: &Snapshot) -> Result<Paths, Error> {
-    let edits = edits_of_the_set_up(snapshot).await?.into_iter();
-    Ok(edits.filter(|(_, edit)| edit.before.is_none()).map(|(path, _)| path).collect())
-}
-
-/// What a set-up has done to the files that git does not ignore.
-pub(crate) async fn edits_of_the_set_up(snapshot: &Snapshot) -> Result<Edits, Error> {
-    let Some(unprepared) = &snapshot.unprepared_tree else { return Ok(Edits::new()) };
-    read_diff(snapshot.git("diff-tree").args(["-r", unprepared, &snapshot.tree])).await
+    let Some(unprepared) = &snapshot.unprepared_tree else { return Ok(Paths::new()) };
+    let comparing = snapshot.git("diff-tree").args(["-r", "--diff-filter=A"]);
+    Ok(read_diff(comparing.args([unprepared, &snapshot.tree])).await?.into_keys().collect())
 }
 
 /// `edits` with those of earlier runs that the checkout had.

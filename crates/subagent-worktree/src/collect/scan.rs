@@ -329,7 +329,7 @@ fn is_unreadable(path: &Path) -> bool {
 
 /// Whether it is what bubblewrap makes to guard a missing settings file such as `.bashrc`: hidden,
 /// empty and read-only.
-pub(super) fn is_mount_point(root: &Path, path: &Path) -> bool {
+pub(crate) fn is_mount_point(root: &Path, path: &Path) -> bool {
     let is_hidden = path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
     is_hidden
         && root.join(path).symlink_metadata().is_ok_and(|found| {

@@ -8,25 +8,28 @@ use bstr::ByteSlice;
 
 use super::layer::children;
 use super::sources::Sources;
-use crate::checkout::Checkout;
+use crate::checkout::{Checkout, LFS_STORAGE};
+use crate::collect::is_mount_point;
 use crate::error::{At, Error};
 use crate::files::{self, folders_above};
 use crate::git::{self, Answer, Git};
+use crate::saved::HashKind;
 
 /// Removes all from `layer` that the checkout would not ignore. That is a tree, or what was written
-/// over the checkout.
+/// over the checkout. Gives those of the removed files that the checkout does not have so.
 pub(super) async fn keep_only(
     checkout: &Checkout,
     sources: &Sources,
     layer: &Path,
-) -> Result<(), Error> {
+    hash: HashKind,
+) -> Result<Vec<PathBuf>, Error> {
     let files: HashSet<_> = sources.paths().collect();
     let folders: HashSet<_> = files.iter().flat_map(|path| folders_above(path)).collect();
     let is_folder = |path: &Path| layer.join(path).symlink_metadata().is_ok_and(|it| it.is_dir());
     files::remove(&layer.join(".git"))?;
 
     // One level at a time, so that nothing within an ignored folder is looked at.
-    let mut level = children(layer, Path::new(""))?;
+    let (mut level, mut dropped) = (children(layer, Path::new(""))?, Vec::new());
     while !level.is_empty() {
         let mut unknown = Vec::new();
         for path in level.iter().filter(|it| !files.contains(*it) && !folders.contains(&***it)) {
@@ -38,6 +41,10 @@ pub(super) async fn keep_only(
         for path in level.iter().filter(|path| !ignored.contains(*path)) {
             let place = layer.join(path);
             if !is_folder(path) || files.contains(path) {
+                let is_ours = path.starts_with(LFS_STORAGE) || is_mount_point(layer, path);
+                if !is_ours && differs(&place, &checkout.root.join(path), hash) {
+                    dropped.push(path.clone());
+                }
                 files::remove(&place)?;
             } else if folders.contains(&**path) || !ignores_itself(&place) {
                 // A folder that was removed and made again would hide the checkout's files in it.
@@ -48,7 +55,14 @@ pub(super) async fn keep_only(
         }
         level = next;
     }
-    Ok(())
+    dropped.sort();
+    Ok(dropped)
+}
+
+/// Whether two files differ. A copy keeps a file's size and time, so most need not be read.
+fn differs(one: &Path, other: &Path, hash: HashKind) -> bool {
+    let stamp = |path: &Path| path.symlink_metadata().ok().map(|it| (it.len(), it.modified().ok()));
+    stamp(one) != stamp(other) && hash.id_at(one) != hash.id_at(other)
 }
 
 /// Whether `folder` has a `.gitignore` for all of it, as virtual environments and caches do.

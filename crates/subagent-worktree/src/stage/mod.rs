@@ -340,13 +340,15 @@ impl Stage {
         .await
     }
 
-    /// Removes all from the place `name` that the checkout would not ignore.
+    /// Removes all from the place `name` that the checkout would not ignore, and gives those of the
+    /// files that the checkout does not have so.
     ///
     /// # Errors
     ///
     /// If the checkout or that place cannot be read.
-    pub async fn keep_only_ignored(&self, name: &str) -> Result<(), Error> {
-        ignored::keep_only(&self.checkout, &self.sources().await?, &self.path(name)).await
+    pub async fn keep_only_ignored(&self, name: &str) -> Result<Vec<PathBuf>, Error> {
+        ignored::keep_only(&self.checkout, &self.sources().await?, &self.path(name), self.hash)
+            .await
     }
 
     /// Copies the checkout anew, always to the same path. The ignored files are those of the place

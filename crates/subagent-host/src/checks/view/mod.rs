@@ -65,7 +65,7 @@ impl View {
         Err(failure)
     }
 
-    /// Runs the set-up `line` on the checkout without edits, and keeps what it made that is ignored.
+    /// Runs the set-up `line` on the checkout without edits, with its output in the place [`SET_UP`].
     pub(super) async fn set_up(
         &mut self,
         stage: &Stage,
@@ -75,7 +75,6 @@ impl View {
         self.is_set_up = false;
         stage.renew(SET_UP, None).await?;
         shell.set_up(self.command(stage, line, SET_UP, true).await?).await?;
-        stage.keep_only_ignored(SET_UP).await?;
         self.is_set_up = true;
         Ok(())
     }
