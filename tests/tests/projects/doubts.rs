@@ -114,7 +114,7 @@ async fn a_source_that_the_set_up_generates_anew_is_named_whatever_the_verdict()
     for (word, code, notices) in [("old", 0, json!(["pass-in-doubt"])), ("new", 1, json!(null))] {
         let flags = ["--setup=cp model generated", "--check=cmp generated user"];
         let run = project.run(Way::View, &flags, &format!("echo {word} > user")).await;
-        run.assert_exit(code, "run it there first:");
+        run.assert_exit(code, "run the set-up there first:");
         run.assert_exit(code, "\"generated\"\n");
         assert_eq!(run.json()["notices"], notices);
     }
@@ -122,6 +122,25 @@ async fn a_source_that_the_set_up_generates_anew_is_named_whatever_the_verdict()
         let setup = "--setup=cp model generated; touch model; echo 1 | tee added > yarn.lock";
         let again = project.command(way, &["check", "1", setup]).await;
         assert!(again.stderr.ends_with("first:\n\"added\"\n\"generated\"\n"), "{again:?}");
+    }
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn every_kind_of_change_that_a_set_up_makes_to_sources_is_named() {
+    let project =
+        Project::new("mkdir gen gone; seq 3 | tee uv.lock run gen/old gen/kept > gone/a").await;
+    project.run(Way::View, &[], "touch new").await.success();
+    for (setup, named) in [
+        ("echo 4 >> uv.lock", "uv.lock"),
+        ("chmod +x run", "run"),
+        ("rm -r gone", "gone"),
+        ("rm -r gen; mkdir gen; seq 3 > gen/kept", "gen/old"),
+    ] {
+        let arguments = ["check", "1", "--check=test -s gen/old -a -d gone", "--setup", setup];
+        let checked = project.command(Way::View, &arguments).await;
+        assert!(checked.stderr.ends_with(&format!("first:\n{named:?}\n")), "{checked:?}");
+        checked.success();
     }
     project.finish().await;
 }

@@ -8,10 +8,10 @@ use subagent_worktree::stage::{Scene, Stage};
 
 use super::{Checks, SET_UP, list};
 
-/// The files that tell a set-up what to install, as the lines of a `.gitignore`.
-const DEPENDENCY_FILES: [&str; 16] = [
-    "*.lock",
-    "*-lock.*",
+/// The files that pin what a set-up installs, as the lines of a `.gitignore`.
+const LOCK_FILES: [&str; 3] = ["*.lock", "*-lock.json", "*-lock.yaml"];
+/// Those that tell it what to install.
+const MANIFESTS: [&str; 14] = [
     "package.json",
     "pyproject.toml",
     "setup.py",
@@ -37,7 +37,7 @@ pub(super) async fn of_a_pass(
 ) -> Result<Vec<Notice>, Error> {
     let mut doubts = Vec::new();
     if checks.setup.is_some() && checks.check.is_some() {
-        let patterns = DEPENDENCY_FILES.map(String::from);
+        let patterns: Vec<_> = MANIFESTS.into_iter().chain(LOCK_FILES).map(String::from).collect();
         let mut outdated = stage.named_among(scene, &scene.edited, &patterns).await?;
         outdated.extend(scene.removed());
         outdated.extend(stage.copied_into(SET_UP, scene.merged_in()).await?);
@@ -61,18 +61,17 @@ pub(super) async fn of_a_pass(
     Ok(doubts)
 }
 
-/// The notice for a set-up whose `dropped` files no check sees. Lock files are passed over, since what
-/// they stand for is among its ignored output.
+/// The notice for a set-up whose `dropped` files no check sees. A new lock file is passed over: a project
+/// that commits none gets one from every install.
 pub(super) async fn of_a_set_up(
     stage: &Stage,
     scene: &Scene,
     mut dropped: Vec<PathBuf>,
 ) -> Result<Option<Notice>, Error> {
-    let patterns = DEPENDENCY_FILES.map(String::from);
-    let lock_files = stage.named_among(scene, &dropped, &patterns).await?;
-    dropped.retain(|path| !lock_files.contains(path));
-    let reason = "the set-up writes these sources, but the check has them as your checkout does; \
-                  run it there first";
+    let lock_files = stage.named_among(scene, &dropped, &LOCK_FILES.map(String::from)).await?;
+    dropped.retain(|path| !lock_files.contains(path) || stage.checkout().join(path).exists());
+    let reason = "the set-up changes these sources, but the check has them as your checkout does; \
+                  run the set-up there first";
     Ok(doubt(reason, &dropped))
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::layer::children;
-use super::sources::Sources;
+use super::sources::{Sources, content_on_disk};
 use crate::checkout::{Checkout, LFS_STORAGE};
 use crate::collect::is_mount_point;
 use crate::error::{At, Error};
@@ -42,27 +42,43 @@ pub(super) async fn keep_only(
             let place = layer.join(path);
             if !is_folder(path) || files.contains(path) {
                 let is_ours = path.starts_with(LFS_STORAGE) || is_mount_point(layer, path);
-                if !is_ours && differs(&place, &checkout.root.join(path), hash) {
+                let hides_a_folder = folders.contains(&**path);
+                if hides_a_folder || (!is_ours && differs(&place, &checkout.root.join(path), hash))
+                {
                     dropped.push(path.clone());
                 }
                 files::remove(&place)?;
             } else if folders.contains(&**path) || !ignores_itself(&place) {
                 // A folder that was removed and made again would hide the checkout's files in it.
-                #[cfg(target_os = "linux")]
-                let _ = xattr::remove(&place, "user.overlay.opaque");
+                if end_opacity(&place) {
+                    let below = files.iter().filter(|file| file.starts_with(path));
+                    let hidden = below.filter(|file| layer.join(file).symlink_metadata().is_err());
+                    dropped.extend(hidden.cloned());
+                }
                 next.extend(children(layer, path)?);
             }
         }
         level = next;
     }
     dropped.sort();
+    dropped.dedup();
     Ok(dropped)
 }
 
-/// Whether two files differ. A copy keeps a file's size and time, so most need not be read.
+/// Lets an overlay show what its lower layers have in `folder`, and says whether that was hidden.
+fn end_opacity(_folder: &Path) -> bool {
+    cfg_select! {
+        target_os = "linux" => xattr::remove(_folder, "user.overlay.opaque").is_ok(),
+        _ => false,
+    }
+}
+
+/// Whether two files differ. A copy keeps a file's size, time and mode, so most need not be read.
 fn differs(one: &Path, other: &Path, hash: HashKind) -> bool {
-    let stamp = |path: &Path| path.symlink_metadata().ok().map(|it| (it.len(), it.modified().ok()));
-    stamp(one) != stamp(other) && hash.id_at(one) != hash.id_at(other)
+    let stamp = |path: &Path| {
+        path.symlink_metadata().ok().map(|it| (it.len(), it.modified().ok(), it.permissions()))
+    };
+    stamp(one) != stamp(other) && content_on_disk(one, hash) != content_on_disk(other, hash)
 }
 
 /// Whether `folder` has a `.gitignore` for all of it, as virtual environments and caches do.

@@ -124,7 +124,7 @@ fn content(kind: BlobKind, id: &str) -> String {
 }
 
 /// The same for what is at `path`, unless that is no file or symlink.
-fn content_on_disk(path: &Path, hash: HashKind) -> Option<String> {
+pub(super) fn content_on_disk(path: &Path, hash: HashKind) -> Option<String> {
     let (found, (mut bytes, kind)) = (path.symlink_metadata().ok()?, BlobKind::open(path).ok()?);
     let id = (found.len() <= MAX_HASHED_BYTES).then(|| hash.id_of(&mut bytes).ok()).flatten();
     Some(content(kind, &id.unwrap_or_else(|| format!("{} {:?}", found.len(), found.modified()))))
