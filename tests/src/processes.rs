@@ -4,9 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 
-use crate::promptly;
+use crate::{PATIENCE, promptly};
+
+/// How the command line of a detached run's owner ends, in `/proc`.
+pub const OWNER_ARGUMENTS: &str = "\0own\0--orphaned\0";
 
 /// Every live process whose directory is in `folder`. Unlike a parent, a group or a variable, that
 /// is something which no escape in these tests changes.
@@ -21,13 +26,38 @@ pub fn working_in(folder: &Path) -> Vec<u32> {
 }
 
 /// Fails the test if a process still works in `folder`.
+///
+/// Only the owner of a detached run gets time to exit. It is nobody's child, so `wait` and `stop`
+/// return when it has closed the run's record, which is a moment before its exit.
 #[track_caller]
 pub fn assert_none_in(folder: &Path) {
-    let describe = |pid| (pid, fs::read_to_string(format!("/proc/{pid}/cmdline")).ok());
-    let mut survivors: Vec<_> = working_in(folder).into_iter().map(describe).collect();
-    // A process that is in the middle of exiting has lost its arguments before its directory.
-    survivors.retain(|(_, arguments)| arguments.as_ref().is_some_and(|text| !text.is_empty()));
+    let mut survivors = Vec::new();
+    let mut owners = Vec::new();
+    for pid in working_in(folder) {
+        // A process that is in the middle of exiting has lost its arguments before its directory.
+        match fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default() {
+            arguments if arguments.is_empty() => {}
+            arguments if arguments.ends_with(OWNER_ARGUMENTS) => owners.push(pid),
+            arguments => survivors.push((pid, arguments)),
+        }
+    }
     assert!(survivors.is_empty(), "survivors: {survivors:?}");
+    owners.retain(|&owner| !exits_in_time(owner));
+    assert!(owners.is_empty(), "owners that stay: {owners:?}");
+}
+
+fn exits_in_time(pid: u32) -> bool {
+    let process = match pidfd_open(to_pid(pid), PidfdFlags::empty()) {
+        Err(Errno::SRCH) => return true,
+        process => process.unwrap(),
+    };
+    let limit = Timespec::try_from(PATIENCE).unwrap();
+    let exit = || poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&limit));
+    retry_on_intr(exit).unwrap() == 1
+}
+
+fn to_pid(pid: u32) -> Pid {
+    Pid::from_raw(pid.try_into().unwrap()).unwrap()
 }
 
 /// Waits until no process works in `folder`. `/proc` has no event for that, so this polls.
@@ -42,7 +72,7 @@ pub async fn wait_for_none_in(folder: &Path) {
 
 /// Signals a process that the test started.
 pub fn signal(pid: u32, signal: Signal) {
-    kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).unwrap();
+    kill_process(to_pid(pid), signal).unwrap();
 }
 
 /// When a process began, in clock ticks, which tells it from others that had its id.

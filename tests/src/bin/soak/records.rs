@@ -7,7 +7,7 @@ use fastrand::Rng;
 use fixture_responses::{Fixture, Reply};
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, kill_process};
-use subagent_tests::processes::{wait_for_none_in, working_in};
+use subagent_tests::processes::{OWNER_ARGUMENTS, wait_for_none_in, working_in};
 use subagent_tests::real::{Outcome, Rig};
 use subagent_tests::repo::{DIRTY, sh};
 
@@ -87,7 +87,7 @@ async fn trial(rig: &Rig, seed: u64) -> bool {
         _ => {
             let is_owner = |id: &u32| {
                 std::fs::read(format!("/proc/{id}/cmdline"))
-                    .is_ok_and(|line| line.ends_with(b"\0own\0--orphaned\0"))
+                    .is_ok_and(|line| line.ends_with(OWNER_ARGUMENTS.as_bytes()))
             };
             for owner in working_in(&place)
                 .into_iter()
