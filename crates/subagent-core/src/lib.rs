@@ -18,6 +18,8 @@ pub mod jobs;
 #[doc(hidden)]
 pub mod json;
 pub mod lifecycle;
+#[doc(hidden)]
+pub mod listing;
 mod mcp_server;
 mod notice;
 #[cfg(feature = "npm")]

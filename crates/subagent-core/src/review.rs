@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::listing;
+
 /// How many files that were left out a review's text names.
 const LISTED_FILES: usize = 200;
 
@@ -167,12 +169,7 @@ impl LeftOut {
         if files.is_empty() {
             return String::new();
         }
-        let mut text = "\n\nLeft out of the review:".to_owned();
-        text.extend(files.iter().take(LISTED_FILES).map(|file| format!("\n{file}")));
-        if files.len() > LISTED_FILES {
-            text += &format!("\nand {} more", files.len() - LISTED_FILES);
-        }
-        text
+        format!("\n\nLeft out of the review:{}", listing::bounded(files, LISTED_FILES, "\n"))
     }
 }
 

@@ -3,6 +3,8 @@
 
 use std::fmt;
 
+use subagent_core::listing;
+
 use crate::checks::CheckRound;
 use crate::ending::{ChangesReport, Ending};
 
@@ -20,23 +22,13 @@ pub struct Caveat<'a> {
 impl Caveat<'_> {
     /// The same for a parent model: fixed words, and paths in the workspace.
     pub fn for_parent(&self) -> String {
-        format!("{}:{}", self.to_parent, self.list("\n"))
-    }
-
-    /// The agent chose the paths, so they are quoted.
-    fn list(&self, separator: &str) -> String {
-        let listed = self.paths.iter().take(LISTED_FILES);
-        let mut list: String = listed.map(|path| format!("{separator}{path:?}")).collect();
-        if self.paths.len() > LISTED_FILES {
-            list += &format!("{separator}...");
-        }
-        list
+        format!("{}:{}", self.to_parent, listing::quoted(self.paths, LISTED_FILES, "\n"))
     }
 }
 
 impl fmt::Display for Caveat<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.to_operator, self.list("\n  "))
+        write!(f, "{}:{}", self.to_operator, listing::quoted(self.paths, LISTED_FILES, "\n  "))
     }
 }
 

@@ -3,7 +3,7 @@
 
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject};
 use serde_json::json;
-use subagent_core::{FailureClass, RunResult, StopReason, StoredResult};
+use subagent_core::{FailureClass, RunResult, StopReason, StoredResult, listing};
 use subagent_host::{ApplyFailure, EditsReport, Ending};
 use subagent_worktree::IgnoredFate;
 
@@ -144,12 +144,10 @@ impl Finished {
             Some(ApplyFailure::Conflict) => CONFLICT.to_owned(),
             Some(ApplyFailure::HalfApplied) => HALF_APPLIED.to_owned(),
             _ if self.is_proposal && self.job.is_some() && self.ending.is_fit_to_apply() => {
-                let listed = changes.files.iter().take(LISTED_FILES);
-                let files: String =
-                    listed.map(|file| format!("\n{} {:?}", file.change, file.path)).collect();
-                let cut = if changes.files.len() > LISTED_FILES { "\n..." } else { "" };
+                let files = changes.files.iter().map(|it| format!("{} {:?}", it.change, it.path));
+                let files = listing::bounded(files, LISTED_FILES, "\n");
                 format!(
-                    "{} Nothing is applied yet.{files}{cut}",
+                    "{} Nothing is applied yet.{files}",
                     counted("Proposed", changes.files.len(), edits)
                 )
             }
@@ -208,11 +206,9 @@ pub(crate) fn counted(verb: &str, count: usize, edits: &EditsReport) -> String {
 /// The agent's ignored files, which a count alone would hide. A parent has no use for the names of caches.
 fn ignored_files(EditsReport { changes, .. }: &EditsReport) -> Option<String> {
     let ignored = changes.ignored.iter().filter(|file| file.fate != IgnoredFate::Cache);
-    let mut names = ignored.map(|file| format!("\n{:?}", file.path));
-    let listed: String = names.by_ref().take(LISTED_FILES).collect();
-    let cut = names.next().map_or("", |_| "\n...");
+    let listed = listing::quoted(ignored.map(|file| &file.path), LISTED_FILES, "\n");
     let heading = "Git ignores these, so they are no edits, and are kept for the user:";
-    (!listed.is_empty()).then(|| format!("{heading}{listed}{cut}"))
+    (!listed.is_empty()).then(|| format!("{heading}{listed}"))
 }
 
 fn notices(result: &StoredResult) -> String {

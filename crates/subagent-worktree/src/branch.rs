@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bstr::ByteSlice;
+use subagent_core::listing;
 
 use crate::apply::{self, Merging, Preview};
 use crate::error::{At, Cause, Error};
@@ -203,5 +204,6 @@ impl Changes {
 }
 
 fn inseparable(paths: impl Iterator<Item = Name>) -> Error {
-    Cause::Inseparable(paths.map(|path| format!("\n{:?}", &*path)).collect()).into()
+    let paths = paths.map(|path| path.to_path_buf());
+    Cause::Inseparable(listing::quoted(paths, apply::LISTED_CONFLICTS, "\n")).into()
 }

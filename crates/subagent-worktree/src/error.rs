@@ -44,7 +44,7 @@ pub(crate) enum Cause {
     #[error("cancelled before the checkout was touched")]
     Cancelled,
     #[error(
-        "the patch conflicts with the checkout, so nothing was applied; it is kept at {}\n{words}",
+        "the patch conflicts with the checkout, so nothing was applied; it is kept at {}{words}",
         patch.display()
     )]
     Conflict { patch: PathBuf, words: String },
@@ -60,7 +60,7 @@ pub(crate) enum Cause {
     OtherRepository(PathBuf),
     #[error("{0:?} names none of the edits")]
     NoSuchPath(PathBuf),
-    #[error("the undo conflicts with later changes, so nothing was undone\n{0}")]
+    #[error("the undo conflicts with later changes, so nothing was undone{0}")]
     UndoConflict(String),
     #[error("{} was changed at that very moment", .0.display())]
     ChangedMeanwhile(PathBuf),

@@ -1,6 +1,6 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
-use subagent_core::{Sandbox, StopReason};
+use subagent_core::{Sandbox, StopReason, listing};
 use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold, Report};
 use subagent_worktree::IgnoredFate;
 
@@ -234,7 +234,6 @@ pub(crate) fn file_lines(changes: &ChangesReport) -> impl Iterator<Item = String
 }
 
 /// The first of `lines`, each indented on a line of its own.
-pub(crate) fn list(mut lines: impl Iterator<Item = String>) -> String {
-    let listed = lines.by_ref().take(LISTED_FILES).map(|line| format!("\n  {line}"));
-    listed.collect::<String>() + lines.next().map_or("", |_| "\n  ...")
+pub(crate) fn list(lines: impl Iterator<Item = String>) -> String {
+    listing::bounded(lines, LISTED_FILES, "\n  ")
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use subagent_core::child::is_credential;
-use subagent_core::{Diagnostic, FailureClass, Remedy, category};
+use subagent_core::{Diagnostic, FailureClass, Remedy, category, listing};
 
 pub(crate) use self::checker::{Checked, Checker, Edited};
 pub(crate) use self::place::describe_place;
@@ -125,12 +125,7 @@ impl std::fmt::Debug for Checks {
 
 /// The first of `paths`, each on a line of its own.
 fn list(paths: &[PathBuf]) -> String {
-    let mut lines: String =
-        paths.iter().take(LISTED_FILES).map(|path| format!("\n{path:?}")).collect();
-    if paths.len() > LISTED_FILES {
-        lines += &format!("\nand {} more", paths.len() - LISTED_FILES);
-    }
-    lines
+    listing::quoted(paths, LISTED_FILES, "\n")
 }
 
 fn no_sandbox(cause: &str) -> Diagnostic {

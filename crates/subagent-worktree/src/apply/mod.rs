@@ -19,7 +19,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use subagent_core::CancellationToken;
+use subagent_core::{CancellationToken, listing};
 
 use self::disk::{Disk, Node};
 use self::journal::{Journal, Plan, Purpose};
@@ -35,7 +35,7 @@ use crate::saved::{self, Blob, Name, Paths, Saved};
 use crate::stage::sources::Sources;
 
 /// How many conflicts an error names.
-const LISTED_CONFLICTS: usize = 20;
+pub(crate) const LISTED_CONFLICTS: usize = 20;
 
 /// The lock and the journal of one checkout.
 #[derive(Debug, Clone)]
@@ -180,8 +180,7 @@ fn journal(saved: &Saved, purpose: Purpose, plan: Plan) -> Journal {
 pub(crate) fn refuse_markers(saved: &Saved, paths: Option<&Paths>) -> Result<(), Error> {
     let marked =
         saved.manifest.unresolved.iter().filter(|it| paths.is_none_or(|paths| paths.contains(*it)));
-    let marked: String =
-        marked.take(LISTED_CONFLICTS).map(|path| format!("\n{:?}", &**path)).collect();
+    let marked = listing::quoted(marked.map(|path| &**path), LISTED_CONFLICTS, "\n");
     if marked.is_empty() { Ok(()) } else { Err(Cause::Unresolved(marked).into()) }
 }
 
@@ -306,13 +305,8 @@ fn applied_journals(saved: &Saved) -> Result<Vec<Journal>, Error> {
 }
 
 fn words(conflicts: &Conflicts) -> String {
-    let listed = conflicts.iter().take(LISTED_CONFLICTS);
-    let mut lines: Vec<_> =
-        listed.map(|(path, reason)| format!("{:?} {reason}", &**path)).collect();
-    if conflicts.len() > LISTED_CONFLICTS {
-        lines.push(format!("and {} more", conflicts.len() - LISTED_CONFLICTS));
-    }
-    lines.join("\n")
+    let lines = conflicts.iter().map(|(path, reason)| format!("{:?} {reason}", &**path));
+    listing::bounded(lines, LISTED_CONFLICTS, "\n")
 }
 
 fn carry_out(journal: &Journal, slot: &Slot) -> Result<(), Error> {

@@ -8,6 +8,8 @@ use std::fs::File;
 use std::path::Path;
 use std::time::SystemTime;
 
+use subagent_core::listing;
+
 use self::old::Left;
 use crate::Store;
 use crate::collect;
@@ -97,11 +99,8 @@ impl News {
         ];
         let mut words = String::new();
         for (paths, heading) in kinds.into_iter().filter(|(paths, _)| !paths.is_empty()) {
-            words += &format!("\n\n{heading}");
-            words.extend(paths.iter().take(LISTED_FILES).map(|path| format!("\n{:?}", &**path)));
-            if paths.len() > LISTED_FILES {
-                words += &format!("\nand {} more", paths.len() - LISTED_FILES);
-            }
+            let files = listing::quoted(paths.iter().map(|path| &**path), LISTED_FILES, "\n");
+            words += &format!("\n\n{heading}{files}");
         }
         Some(words).filter(|words| !words.is_empty())
     }
