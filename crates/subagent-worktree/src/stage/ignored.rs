@@ -1,4 +1,4 @@
-//! Asking git's rules for ignoring: which output of a set-up stays, and which paths a pattern names.
+//! Which output of a set-up stays: only what git ignores.
 
 use std::collections::HashSet;
 use std::fs;
@@ -10,7 +10,7 @@ use super::layer::children;
 use super::sources::{Sources, content_on_disk};
 use crate::checkout::{Checkout, LFS_STORAGE};
 use crate::collect::is_mount_point;
-use crate::error::{At, Error};
+use crate::error::Error;
 use crate::files::{self, folders_above};
 use crate::git::{self, Answer, Git};
 use crate::saved::HashKind;
@@ -88,50 +88,11 @@ fn ignores_itself(folder: &Path) -> bool {
     rules.lines().any(|line| line.trim_ascii() == b"*")
 }
 
-/// `pattern` as git takes it, if it is typed like a path: with the checkout's own in front, or with
-/// parts such as `.` and `..`, which match nothing in a `.gitignore`.
-pub(super) fn anchored(pattern: &str, checkout: &Checkout) -> String {
-    let (negation, path) = pattern.split_at(usize::from(pattern.starts_with('!')));
-    let from_the_root = path.strip_prefix(&format!("{}/", checkout.root.display()));
-    let has_dots = path.split('/').any(|part| part == "." || part == "..");
-    if from_the_root.is_none() && !has_dots && !path.contains("//") {
-        return pattern.to_owned();
-    }
-    let prefix = checkout.prefix.iter().filter_map(|name| name.to_str());
-    let mut parts: Vec<_> = prefix.filter(|_| path.starts_with("..")).collect();
-    for part in from_the_root.unwrap_or(path).split('/') {
-        match part {
-            "" | "." => {}
-            ".." => _ = parts.pop(),
-            name => parts.push(name),
-        }
-    }
-    if parts.is_empty() {
-        parts.push("*");
-    }
-    format!("{negation}/{}", parts.join("/"))
-}
-
-/// Those of `paths` that `patterns` name, as the lines of a `.gitignore` would. `scratch` is made.
-pub(super) async fn named_by(
-    patterns: &[String],
+/// Those of `paths` that a `git check-ignore` names.
+pub(super) async fn matching(
+    check_ignore: Git,
     paths: &[PathBuf],
-    scratch: &Path,
 ) -> Result<HashSet<PathBuf>, Error> {
-    let (repository, no_files) = (scratch.join("git"), scratch.join("files"));
-    files::make_private_folder(&no_files)?;
-    git::init(&repository, "sha1").await?;
-    let rules = repository.join("info/exclude");
-    fs::write(&rules, patterns.join("\n")).at(&rules)?;
-    let git = Git::unconfigured(&no_files, "check-ignore")
-        .env("GIT_DIR", repository)
-        .env("GIT_WORK_TREE", &no_files)
-        // git looks there for the user's own rules.
-        .env("XDG_CONFIG_HOME", &no_files);
-    matching(git, paths).await
-}
-
-async fn matching(check_ignore: Git, paths: &[PathBuf]) -> Result<HashSet<PathBuf>, Error> {
     if paths.is_empty() {
         return Ok(HashSet::new());
     }
