@@ -131,14 +131,17 @@ async fn every_kind_of_change_that_a_set_up_makes_to_sources_is_named() {
     let project =
         Project::new("mkdir gen gone; seq 3 | tee uv.lock run gen/old gen/kept > gone/a").await;
     project.run(Way::View, &[], "touch new").await.success();
-    for (setup, named) in [
-        ("echo 4 >> uv.lock", "uv.lock"),
-        ("chmod +x run", "run"),
-        ("rm -r gone", "gone"),
-        ("rm -r gen; mkdir gen; seq 3 > gen/kept", "gen/old"),
+    for (way, setup, named) in [
+        (Way::View, "echo 4 >> uv.lock", "uv.lock"),
+        (Way::View, "chmod +x run", "run"),
+        (Way::View, "rm -r gone", "gone"),
+        (Way::View, "rm -r gen; mkdir gen; seq 3 > gen/kept", "gen/old"),
+        (Way::Tree, "chmod +x run", "run"),
+        (Way::Tree, "rm -r gone", "gone/a"),
+        (Way::Tree, "rm -r gen; mkdir gen; seq 3 > gen/kept", "gen/old"),
     ] {
         let arguments = ["check", "1", "--check=test -s gen/old -a -d gone", "--setup", setup];
-        let checked = project.command(Way::View, &arguments).await;
+        let checked = project.command(way, &arguments).await;
         assert!(checked.stderr.ends_with(&format!("first:\n{named:?}\n")), "{checked:?}");
         checked.success();
     }

@@ -109,7 +109,7 @@ impl Checker {
         };
         let seal = Some(scene.checkout_seal());
         if self.set_up_on != seal {
-            let dropped = place.set_up(&mut self.stage, &self.shell, line).await?;
+            let dropped = place.set_up(&mut self.stage, &self.shell, line, scene).await?;
             self.set_up_doubt = doubts::of_a_set_up(&self.stage, scene, dropped).await?;
             // If the sources changed meanwhile, it is not known which ones it has seen.
             let disturbance = self.stage.disturbance(scene).await?;

@@ -35,19 +35,23 @@ impl Place {
     }
 
     /// Runs the set-up `line`, whose ignored output takes the place of any earlier run's. Gives the
-    /// other files that it wrote, which are dropped.
+    /// other files that it wrote or deleted. No check sees those changes.
     pub(super) async fn set_up(
         &mut self,
         stage: &mut Stage,
         shell: &Shell,
         line: &str,
+        scene: &Scene,
     ) -> Result<Vec<PathBuf>, StartError> {
+        let mut dropped = Vec::new();
         match self {
             #[cfg(target_os = "linux")]
             Self::View(view) => view.set_up(stage, shell, line).await?,
-            Self::Tree(tree) => tree.set_up(stage, shell, line).await?,
+            Self::Tree(tree) => dropped.extend(tree.set_up(stage, shell, line, scene).await?),
         }
-        Ok(stage.keep_only_ignored(SET_UP).await?)
+        dropped.extend(stage.keep_only_ignored(SET_UP).await?);
+        dropped.sort();
+        Ok(dropped)
     }
 
     /// A view, or the reason that there is none.

@@ -32,19 +32,23 @@ impl Tree {
         Ok(Self { is_set_up: false })
     }
 
-    /// Runs the set-up `line` on the checkout without edits, with its output in the place [`SET_UP`].
+    /// Runs the set-up `line` on the checkout of `scene` without edits, with its output in the place
+    /// [`SET_UP`]. Gives the sources that it deleted, of which that place shows nothing.
     pub(super) async fn set_up(
         &mut self,
         stage: &mut Stage,
         shell: &Shell,
         line: &str,
-    ) -> Result<(), StartError> {
+        scene: &Scene,
+    ) -> Result<Vec<PathBuf>, StartError> {
         let (tree, cache) = (stage.fresh_tree(None).await?, stage.path("cache"));
+        let before = stage.sources_in(&tree, scene).await?;
         shell.set_up(command(stage, shell, line, &tree, &cache, Access::Online(&[]))).await?;
+        let after = stage.sources_in(&tree, scene).await?;
         stage.renew(SET_UP, None).await?;
         stage.save_tree(&tree, SET_UP).await?;
         self.is_set_up = true;
-        Ok(())
+        Ok(before.difference(&after).cloned().collect())
     }
 
     pub(super) async fn run(

@@ -1,5 +1,6 @@
 //! Fresh trees: copies of the checkout in the temporary directory, for a check that has no view.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -73,11 +74,28 @@ impl Stage {
         .await
     }
 
+    /// Those of the sources of `scene` that `tree` holds.
+    ///
+    /// # Errors
+    ///
+    /// If the search is cut short.
+    pub async fn sources_in(
+        &self,
+        tree: &Origin,
+        scene: &Scene,
+    ) -> Result<BTreeSet<PathBuf>, Error> {
+        let (root, mut paths) = (tree.copy.clone(), BTreeSet::from_iter(scene.sources.paths()));
+        blocking(move || {
+            paths.retain(|path| root.join(path).symlink_metadata().is_ok());
+            Ok(paths)
+        })
+        .await
+    }
+
     /// The folders at the top of the checkout that hold sources.
     pub fn source_folders(&self, scene: &Scene) -> Vec<PathBuf> {
         let nested = scene.sources.paths().filter(|path| path.iter().count() > 1);
-        let tops: std::collections::BTreeSet<PathBuf> =
-            nested.map(|path| path.iter().take(1).collect()).collect();
+        let tops: BTreeSet<PathBuf> = nested.map(|path| path.iter().take(1).collect()).collect();
         tops.into_iter().map(|top| self.checkout().join(top)).filter(|it| it.is_dir()).collect()
     }
 
