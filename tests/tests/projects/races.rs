@@ -47,8 +47,10 @@ async fn the_check_sees_what_the_user_changes_while_the_agent_works() {
 
 #[tokio::test]
 async fn the_set_up_is_run_again_on_what_the_user_has_changed() {
-    for way in WAYS {
-        let project = Project::new("echo installed > .gitignore; echo 1 > lock").await;
+    let tracked = "echo installed > .gitignore; echo 1 > lock";
+    let ignored = format!("{tracked}; echo lock | tee .worktreeinclude >> .gitignore");
+    for (way, start) in WAYS.into_iter().flat_map(|way| [(way, tracked), (way, &ignored)]) {
+        let project = Project::new(start).await;
         let flags = ["--apply", "--setup=cp lock installed", "--check=cmp installed needed"];
         let run = |needed| {
             project.editing(way, &flags, &format!("echo {needed} > needed; {}", pause(&project)))

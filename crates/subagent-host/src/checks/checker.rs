@@ -9,6 +9,7 @@ use subagent_worktree::{Changes, Error, ErrorKind, Store, Worktree};
 use tokio::time::Instant;
 
 use super::place::Place;
+use super::set_up::SetUp;
 use super::shell::{self, Finished, Ran, Shell};
 use super::{CheckRound, doubts, list, not_run};
 
@@ -23,8 +24,7 @@ pub(crate) struct Checker {
     stage: Stage,
     /// There is none if files are only protected.
     place: Option<Place>,
-    /// Names the sources of the checkout on which the set-up last ran.
-    set_up_on: Option<String>,
+    set_up: SetUp,
     /// The checkout before the agent began, if files are protected or there is a set-up.
     start: Option<Scene>,
     pub(crate) rounds: Vec<CheckRound>,
@@ -32,8 +32,6 @@ pub(crate) struct Checker {
     pub(crate) notices: Vec<Notice>,
     /// The files of the latest round.
     pub(crate) latest: Option<Scene>,
-    /// What to say of any verdict, if the set-up has written files that git does not ignore.
-    set_up_doubt: Option<Notice>,
     /// What the operator should know before the first round.
     pub(crate) warnings: Vec<String>,
 }
@@ -77,12 +75,11 @@ impl Checker {
             shell,
             stage,
             place,
-            set_up_on: None,
+            set_up: SetUp::default(),
             start: None,
             rounds: Vec::new(),
             notices: Vec::new(),
             latest: None,
-            set_up_doubt: None,
             warnings: Vec::new(),
         };
         let checks = &checker.shell.checks;
@@ -101,22 +98,8 @@ impl Checker {
         Ok(checker)
     }
 
-    /// Runs any set-up, unless it has run on the checkout that `scene` has. Output from other sources,
-    /// such as an older lock file, would hide what the user has installed since.
     async fn set_up_for(&mut self, scene: &Scene) -> Result<(), StartError> {
-        let (Some(place), Some(line)) = (&mut self.place, &self.shell.checks.setup) else {
-            return Ok(());
-        };
-        let seal = Some(scene.checkout_seal());
-        if self.set_up_on != seal {
-            let dropped = place.set_up(&mut self.stage, &self.shell, line, scene).await?;
-            self.set_up_doubt = doubts::of_a_set_up(&self.stage, scene, dropped).await?;
-            // If the sources changed meanwhile, it is not known which ones it has seen.
-            let disturbance = self.stage.disturbance(scene).await?;
-            let holds = matches!(disturbance, Disturbance::None | Disturbance::Ignored);
-            self.set_up_on = seal.filter(|_| holds);
-        }
-        Ok(())
+        self.set_up.update(self.place.as_mut(), &mut self.stage, &self.shell, scene).await
     }
 
     pub(crate) fn next_round(&self) -> u32 {
@@ -167,7 +150,7 @@ impl Checker {
         if matches!(checked, Checked::Passed) {
             let (checks, start) = (&self.shell.checks, self.start.as_ref());
             notices.extend(doubts::of_a_pass(&self.stage, checks, start, scene).await?);
-            notices.extend(self.set_up_doubt.clone());
+            notices.extend(self.set_up.doubt.clone());
         }
         Ok(notices)
     }
@@ -179,6 +162,7 @@ impl Checker {
         &mut self,
         edited: Edited<'_>,
     ) -> Result<(Checked, Option<Finished>), StartError> {
+        self.set_up.begin_round(&self.stage).await?;
         let (mut tries, mut ahead) = (0, Duration::ZERO);
         loop {
             let scene = match edited {
@@ -287,7 +271,7 @@ impl Checker {
         match self.shell.judge(finished, "check", failure) {
             Ok(()) => Checked::Passed,
             Err(StartError::Failed(mut failure)) if failure.category() == "check-failed" => {
-                if let Some(doubt) = &self.set_up_doubt {
+                if let Some(doubt) = &self.set_up.doubt {
                     let cause = failure.operator_cause().unwrap_or_default();
                     let cause = format!("{cause}\n{}", doubt.operator_detail());
                     failure = failure.with_cause(cause);

@@ -8,6 +8,7 @@ mod checker;
 mod doubts;
 mod place;
 mod sandbox;
+mod set_up;
 mod shell;
 mod tree;
 #[cfg(target_os = "linux")]

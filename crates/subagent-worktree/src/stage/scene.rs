@@ -109,15 +109,24 @@ impl Stage {
         })
     }
 
+    /// Whether any file of the checkout, ignored or not, was touched from `moment` on.
+    ///
+    /// # Errors
+    ///
+    /// If the search is cut short.
+    pub async fn has_changed_since(&self, moment: SystemTime) -> Result<bool, Error> {
+        let (root, store) = (self.checkout().to_owned(), self.store().to_owned());
+        blocking(move || Ok(has_changed_since(&root, &store, moment))).await
+    }
+
     /// What has changed in the checkout since `scene`.
     ///
     /// # Errors
     ///
     /// If the checkout cannot be read.
     pub async fn disturbance(&self, scene: &Scene) -> Result<Disturbance, Error> {
-        let (root, store, began) =
-            (self.checkout().to_owned(), self.store().to_owned(), scene.began);
-        if !blocking(move || Ok(has_changed_since(&root, &store, began))).await? {
+        let began = scene.began;
+        if !self.has_changed_since(began).await? {
             return Ok(Disturbance::None);
         }
         if let Some(path) = scene.sources.differing(&self.sources().await?).min() {
