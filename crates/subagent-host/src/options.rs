@@ -269,6 +269,16 @@ impl Options {
         }
     }
 
+    /// The part of a tool's options that holds whichever provider works for it: what the edits must pass.
+    pub(crate) fn guards(&self) -> Self {
+        Self {
+            setup: self.setup.clone(),
+            check: self.check.clone(),
+            protect: self.protect.clone(),
+            ..Self::default()
+        }
+    }
+
     /// How many attempts there are, if more than one.
     pub fn several_attempts(&self) -> Option<NonZeroU8> {
         self.attempts.filter(|count| count.get() > 1)

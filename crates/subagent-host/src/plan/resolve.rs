@@ -102,7 +102,9 @@ fn starting_points(profile: &Profile, order: &Order) -> Result<Vec<(Agent, Setup
         let agent = profile.agent(name)?;
         let mut setup = agent.setup(profile.path());
         if let Some(tool) = &tool {
-            setup.options = tool.own_options.clone().over(&setup.options);
+            // The tool can have its check from its own provider, which another has replaced here.
+            let lower = setup.options.over(&tool.setup.options.guards());
+            setup.options = tool.own_options.clone().over(&lower);
             setup.worktree = tool.setup.worktree;
             setup.keep = tool.setup.keep;
             // An operator who borrows a tool has not asked for the checkout to be changed.

@@ -169,6 +169,7 @@ const TOOLS: &str = "defaultProvider = 'codex'
     [[tool]]\ntoolName = 'guarded'\nprovider = 'guard'\nisolation = 'worktree'\nprotect = ['tool']
     [[provider]]\nkind = 'acp'\ncommand = 'agent'
     [[tool]]\ntoolName = 'edit'\nprovider = 'codex'\nisolation = 'worktree'\nkeep = true\ncheck = 'make'
+    [[tool]]\ntoolName = 'heir'\nprovider = 'checked'\nisolation = 'worktree'
     [[tool]]\ntoolName = 'tuned'\nprovider = 'codex'\nmodel = 'tool'\ntimeout = '5m'
     [[tool]]\ntoolName = 'look'\nprovider = 'checked'\ntask = 'review'
     [[tool]]\ntoolName = 'off'\nprovider = 'codex'\ndisabled = true";
@@ -213,6 +214,12 @@ fn an_order_beats_its_tool_and_a_tool_its_provider() {
         (json!({"tool": "tuned", "model": "flag"}), "/options/model", json!(["flag"])),
         (json!({"tool": "edit", "providers": ["claude"]}), "/options/model", json!(["other"])),
         (json!({"tool": "edit", "providers": ["claude"]}), "/options/check", json!(["make"])),
+        (json!({"tool": "heir", "providers": ["codex"]}), "/options/check", json!(["true"])),
+        (
+            json!({"tool": "guarded", "providers": ["codex"]}),
+            "/options/protect",
+            json!([["row", "tool"]]),
+        ),
         (json!({"tool": "edit"}), "/apply", json!([false])),
         (json!({"tool": "edit", "apply": true}), "/apply", json!([true])),
         (json!({"tool": "edit", "parent": true}), "/apply", json!([true])),
@@ -247,7 +254,7 @@ fn what_cannot_be_honoured_is_refused_and_what_has_no_effect_is_named() {
         (json!({"worktree": true, "check": " "}), "must not be empty"),
         (json!({"worktree": true, "attempts": 2, "patch": true}), "cannot hold several"),
         (json!({"tool": "edit", "resume": true}), "in a new copy"),
-        (json!({"tool": "off"}), "expected one of: guarded, edit, tuned, look"),
+        (json!({"tool": "off"}), "expected one of: guarded, edit, heir, tuned, look"),
         (json!({"providers": ["codex", "claude"]}), "which need a copy"),
         (json!({"worktree": true, "providers": ["codex", "checked"]}), "different checks"),
         (json!({"worktree": true, "providers": ["codex", "claude"], "attempts": 9}), "at most 16"),
