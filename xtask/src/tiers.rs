@@ -69,7 +69,12 @@ impl Tier {
     /// The targets of each call. Cargo cannot run doctests together with others.
     fn calls(self) -> &'static [&'static [&'static str]] {
         match self {
-            Self::Unit => &[&["--lib", "--bin=xtask", "--test=guardian"], &["--doc"]],
+            Self::Unit => &[
+                // `--lib` would build the generated types once more, for a crate with no unit tests.
+                &["--lib", "--exclude=codex-appserver-proto", "--bin=xtask", "--test=guardian"],
+                &["--test=protocol"],
+                &["--doc"],
+            ],
             Self::Schema => &[&["--test=schema"]],
             Self::Wire => &[&["--test=wire"]],
             Self::Process => &[&["--test=process"]],

@@ -23,6 +23,3 @@ pub use self::method::{ClientMethod, Notification, ServerMethod, decode_response
 pub mod types {
     pub use crate::generated::*;
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,10 +1,10 @@
 use std::borrow::Cow;
 
-use crate::types::{
+use codex_appserver_proto::types::{
     FileChangeApprovalDecision, FileChangeRequestApprovalParams, FileChangeRequestApprovalResponse,
     LogoutAccountParams, TurnInterruptParams,
 };
-use crate::{ClientNotification, DecodeError, Frame, RequestId, RpcError, encode};
+use codex_appserver_proto::{ClientNotification, DecodeError, Frame, RequestId, RpcError, encode};
 
 fn parse(line: &str) -> Frame<'_> {
     Frame::parse(line.as_bytes()).unwrap()

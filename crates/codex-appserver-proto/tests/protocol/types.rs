@@ -2,7 +2,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, from_value, json, to_value};
 
-use crate::types::*;
+use codex_appserver_proto::types::*;
 
 /// Decodes `json`, and checks that nothing is lost or added on the way back.
 #[track_caller]

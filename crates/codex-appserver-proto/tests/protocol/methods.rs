@@ -1,11 +1,11 @@
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json, to_value};
 
-use crate::types::{
+use codex_appserver_proto::types::{
     CommandExecutionApprovalDecision, FileChangeApprovalDecision, ThreadClosedNotification,
     TurnSteerParams,
 };
-use crate::{
+use codex_appserver_proto::{
     ClientNotification, ClientRequest, DecodeError, Notification, ServerNotification,
     ServerRequest, decode_response,
 };

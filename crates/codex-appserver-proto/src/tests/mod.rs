@@ -1,3 +1,0 @@
-mod envelope;
-mod methods;
-mod types;
