@@ -191,7 +191,7 @@ impl Agent {
                 ));
             }
         }
-        job.apply().await.map_err(of_host)?;
+        let standing = job.apply().await.map_err(of_host)?;
         let checked = (standing != Standing::Unchecked).then_some(standing == Standing::Passed);
         Ok(Applied { changes: changes_of(&job).await?, checked })
     }

@@ -65,11 +65,16 @@ impl Changes {
         directory: &Path,
         cancel: &CancellationToken,
     ) -> Result<Vec<PathBuf>, Error> {
-        let only = Some(self.select(paths, directory)?).filter(|_| !paths.is_empty());
+        let only = self.only(paths, directory)?;
         if only.is_none() && self.is_empty() {
             return Ok(Vec::new());
         }
         Ok(self.run(Direction::Apply, only, None, cancel).await?.unwrap_or_default())
+    }
+
+    /// The edits that `paths` name, unless there are no `paths` and so all are meant.
+    pub(crate) fn only(&self, paths: &[PathBuf], directory: &Path) -> Result<Option<Paths>, Error> {
+        Ok(Some(self.select(paths, directory)?).filter(|_| !paths.is_empty()))
     }
 
     fn select(&self, paths: &[PathBuf], directory: &Path) -> Result<Paths, Error> {

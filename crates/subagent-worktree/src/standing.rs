@@ -1,9 +1,11 @@
 //! What a run's own check has said of its edits, and whether that still holds.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 use subagent_core::CancellationToken;
 
-use crate::apply::{self, Direction, Merging};
+use crate::apply::{self, Direction, Merging, Preview};
 use crate::error::Error;
 use crate::stage::sources::Sources;
 use crate::{Changes, files};
@@ -18,7 +20,7 @@ pub enum Standing {
     Unchecked,
     /// It passed on exactly the sources that an apply would give.
     Passed,
-    /// It has not run on the sources that an apply would give.
+    /// It has not run on the sources that an apply would give, or the edits no longer fit.
     Outdated,
     /// It failed.
     Failed,
@@ -36,21 +38,59 @@ impl Changes {
     ///
     /// # Errors
     ///
-    /// If the checkout cannot be read; of the kind [`Conflict`](crate::ErrorKind::Conflict) if edits
-    /// that have passed no longer fit it.
+    /// If the checkout cannot be read.
     pub async fn standing(&self) -> Result<Standing, Error> {
-        let (saved, path) = (self.saved(), self.saved().folder.join(VERDICT));
-        if !path.exists() {
-            return Ok(Standing::Unchecked);
-        }
-        let Verdict { passed, seal } = files::read_json(&path)?;
-        if !passed {
-            return Ok(Standing::Failed);
-        }
-        let writes = apply::preview(saved, Merging::ThreeWays).await?;
+        let seal = match self.seal_of_a_pass() {
+            Ok(seal) => seal,
+            Err(standing) => return Ok(standing),
+        };
+        let saved = self.saved();
+        let Preview::Fits(writes) = apply::preview_some(saved, None, Merging::ThreeWays).await?
+        else {
+            return Ok(Standing::Outdated);
+        };
         let sources =
             Sources::read(self.checkout(), saved.manifest.hash, self.store().path()).await?;
         Ok(if sources.seal(&writes) == seal { Standing::Passed } else { Standing::Outdated })
+    }
+
+    /// Like [`apply_some`](Self::apply_some), and also gives what their own check says of the result.
+    /// Asking for the [`standing`](Self::standing) first would miss an apply that comes in between.
+    ///
+    /// # Errors
+    ///
+    /// Those of `apply_some`.
+    pub async fn apply_with_standing(
+        &self,
+        paths: &[PathBuf],
+        directory: &Path,
+        cancel: &CancellationToken,
+    ) -> Result<(Vec<PathBuf>, Standing), Error> {
+        let (pass, only) = (self.seal_of_a_pass(), self.only(paths, directory)?);
+        if let Ok(seal) = &pass
+            && !self.is_empty()
+            && let Some(written) =
+                self.run(Direction::Apply, only, Some(seal.clone()), cancel).await?
+        {
+            // No check sees the ignored files that the agent wrote, and no seal has them.
+            let applied = self.written();
+            let has_ignored = self.ignored().any(|(path, _)| applied.iter().any(|it| it == path));
+            return Ok((written, if has_ignored { Standing::Outdated } else { Standing::Passed }));
+        }
+        let written = self.apply_some(paths, directory, cancel).await?;
+        Ok((written, pass.err().unwrap_or(Standing::Outdated)))
+    }
+
+    /// Names the sources on which their own check has passed. Otherwise it gives their standing, which
+    /// then does not depend on the checkout.
+    fn seal_of_a_pass(&self) -> Result<String, Standing> {
+        let path = self.saved().folder.join(VERDICT);
+        match files::read_json(&path) {
+            Ok(Verdict { passed: true, seal }) => Ok(seal),
+            Ok(Verdict { passed: false, .. }) => Err(Standing::Failed),
+            Err(_) if path.exists() => Err(Standing::Outdated),
+            Err(_) => Err(Standing::Unchecked),
+        }
     }
 
     /// Whether their own check passed when it was last run, if it ever was.

@@ -42,6 +42,37 @@ async fn check_runs_on_todays_checkout_and_apply_says_what_was_never_checked() {
 }
 
 #[tokio::test]
+async fn a_part_is_named_as_unchecked_also_if_the_rest_conflicts() {
+    let project = Project::new("echo 0 | tee wanted > answer").await;
+    let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
+    project.run(Way::View, &[CHECK], "echo 42 | tee wanted > answer").await.success();
+    project.sh("echo mine > wanted").await;
+    subagent(&["apply", "1"]).await.assert_exit(1, "conflicts");
+    let part = subagent(&["apply", "1", "--", "answer"]).await;
+    part.assert_exit(0, "the check has not run on this part");
+
+    project.sh("git checkout -q wanted").await;
+    let rest = subagent(&["apply", "1"]).await;
+    rest.success();
+    assert!(!rest.stderr.contains("warning"), "{rest:?}");
+    project.finish().await;
+}
+
+#[tokio::test]
+async fn of_several_applies_at_once_only_the_first_gives_what_was_checked() {
+    let project = Project::new("touch first").await;
+    for file in ["a", "b", "c"] {
+        project.run(Way::View, &["--check=true"], &format!("touch {file}")).await.success();
+    }
+    let apply = async |run| project.command(Way::View, &["apply", run]).await;
+    let applies = futures_util::future::join_all(["1", "2", "3"].map(apply)).await;
+    let warned = applies.iter().filter(|it| it.stderr.contains("the check has not run"));
+    assert_eq!(warned.count(), 2, "{applies:?}");
+    assert_eq!(project.sh("ls | xargs").await, "a b c first\n");
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn check_passes_no_edits_that_it_has_not_run_on() {
     let project = Project::new("echo 42 > wanted; echo 0 > answer").await;
     let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;

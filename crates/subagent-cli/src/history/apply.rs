@@ -54,17 +54,15 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         return Ok(Exit::Completed);
     }
     ensure!(branch.is_none() || !changes.is_empty(), "that run changed no file");
-    let standing = match (changes.standing().await.ok(), run.job()) {
-        (Some(Standing::Unchecked), Ok(job)) => job.standing().await.ok(),
-        (standing, _) => standing,
-    };
     if let Some(branch) = branch {
-        return commit(&run, &found, &branch, message.as_deref(), standing).await;
+        return commit(&run, &found, &branch, message.as_deref()).await;
     }
 
     let (was_applied, mut written_before) = (changes.is_applied(), changes.written());
-    let written = match changes.apply_some(&paths, run.place.workspace()?.path(), cancel).await {
-        Ok(written) => written,
+    let workspace = run.place.workspace()?;
+    let applying = changes.apply_with_standing(&paths, workspace.path(), cancel);
+    let (written, standing) = match applying.await {
+        Ok(applied) => applied,
         Err(error) if error.kind() == ErrorKind::NotFound => return Err(error.into()),
         Err(error) => {
             let exit = failure(&error);
@@ -92,32 +90,36 @@ pub(crate) async fn apply(args: ApplyArgs) -> anyhow::Result<Exit> {
         let files = list(written_before.iter().map(|path| format!("{path:?}")));
         tell(format_args!("these were applied before, and stay as you have them now:{files}"));
     }
-    // A check never sees the ignored files that the agent wrote.
-    let all_written = changes.written();
-    let has_ignored = changes.ignored().any(|(path, _)| all_written.iter().any(|it| it == path));
-    let is_outdated = has_ignored && standing == Some(Standing::Passed);
-    warn_after_an_apply(&found, if is_outdated { Some(Standing::Outdated) } else { standing });
+    warn_after_an_apply(&found, or_as_recorded(standing, &run).await);
     warn_if_unfinished(&run).await;
     Ok(Exit::Completed)
 }
 
-fn warn_after_an_apply(found: &Found, standing: Option<Standing>) {
+/// `standing`, unless no verdict is stored with the edits. Their record may then know of a check.
+async fn or_as_recorded(standing: Standing, run: &RunRef) -> Standing {
+    match (standing, run.job()) {
+        (Standing::Unchecked, Ok(job)) => job.standing().await.unwrap_or(Standing::Outdated),
+        _ => standing,
+    }
+}
+
+fn warn_after_an_apply(found: &Found, standing: Standing) {
     let Found { changes, name, is_elsewhere, .. } = found;
     let is_partial = !changes.is_applied();
     if is_partial {
         tell(format_args!("`subagent apply {name}` applies the rest"));
     }
     match standing {
-        Some(Standing::Failed) => tell(format_args!(
+        Standing::Failed => tell(format_args!(
             "warning: these edits did not pass their check; `subagent undo {name}` takes them back"
         )),
-        Some(Standing::Passed | Standing::Outdated) if is_partial => {
+        Standing::Outdated if is_partial => {
             tell("warning: the check has not run on this part of the edits alone");
         }
-        Some(Standing::Outdated) if *is_elsewhere => {
+        Standing::Outdated if *is_elsewhere => {
             tell("warning: the check has not run on this result; run its command there");
         }
-        Some(Standing::Outdated) => tell(format_args!(
+        Standing::Outdated => tell(format_args!(
             "warning: the check has not run on this result; `subagent check {name}` runs it"
         )),
         _ => {}
@@ -148,7 +150,6 @@ async fn commit(
     Found { changes, name, .. }: &Found,
     branch: &str,
     message: Option<&str>,
-    standing: Option<Standing>,
 ) -> anyhow::Result<Exit> {
     let committed = match (run.number()?, message) {
         (Some(_), _) => run.job()?.commit(branch, message).await,
@@ -185,11 +186,10 @@ async fn commit(
             tell(format_args!("warning: {warning}:{files}"));
         }
     }
-    match standing {
-        Some(Standing::Failed) => tell("warning: these edits did not pass their check"),
-        Some(Standing::Outdated) => {
-            tell("warning: the check may not have run on what this commit has")
-        }
+    let standing = changes.standing().await.unwrap_or(Standing::Outdated);
+    match or_as_recorded(standing, run).await {
+        Standing::Failed => tell("warning: these edits did not pass their check"),
+        Standing::Outdated => tell("warning: the check may not have run on what this commit has"),
         _ => {}
     }
     warn_if_unfinished(run).await;

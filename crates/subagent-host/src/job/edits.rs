@@ -52,7 +52,7 @@ impl Job {
     ///
     /// # Errors
     ///
-    /// As for [`edits`](Self::edits), and if edits that have passed conflict with the checkout.
+    /// As for [`edits`](Self::edits), and if the checkout cannot be read.
     pub async fn standing(&self) -> Result<Standing, HostError> {
         let Some(changes) = self.edits().await? else { return Ok(Standing::Unchecked) };
         let standing = changes.standing().await?;
@@ -66,12 +66,18 @@ impl Job {
 
     /// Waits for its end, and merges its edits into the checkout, all or nothing. That is the
     /// operator's decision, so it is done however the job ended: see [`is_fit_to_apply`](crate::Ending::is_fit_to_apply).
+    /// Gives what its own check says of the result.
     ///
     /// # Errors
     ///
     /// If it has no edits, or they conflict with the checkout.
-    pub async fn apply(&self) -> Result<(), HostError> {
-        Ok(self.edits_at_its_end().await?.apply().await?)
+    pub async fn apply(&self) -> Result<Standing, HostError> {
+        let (changes, never) = (self.edits_at_its_end().await?, CancellationToken::new());
+        match changes.apply_with_standing(&[], changes.checkout(), &never).await? {
+            // Its record may still know of a check.
+            (_, Standing::Unchecked) => Ok(self.standing().await.unwrap_or(Standing::Outdated)),
+            (_, standing) => Ok(standing),
+        }
     }
 
     /// Waits for its end, and takes its edits back out of the checkout.

@@ -1,5 +1,6 @@
 //! `job_diff` and `job_apply`.
 
+use subagent_core::CancellationToken;
 use subagent_host::{EditsReport, HostError, Job};
 use subagent_worktree::{Changes, ErrorKind, Standing};
 
@@ -45,7 +46,7 @@ impl Handler {
         let finished = self.finished(&job).await?;
         let tool = self.tool_of(&job);
         let needs_check = tool.is_some_and(|tool| tool.setup().options.has_a_check());
-        // Edits whose standing cannot be had do not fit the checkout, which the apply then says.
+        // If the checkout cannot be read, the apply says so.
         let standing = job.standing().await.unwrap_or(Standing::Outdated);
         if !finished.is_proposal || !finished.ending.is_fit_to_accept(standing, needs_check) {
             return Err(CallError::Refused(
@@ -53,8 +54,9 @@ impl Handler {
             ));
         }
         let was_applied = changes.is_applied();
-        let error = match changes.apply_some(&[], changes.checkout(), &Default::default()).await {
-            Ok(written) => {
+        let never = CancellationToken::new();
+        let error = match changes.apply_with_standing(&[], changes.checkout(), &never).await {
+            Ok((written, result)) => {
                 let mut just_now = EditsReport::from(&changes);
                 just_now.changes.written =
                     written.iter().map(|path| path.to_string_lossy().into_owned()).collect();
@@ -62,7 +64,8 @@ impl Handler {
                     0 if was_applied => APPLIED_BEFORE.to_owned(),
                     count => reply::counted("Applied", count, &just_now),
                 });
-                reply.texts.extend((standing == Standing::Outdated).then(|| UNCHECKED.to_owned()));
+                let is_unchecked = standing != Standing::Unchecked && result != Standing::Passed;
+                reply.texts.extend(is_unchecked.then(|| UNCHECKED.to_owned()));
                 reply.texts.extend(just_now.changes.caveats().map(|caveat| caveat.for_parent()));
                 return Ok(reply);
             }
