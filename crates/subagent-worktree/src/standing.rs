@@ -86,7 +86,9 @@ impl Changes {
     fn seal_of_a_pass(&self) -> Result<String, Standing> {
         let path = self.saved().folder.join(VERDICT);
         match files::read_json(&path) {
-            Ok(Verdict { passed: true, seal }) => Ok(seal),
+            Ok(Verdict { passed: true, seal }) if self.saved().place.is_empty() => Ok(seal),
+            // Another worktree has other ignored files, such as what is installed.
+            Ok(Verdict { passed: true, .. }) => Err(Standing::Outdated),
             Ok(Verdict { passed: false, .. }) => Err(Standing::Failed),
             Err(_) if path.exists() => Err(Standing::Outdated),
             Err(_) => Err(Standing::Unchecked),

@@ -73,6 +73,18 @@ async fn of_several_applies_at_once_only_the_first_gives_what_was_checked() {
 }
 
 #[tokio::test]
+async fn a_pass_does_not_hold_in_another_worktree_with_the_same_sources() {
+    let project = Project::new("echo wanted > .gitignore; echo 42 > wanted").await;
+    project.run(Way::View, &[CHECK], "echo 42 | tee answer > more").await.success();
+    project.sh("git worktree add -q ../other").await;
+    let part = project.command(Way::View, &["apply", "1", "-C../other", "--", "more"]).await;
+    part.assert_exit(0, "`subagent apply 1 -C DIR` applies the rest");
+    let rest = project.command(Way::View, &["apply", "1", "-C../other"]).await;
+    rest.assert_exit(0, "the check has not run on this result; run its command there");
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn check_passes_no_edits_that_it_has_not_run_on() {
     let project = Project::new("echo 42 > wanted; echo 0 > answer").await;
     let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;

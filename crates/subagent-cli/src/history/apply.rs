@@ -104,7 +104,9 @@ async fn or_as_recorded(standing: Standing, run: &RunRef) -> Standing {
 }
 
 fn warn_after_an_apply(found: &Found, standing: Standing) {
-    let Found { changes, name, is_elsewhere, .. } = found;
+    let Found { changes, is_elsewhere, .. } = found;
+    // Without the flag, each of these commands would act on the run's own checkout.
+    let name = &format!("{}{}", found.name, if *is_elsewhere { " -C DIR" } else { "" });
     let is_partial = !changes.is_applied();
     if is_partial {
         tell(format_args!("`subagent apply {name}` applies the rest"));
