@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rmcp::model::JsonObject;
 use subagent_core::Workspace;
 use subagent_core::jobs::JobError;
 use subagent_host::{Ending, HostError, Job, RecordError};
@@ -23,6 +24,22 @@ impl Handler {
     pub(super) fn place_of(&self, job: &Job) -> Option<Workspace> {
         let folder = Path::new(&job.summary().workspace);
         self.places.all().into_iter().find(|place| place.path() == folder)
+    }
+
+    /// What to add to the reply if `input` names a job of a worktree that the host has left for `here`.
+    pub(super) fn warning_of_another_worktree(
+        &self,
+        input: &JsonObject,
+        here: &Workspace,
+    ) -> Option<String> {
+        let name = ["job_id", "continue_job"].iter().find_map(|key| input.get(*key))?;
+        // Models also give it as a number.
+        let name = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
+        let place = self.place_of(&self.find(&name).ok()?.1.job).filter(|place| place != here)?;
+        let folder = place.checkout()?.file_name()?;
+        Some(format!(
+            "That job reads and changes the worktree {folder:?}, not the one that you are in now."
+        ))
     }
 
     /// The job named `job-7` or `7`. One that the parent may not see is like one that does not exist.

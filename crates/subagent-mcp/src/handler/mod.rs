@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+    CallToolRequestParams, CallToolResponse, Implementation, JsonObject, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
@@ -115,22 +115,29 @@ impl Handler {
     ) -> Result<Option<Reply>, CallError> {
         let input = call.arguments.unwrap_or_default();
         let workspace = self.locate(call.input_responses.as_ref(), context).await?;
-        if let Some(tool) = self.tool(&call.name) {
-            return self.delegate(tool, input, workspace, context).await.map(Some);
-        }
-        let proposes = self.server.tools.iter().any(Tool::proposes);
-        let answering = async {
-            Ok(Some(match &*call.name {
-                catalog::JOB_OUTPUT => self.job_output(parse(input)?).await?,
-                catalog::JOB_KILL => self.job_kill(parse(input)?).await?,
-                catalog::JOB_STEER => self.job_steer(parse(input)?).await?,
-                catalog::JOB_LIST => self.job_list(parse(input)?),
-                catalog::JOB_DIFF if proposes => self.job_diff(parse(input)?).await?,
-                catalog::JOB_APPLY if proposes => self.job_apply(parse(input)?).await?,
-                _ => return Ok(None),
-            }))
+        let warning = self.warning_of_another_worktree(&input, &workspace);
+        let mut reply = match self.tool(&call.name) {
+            Some(tool) => Some(self.delegate(tool, input, workspace, context).await?),
+            None => with_heartbeat(self.job_tool(&call.name, input), None, context).await?,
         };
-        with_heartbeat(answering, None, context).await
+        if let Some(reply) = &mut reply {
+            reply.texts.extend(warning);
+        }
+        Ok(reply)
+    }
+
+    /// Calls one of the tools that are about jobs, unless there is none of that `name`.
+    async fn job_tool(&self, name: &str, input: JsonObject) -> Result<Option<Reply>, CallError> {
+        let proposes = self.server.tools.iter().any(Tool::proposes);
+        Ok(Some(match name {
+            catalog::JOB_OUTPUT => self.job_output(parse(input)?).await?,
+            catalog::JOB_KILL => self.job_kill(parse(input)?).await?,
+            catalog::JOB_STEER => self.job_steer(parse(input)?).await?,
+            catalog::JOB_LIST => self.job_list(parse(input)?),
+            catalog::JOB_DIFF if proposes => self.job_diff(parse(input)?).await?,
+            catalog::JOB_APPLY if proposes => self.job_apply(parse(input)?).await?,
+            _ => return Ok(None),
+        }))
     }
 }
 

@@ -37,7 +37,12 @@ async fn calls_follow_the_host_among_the_worktrees_of_one_repository() {
         let reply = host.call("subagent_codex", prompt("Where?")).await;
         assert_eq!(reply.success(), rig.folder().join(expected).as_os_str());
     }
-    assert!(host.call("job_output", job("job-1")).await.success().ends_with("other"));
+    let [answer, warning] = &host.call("job_output", job("job-1")).await.texts[..] else {
+        panic!("a job of another worktree has an answer and a warning");
+    };
+    assert!(answer.ends_with("other"), "{answer}");
+    assert!(warning.contains("worktree \"other\", not the one that you are in"), "{warning}");
+    assert!(host.call("job_output", job("job-3")).await.success().ends_with("workspace"));
     host.disconnect().await.success();
 
     let mut host =
