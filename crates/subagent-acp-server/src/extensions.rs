@@ -1,7 +1,7 @@
 //! The methods `_subagent/…`, which act on recorded runs. The doc comments go into the schema.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agent_client_protocol::Error;
 use schemars::JsonSchema;
@@ -57,6 +57,8 @@ struct ListedRun {
 #[serde(deny_unknown_fields)]
 pub(crate) struct RunParams {
     run: u64,
+    /// Where the caller works. If it is given, a run of another checkout is refused.
+    cwd: Option<PathBuf>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -69,6 +71,8 @@ pub(crate) struct Diff {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct CheckParams {
     run: u64,
+    /// Where the caller works. If it is given, a run of another checkout is refused.
+    cwd: Option<PathBuf>,
     /// A command in place of the run's own.
     check: Option<String>,
     check_timeout: Option<Limit>,
@@ -126,10 +130,16 @@ pub(crate) struct Reviewed {
 }
 
 impl Agent {
-    fn job(&self, run: u64) -> Result<Job, Error> {
+    fn job(&self, run: u64, cwd: Option<PathBuf>) -> Result<Job, Error> {
         let job = self.server.host.job(run).map_err(of_host)?;
         if !self.may_reach(&job) {
             return Err(refused("that run is not of this server's tool"));
+        }
+        if let Some(cwd) = cwd {
+            let (here, own) = (workspace(&cwd)?, &job.summary().workspace);
+            if here.checkout() != workspace(Path::new(own))?.checkout() {
+                return Err(refused(format_args!("that run is of another checkout, {own}")));
+            }
         }
         Ok(job)
     }
@@ -149,8 +159,8 @@ impl Agent {
         })
     }
 
-    pub(crate) async fn diff(&self, RunParams { run }: RunParams) -> Result<Diff, Error> {
-        let job = self.job(run)?;
+    pub(crate) async fn diff(&self, RunParams { run, cwd }: RunParams) -> Result<Diff, Error> {
+        let job = self.job(run, cwd)?;
         match job.preview().await.map_err(of_host)? {
             Some(preview) => patch_of(Some(preview.changes())),
             None => patch_of(job.edits().await.map_err(of_host)?.as_ref()),
@@ -159,7 +169,7 @@ impl Agent {
 
     pub(crate) async fn check(
         &self,
-        CheckParams { run, check, check_timeout }: CheckParams,
+        CheckParams { run, cwd, check, check_timeout }: CheckParams,
     ) -> Result<Verdict, Error> {
         if check.is_some() && self.server.tool.is_some() {
             return Err(refused("this server runs only the check of its tool"));
@@ -167,8 +177,12 @@ impl Agent {
         let mut options = Options::default();
         options.check = check;
         options.check_timeout = check_timeout;
-        let recheck =
-            self.server.host.check(&self.job(run)?, options, &self.gone).await.map_err(of_host)?;
+        let recheck = self
+            .server
+            .host
+            .check(&self.job(run, cwd)?, options, &self.gone)
+            .await
+            .map_err(of_host)?;
         let failure = recheck.verdict.err();
         Ok(Verdict {
             passed: failure.is_none(),
@@ -180,8 +194,8 @@ impl Agent {
         })
     }
 
-    pub(crate) async fn apply(&self, RunParams { run }: RunParams) -> Result<Applied, Error> {
-        let job = self.job(run)?;
+    pub(crate) async fn apply(&self, RunParams { run, cwd }: RunParams) -> Result<Applied, Error> {
+        let job = self.job(run, cwd)?;
         let standing = job.standing().await.map_err(of_host)?;
         if self.server.tool.is_some() {
             let needs_check = job.setup().map_err(of_host)?.options.has_a_check();
@@ -196,8 +210,11 @@ impl Agent {
         Ok(Applied { changes: changes_of(&job).await?, checked })
     }
 
-    pub(crate) async fn undo(&self, RunParams { run }: RunParams) -> Result<ChangesReport, Error> {
-        let job = self.job(run)?;
+    pub(crate) async fn undo(
+        &self,
+        RunParams { run, cwd }: RunParams,
+    ) -> Result<ChangesReport, Error> {
+        let job = self.job(run, cwd)?;
         job.record().await.map_err(of_host)?;
         job.undo().await.map_err(of_host)?;
         changes_of(&job).await

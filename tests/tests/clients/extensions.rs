@@ -6,6 +6,7 @@ use std::process::Stdio;
 use fixture_responses::CodexHome;
 use serde_json::json;
 use subagent_tests::real::Outcome;
+use subagent_tests::repo::sh;
 use subagent_tests::{isolated, subagent};
 
 use crate::editor::{Editor, assert_error};
@@ -33,7 +34,12 @@ async fn edits_are_shown_checked_applied_and_undone() {
     std::fs::write(&file, "mine\n").unwrap();
     assert_error(&editor.request("_subagent/apply", run.clone()).await, "conflict", "answer");
     std::fs::remove_file(&file).unwrap();
-    editor.result("_subagent/apply", run.clone()).await;
+    sh(&rig.workspace(), "git worktree add -q ../other");
+    for method in ["_subagent/check", "_subagent/apply", "_subagent/undo"] {
+        let elsewhere = json!({"run": 1, "cwd": rig.folder().join("other")});
+        assert_error(&editor.request(method, elsewhere).await, "refused", "another checkout");
+    }
+    editor.result("_subagent/apply", json!({"run": 1, "cwd": rig.workspace()})).await;
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "42\n");
     editor.result("_subagent/undo", run).await;
     assert!(!file.exists());

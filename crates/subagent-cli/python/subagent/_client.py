@@ -199,15 +199,17 @@ class Subagent:
 
     async def check(self, run: int, command: str | None = None) -> types.Verdict:
         """Checks those edits on today's checkout, by default with the run's own check."""
-        return await self._call(types.Verdict, "check", run=run, check=command)
+        return await self._call(
+            types.Verdict, "check", run=run, cwd=self._cwd, check=command
+        )
 
     async def apply(self, run: int) -> types.Applied:
         """Merges those edits into the checkout, all or nothing."""
-        return await self._call(types.Applied, "apply", run=run)
+        return await self._call(types.Applied, "apply", run=run, cwd=self._cwd)
 
     async def undo(self, run: int) -> types.Changes:
         """Takes them back, and keeps what was changed since."""
-        return await self._call(types.Changes, "undo", run=run)
+        return await self._call(types.Changes, "undo", run=run, cwd=self._cwd)
 
     async def review(
         self,

@@ -126,17 +126,17 @@ export class Subagent implements AsyncDisposable {
 
   /** Checks those edits on today's checkout, by default with the run's own check. */
   check(run: number, command?: string): Promise<wire.Verdict> {
-    return this.#call("check", { run, check: command });
+    return this.#call("check", { run, cwd: this.cwd, check: command });
   }
 
   /** Merges those edits into the checkout, all or nothing. */
   apply(run: number): Promise<wire.Applied> {
-    return this.#call("apply", { run });
+    return this.#call("apply", { run, cwd: this.cwd });
   }
 
   /** Takes them back, and keeps what was changed since. */
   undo(run: number): Promise<wire.Changes> {
-    return this.#call("undo", { run });
+    return this.#call("undo", { run, cwd: this.cwd });
   }
 
   /** Reviews the uncommitted changes, or those that are named. */

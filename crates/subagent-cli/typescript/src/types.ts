@@ -123,11 +123,15 @@ export interface ListParams {
 /** RunParams */
 export interface RunParams {
   run: number;
+  /** Where the caller works. If it is given, a run of another checkout is refused. */
+  cwd?: string | null;
 }
 
 /** CheckParams */
 export interface CheckParams {
   run: number;
+  /** Where the caller works. If it is given, a run of another checkout is refused. */
+  cwd?: string | null;
   /** A command in place of the run's own. */
   check?: string | null;
   checkTimeout?: Limit | null;
