@@ -85,6 +85,20 @@ async fn a_pass_does_not_hold_in_another_worktree_with_the_same_sources() {
 }
 
 #[tokio::test]
+async fn a_reply_from_another_worktree_says_where_it_works() {
+    let project = Project::new("touch first").await;
+    project.run(Way::View, &["--keep"], "touch new").await.success();
+    project.sh("git worktree add -q ../other").await;
+    let named = project.command(Way::View, &["reply", "1", "-C../other", "true THEN true"]).await;
+    named.assert_exit(2, "a reply goes on in the checkout of its run");
+    let mut elsewhere = project.subagent(Way::View);
+    elsewhere.current_dir(project.rig.folder().join("other"));
+    let replied = Outcome::of(elsewhere.args(["reply", "1", "true THEN true"])).await;
+    replied.assert_exit(0, &format!("reads and changes {}", project.checkout().display()));
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn check_passes_no_edits_that_it_has_not_run_on() {
     let project = Project::new("echo 42 > wanted; echo 0 > answer").await;
     let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;

@@ -101,6 +101,12 @@ pub(super) async fn of_reply(args: &ReplyArgs) -> anyhow::Result<(Host, Order)> 
     let host = settings::host(run.profile()?, false);
     let job = run.job_in(&host)?;
     let mut order = Order::new("", Workspace::open(&job.summary().workspace)?);
+    let here = run.place.workspace()?;
+    if let Some(own) = order.workspace.checkout().filter(|own| here.checkout() != Some(own)) {
+        let own = own.display();
+        ensure!(!run.place.is_named(), "a reply goes on in the checkout of its run, {own}");
+        tell(format_args!("warning: this reply reads and changes {own}, which is not here"));
+    }
     order.overrides.env = settings::variables(env)?;
     order.overrides.codex.codex_config = codex_config.clone();
     order.overrides.codex.codex_version = codex_version.clone();
