@@ -28,11 +28,19 @@ impl Changes {
         }
         match Checkout::find(self.checkout()).await {
             Ok(own) if own.common_dir == other.common_dir => {}
+            // Their worktree has been removed or moved, so its commit has to show the repository.
+            Err(_) if self.began_on_a_commit_of(&other).await => {}
             _ if other.root.starts_with(self.checkout()) => return Ok(self),
             _ => return Err(Cause::OtherRepository(self.checkout().to_owned()).into()),
         }
         let saved = self.saved().for_files_in(&other.root);
         Ok(Self::reopened(self.store().clone(), self.id().to_owned(), saved))
+    }
+
+    async fn began_on_a_commit_of(&self, checkout: &Checkout) -> bool {
+        let head = self.saved().manifest.head.as_ref();
+        let Some(commit) = head.and_then(|head| head.commit.as_ref()) else { return false };
+        checkout.git("cat-file").args(["-e", commit]).run().await.is_ok()
     }
 
     /// Those of its [`files`](Self::files) that are at or under `paths`, or all if none is given. Each

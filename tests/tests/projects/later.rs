@@ -99,6 +99,19 @@ async fn a_reply_from_another_worktree_says_where_it_works() {
 }
 
 #[tokio::test]
+async fn the_edits_of_a_removed_worktree_go_to_its_repository_and_no_other() {
+    let project = Project::new("touch first").await;
+    project.sh("git worktree add -q ../other; git init -q ../foreign").await;
+    project.run(Way::View, &["-C../other"], "touch new").await.success();
+    project.sh("git worktree remove ../other").await;
+    let foreign = project.command(Way::View, &["apply", "1", "-C../foreign"]).await;
+    foreign.assert_exit(2, "no worktree of the same repository");
+    project.command(Way::View, &["apply", "1", "-C."]).await.success();
+    assert_eq!(project.sh("ls | xargs").await, "first new\n");
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn check_passes_no_edits_that_it_has_not_run_on() {
     let project = Project::new("echo 42 > wanted; echo 0 > answer").await;
     let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;
