@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use rmcp::model::JsonObject;
+use serde_json::Value;
 use subagent_core::Workspace;
 use subagent_core::jobs::JobError;
 use subagent_host::{Ending, HostError, Job, RecordError};
@@ -26,20 +27,12 @@ impl Handler {
         self.places.all().into_iter().find(|place| place.path() == folder)
     }
 
-    /// What to add to the reply if `input` names a job of a worktree that the host has left for `here`.
-    pub(super) fn warning_of_another_worktree(
-        &self,
-        input: &JsonObject,
-        here: &Workspace,
-    ) -> Option<String> {
-        let name = ["job_id", "continue_job"].iter().find_map(|key| input.get(*key))?;
-        // Models also give it as a number.
-        let name = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
-        let place = self.place_of(&self.find(&name).ok()?.1.job).filter(|place| place != here)?;
-        let folder = place.checkout()?.file_name()?;
-        Some(format!(
-            "That job reads and changes the worktree {folder:?}, not the one that you are in now."
-        ))
+    /// The workspace of the job that the arguments of a call name, if they name one.
+    pub(super) fn place_named_in(&self, input: &JsonObject) -> Option<Workspace> {
+        let mut names = ["job_id", "continue_job"].iter().filter_map(|key| input.get(*key));
+        // Models also give a job as a number.
+        let find = |name: &Value| self.find(name.as_str().unwrap_or(&name.to_string())).ok();
+        self.place_of(&names.find_map(find)?.1.job)
     }
 
     /// The job named `job-7` or `7`. One that the parent may not see is like one that does not exist.

@@ -114,14 +114,15 @@ impl Handler {
         context: &Context,
     ) -> Result<Option<Reply>, CallError> {
         let input = call.arguments.unwrap_or_default();
-        let workspace = self.locate(call.input_responses.as_ref(), context).await?;
-        let warning = self.warning_of_another_worktree(&input, &workspace);
-        let mut reply = match self.tool(&call.name) {
+        let location = self.locate(call.input_responses.as_ref(), context).await?;
+        let (tool, workspace) = (self.tool(&call.name), location.workspace.clone());
+        let place = self.place_named_in(&input).or_else(|| tool.map(|_| workspace.clone()));
+        let mut reply = match tool {
             Some(tool) => Some(self.delegate(tool, input, workspace, context).await?),
             None => with_heartbeat(self.job_tool(&call.name, input), None, context).await?,
         };
         if let Some(reply) = &mut reply {
-            reply.texts.extend(warning);
+            reply.texts.extend(place.and_then(|place| location.warning(&place)));
         }
         Ok(reply)
     }

@@ -45,31 +45,57 @@ impl Places {
     }
 }
 
+/// Where a call that starts a job works.
+pub(super) struct Location {
+    pub(super) workspace: Workspace,
+    /// Whether the host has named roots that this lies outside of, as when it cannot be followed.
+    is_left: bool,
+}
+
+impl Location {
+    fn of_the_host(workspace: &Workspace) -> Self {
+        Self { workspace: workspace.clone(), is_left: false }
+    }
+
+    /// What to add to the reply about a job that works in `place`, if the host is not there.
+    pub(super) fn warning(&self, place: &Workspace) -> Option<String> {
+        let folder = place.checkout()?.file_name()?;
+        (self.is_left || *place != self.workspace).then(|| {
+            format!(
+                "That job reads and changes the worktree {folder:?}, not the one that you are in now."
+            )
+        })
+    }
+}
+
 impl Handler {
-    /// The workspace of a call that has brought these `answers`.
+    /// The location of a call that has brought these `answers`.
     pub(super) async fn locate(
         &self,
         answers: Option<&InputResponses>,
         context: &Context,
-    ) -> Result<Workspace, CallError> {
+    ) -> Result<Location, CallError> {
         if !self.server.prefers_hosts_root {
             self.places.project.get_or_init(|| self.server.workspace.clone());
         }
         let Some(project) = self.places.project.get() else {
-            let root = hosts_roots(answers, context).await?.into_iter().next();
+            let root = opened(&hosts_roots(answers, context).await?).next();
             let root = root.map_or_else(|| self.without_a_root(context), Ok)?;
-            return Ok(self.places.project.get_or_init(|| root).clone());
+            return Ok(Location::of_the_host(self.places.project.get_or_init(|| root)));
         };
         if !self.server.follows_worktrees || !has_worktrees(project) {
-            return Ok(project.clone());
+            return Ok(Location::of_the_host(project));
         }
         let roots = hosts_roots(answers, context).await?;
-        let entered = roots.iter().find_map(|root| counterpart(project, root));
-        let Some(entered) = entered.filter(|entered| entered != project) else {
-            return Ok(project.clone());
+        let Some(entered) = opened(&roots).find_map(|root| counterpart(project, &root)) else {
+            let is_within = opened(&roots).any(|root| project.path().starts_with(root.path()));
+            let is_left = !roots.is_empty() && !is_within;
+            return Ok(Location { workspace: project.clone(), is_left });
         };
-        self.places.visit(&entered);
-        Ok(entered)
+        if entered != *project {
+            self.places.visit(&entered);
+        }
+        Ok(Location::of_the_host(&entered))
     }
 
     /// Hosts of the earlier revisions have always been served in the server's own folder.
@@ -102,7 +128,7 @@ fn takes_no_requests(context: &Context) -> bool {
 async fn hosts_roots(
     answers: Option<&InputResponses>,
     context: &Context,
-) -> Result<Vec<Workspace>, CallError> {
+) -> Result<Vec<PathBuf>, CallError> {
     if context.client_capabilities().is_none_or(|offered| offered.roots.is_none()) {
         return Ok(Vec::new());
     }
@@ -113,7 +139,12 @@ async fn hosts_roots(
         timeout(ROOTS_LIMIT, context.peer.list_roots()).await.ok().and_then(Result::ok)
     };
     let roots = listed.unwrap_or_default().roots;
-    Ok(roots.iter().filter_map(|root| Workspace::open(path_of(&root.uri)?).ok()).collect())
+    Ok(roots.iter().filter_map(|root| path_of(&root.uri)).collect())
+}
+
+/// Those of `roots` that exist.
+fn opened(roots: &[PathBuf]) -> impl Iterator<Item = Workspace> {
+    roots.iter().filter_map(|root| Workspace::open(root).ok())
 }
 
 fn path_of(uri: &str) -> Option<PathBuf> {

@@ -30,12 +30,21 @@ fn uri(rig: &Rig, folder: &str) -> String {
 async fn calls_follow_the_host_among_the_worktrees_of_one_repository() {
     let rig = rig().await;
     let mut host = Host::offering(Some(uri(&rig, "workspace")), rig.subagent().arg("mcp")).await;
-    for (root, expected) in
-        [("other", "other"), ("foreign", "workspace"), ("workspace", "workspace")]
-    {
+    for (root, expected, is_warned) in [
+        ("other", "other", false),
+        ("foreign", "workspace", true),
+        ("workspace", "workspace", false),
+        ("missing", "workspace", true),
+        (".", "workspace", false),
+    ] {
         host.root = Some(uri(&rig, root));
-        let reply = host.call("subagent_codex", prompt("Where?")).await;
-        assert_eq!(reply.success(), rig.folder().join(expected).as_os_str());
+        let texts = host.call("subagent_codex", prompt("Where?")).await.texts;
+        assert_eq!(*texts[0], *rig.folder().join(expected), "{root}");
+        assert_eq!(
+            texts[1..].concat().contains("not the one that you are in"),
+            is_warned,
+            "{root}"
+        );
     }
     let [answer, warning] = &host.call("job_output", job("job-1")).await.texts[..] else {
         panic!("a job of another worktree has an answer and a warning");
