@@ -54,6 +54,13 @@ impl ChangesReport {
                 paths: &self.discards,
             },
             Caveat {
+                to_operator: "warning: these replace tracked files that your checkout lacked, so \
+                              the agent never saw their content",
+                to_parent: "These replace tracked files whose content the agent never saw, so tell \
+                            the user",
+                paths: &self.unseen,
+            },
+            Caveat {
                 to_operator: "warning: the checkout lacks an earlier run's edits, which only \
                               applying that run brings back",
                 to_parent: "The project lacks an earlier job's edits to these, and this job does \

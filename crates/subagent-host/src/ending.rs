@@ -90,6 +90,9 @@ pub struct ChangesReport {
     /// The files in which the edits throw the user's uncommitted work away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub discards: Vec<String>,
+    /// The added files that replace tracked ones which the checkout lacked, as a sparse one does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<String>,
     /// The files that still hold the markers of a conflict. Only a reply can make them fit to apply.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unresolved: Vec<String>,
@@ -228,6 +231,7 @@ impl From<&Changes> for EditsReport {
                 written: texts(&changes.written()),
                 lost: texts(&changes.lost_from_earlier_runs()),
                 discards: texts(&changes.discards()),
+                unseen: texts(&changes.unseen()),
                 unresolved: texts(&changes.unresolved()),
                 ignored: ignored.collect(),
             },

@@ -173,6 +173,12 @@ impl Changes {
         self.saved.manifest.discards.iter().map(|path| path.to_path_buf()).collect()
     }
 
+    /// The tracked files that they write anew although the checkout lacked them, as a sparse one does.
+    /// Those count as added, and the agent never saw what they replace.
+    pub fn unseen(&self) -> Vec<PathBuf> {
+        self.saved.manifest.unseen.iter().map(|path| path.to_path_buf()).collect()
+    }
+
     /// The files that still hold the markers of a conflict, so that they cannot be applied.
     pub fn unresolved(&self) -> Vec<PathBuf> {
         self.saved.manifest.unresolved.iter().map(|path| path.to_path_buf()).collect()

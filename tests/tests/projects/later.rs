@@ -112,6 +112,17 @@ async fn the_edits_of_a_removed_worktree_go_to_its_repository_and_no_other() {
 }
 
 #[tokio::test]
+async fn a_tracked_file_that_a_sparse_checkout_hid_from_the_agent_is_named() {
+    let project = Project::new("mkdir in out; seq 9 | tee in/notes > out/notes").await;
+    project.sh("git sparse-checkout set in").await;
+    let run = project.run(Way::View, &[], "mkdir out; echo 10 | tee -a in/notes out/notes out/new");
+    let run = run.await;
+    run.assert_exit(0, "the agent never saw their content");
+    assert_eq!(run.json()["changes"]["unseen"], json!(["out/notes"]));
+    project.finish().await;
+}
+
+#[tokio::test]
 async fn check_passes_no_edits_that_it_has_not_run_on() {
     let project = Project::new("echo 42 > wanted; echo 0 > answer").await;
     let subagent = async |arguments: &[&str]| project.command(Way::View, arguments).await;

@@ -119,6 +119,7 @@ async fn an_undo_outside_a_sparse_cone_leaves_all_as_it_was() {
     let look = || sh(&place.checkout(), "ls; git status -s; git ls-files -t");
     let before = look();
     let changes = place.edit("mkdir -p data; echo new > data/input.log").await;
+    assert_eq!(changes.unseen(), [std::path::Path::new("data/input.log")]);
     changes.apply().await.unwrap();
     assert_eq!(sh(&place.checkout(), "git status -s"), " M data/input.log\n");
     changes.undo(&CancellationToken::new()).await.unwrap();

@@ -238,6 +238,8 @@ class Changes(BaseModel):
     'The files whose edits by an earlier run of the conversation the checkout lacks. Applying this run does not write them.'
     discards: list[str] = Field(alias='discards', default_factory=list)
     "The files in which the edits throw the user's uncommitted work away."
+    unseen: list[str] = Field(alias='unseen', default_factory=list)
+    'The added files that replace tracked ones which the checkout lacked, as a sparse one does.'
     unresolved: list[str] = Field(alias='unresolved', default_factory=list)
     'The files that still hold the markers of a conflict. Only a reply can make them fit to apply.'
     ignored: list[IgnoredFile] = Field(alias='ignored')

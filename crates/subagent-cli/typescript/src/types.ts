@@ -310,6 +310,8 @@ export interface Changes {
   lost?: Array<string>;
   /** The files in which the edits throw the user's uncommitted work away. */
   discards?: Array<string>;
+  /** The added files that replace tracked ones which the checkout lacked, as a sparse one does. */
+  unseen?: Array<string>;
   /** The files that still hold the markers of a conflict. Only a reply can make them fit to apply. */
   unresolved?: Array<string>;
   /** What the agent wrote that git ignores. It is not in the patch. */

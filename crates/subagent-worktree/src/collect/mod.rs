@@ -158,6 +158,7 @@ impl Manifest {
             head: snapshot.head.clone(),
             uncommitted: BTreeMap::new(),
             discards: Vec::new(),
+            unseen: Vec::new(),
         }
     }
 }
@@ -252,6 +253,14 @@ async fn complete(snapshot: &Snapshot, draft: &mut Saved) -> Result<(), Error> {
             comparing.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", snapshot.objects.as_os_str());
         let differing = read_diff(comparing).await.unwrap_or_default();
         for (path, Edit { before: committed, after: uncommitted }) in differing {
+            let is_written = manifest.edits.get(&path).is_some_and(|edit| {
+                edit.after.is_some()
+                    && edit.after != committed
+                    && !snapshot.span.contains_key(&path)
+            });
+            if uncommitted.is_none() && is_written {
+                manifest.unseen.push(path.clone());
+            }
             if uncommitted.is_none() && manifest.entangled.contains(&path) {
                 // The user has deleted a file that an earlier run edited. That is no edit to commit.
                 manifest.uncommitted.insert(path, String::new());

@@ -60,6 +60,9 @@ pub(crate) struct Manifest {
     /// Those of these files that the edits delete, or make what that commit has.
     #[serde(default)]
     pub(crate) discards: Vec<Name>,
+    /// The new files that this commit has too, although the copy lacked them.
+    #[serde(default)]
+    pub(crate) unseen: Vec<Name>,
 }
 
 pub(crate) type Edits = BTreeMap<Name, Edit>;
