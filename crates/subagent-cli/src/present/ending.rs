@@ -145,10 +145,13 @@ fn of_the_chosen(ending: &Ending) -> Exit {
             ));
         }
         Some(_) => tell("the patch was not applied, because of the error above"),
-        None if ending.errors.is_empty() => {
-            tell(format_args!("`subagent apply {name}` applies it"))
+        None if !ending.errors.is_empty() => {}
+        None if ending.result.stop_reason == StopReason::Completed => {
+            tell(format_args!("`subagent apply {name}` applies it"));
         }
-        None => {}
+        None => tell(format_args!(
+            "`subagent apply {name}` applies it, although the run did not complete"
+        )),
     }
     exit
 }
