@@ -70,6 +70,8 @@ pub struct Order {
     pub(crate) preset: Option<Box<Preset>>,
     pub(crate) earlier: Option<Box<Earlier>>,
     pub(crate) shape: Option<Shape>,
+    /// What whoever made the order has to tell the operator.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// An agent and its set-up that an order brings along, in place of those of the host's profile.
@@ -130,6 +132,7 @@ impl Order {
             preset: None,
             earlier: None,
             shape: None,
+            warnings: Vec::new(),
         }
     }
 

@@ -78,6 +78,17 @@ async fn a_folder_that_cannot_be_read_does_not_pass() {
 }
 
 #[tokio::test]
+async fn a_fix_on_a_checkout_without_the_reviewed_change_says_so() {
+    let found = [finding("Grave", json!(0), "staged", 1)];
+    let rig = rig([Reply::answer(verdict(&found)), Reply::answer("There is no such fault.")]).await;
+    review(&rig, &[]).await.success();
+    sh(&rig.workspace(), "git stash -q");
+    let fixed = Outcome::of(rig.subagent().args(["fix", "1", "--check=true"])).await;
+    fixed.assert_exit(0, "this checkout lacks the lines of finding 1");
+    rig.finish().await;
+}
+
+#[tokio::test]
 async fn a_finding_is_fixed_by_its_printed_number_and_the_next_review_passes() {
     let found = [finding("Minor", json!(3), "long", 1), finding("Grave", json!(0), "staged", 1)];
     let rig = rig([
@@ -99,6 +110,7 @@ async fn a_finding_is_fixed_by_its_printed_number_and_the_next_review_passes() {
     let fixed = fix(&["1", "1", "--check", "grep -x fixed staged", "--apply"]).await;
     fixed.assert_exit(0, "fixing what run 1 found");
     fixed.assert_exit(0, "check passed");
+    assert!(!fixed.stderr.contains("lacks the lines"), "{fixed:?}");
     assert_eq!(sh(&rig.workspace(), "cat staged"), "fixed\n");
     fix(&["2"]).await.assert_exit(2, "no review");
     review(&rig, &["--fail-on=P1"]).await.success();

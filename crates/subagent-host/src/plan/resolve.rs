@@ -53,7 +53,7 @@ pub(crate) fn resolve(profile: &Profile, order: &Order) -> Result<Plan, HostErro
     Ok(Plan {
         task: task_of(order),
         workspace: order.workspace.clone(),
-        warnings: without_effect(order, &attempts[0]),
+        warnings: [order.warnings.clone(), without_effect(order, &attempts[0])].concat(),
         attempts,
         recorded,
         store: order.preset.as_ref().and_then(|preset| preset.store.clone()),
@@ -148,6 +148,7 @@ fn laid_over(mut setup: Setup, order: &Order) -> Result<Setup, HostError> {
         record: _,
         within_tool: _,
         shape: _,
+        warnings: _,
     } = order.clone();
 
     if let Some(target) = review {
