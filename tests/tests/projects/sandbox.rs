@@ -102,6 +102,7 @@ async fn protected_files_fail_a_round_and_the_agent_is_told() {
         refused.assert_exit(1, "changed protected files");
     }
     let mistyped = project.run(Way::View, &["--protect=tets"], "true").await;
+    mistyped.assert_exit(0, "no protected file was changed, in round 1");
     mistyped.assert_exit(0, "no file matches the protected pattern \"tets\"");
 
     let task = "echo 2 | tee tests/a > new THEN echo 1 > tests/a";

@@ -7,7 +7,7 @@ use subagent_worktree::ErrorKind;
 
 use crate::args::RecheckArgs;
 use crate::exit::Exit;
-use crate::present::ending::list;
+use crate::present::ending::{list, pass_in_words};
 use crate::signals::Signals;
 use crate::terminal::{explain_failure, explain_notice, tell};
 use crate::{describe, recovery, settings};
@@ -52,7 +52,8 @@ pub(crate) async fn check(args: RecheckArgs) -> anyhow::Result<Exit> {
     match failed.as_ref().and_then(explain_failure) {
         Some(explanation) => tell(explanation),
         None => tell(format_args!(
-            "the check passed, in {} with the edits merged in",
+            "{}, in {} with the edits merged in",
+            round.as_ref().map_or("the check passed", pass_in_words),
             workspace.path().display()
         )),
     }

@@ -1,7 +1,9 @@
 //! Showing how a delegation ended, whether just now or as it was recorded.
 
 use subagent_core::{Sandbox, StopReason, listing};
-use subagent_host::{ApplyFailure, ChangesReport, EditsReport, Ending, FileReport, Hold, Report};
+use subagent_host::{
+    ApplyFailure, ChangesReport, CheckRound, EditsReport, Ending, FileReport, Hold, Report,
+};
 use subagent_worktree::IgnoredFate;
 
 use super::findings;
@@ -100,7 +102,7 @@ fn attempt_line(attempt: &Ending, job: &Ending) -> String {
 fn of_the_chosen(ending: &Ending) -> Exit {
     let mut exit = Exit::Completed;
     if let Some(last) = ending.checks.last().filter(|last| last.passed) {
-        tell(format_args!("the check passed, in round {}", last.round));
+        tell(format_args!("{}, in round {}", pass_in_words(last), last.round));
     }
     let name =
         |edits: &EditsReport| ending.run.map_or_else(|| edits.id.clone(), |run| run.to_string());
@@ -154,6 +156,14 @@ fn of_the_chosen(ending: &Ending) -> Exit {
         )),
     }
     exit
+}
+
+/// What a `round` that passed has shown. Without a command, that says nothing of the code.
+pub(crate) fn pass_in_words(round: &CheckRound) -> &'static str {
+    match round.exit_code {
+        Some(_) => "the check passed",
+        None => "no protected file was changed",
+    }
 }
 
 fn summarise(EditsReport { changes, leftovers, .. }: &EditsReport, read_only: bool) {
