@@ -10,6 +10,7 @@ mod project;
 mod races;
 mod sandbox;
 mod tools;
+mod worktrees;
 
 /// Runs the other tests once more as `nobody`. Rust's toolchain may be in a home that only root can read.
 #[tokio::test]
